@@ -188,6 +188,8 @@ class Server(Client):
         self.config = self.directory / "oncelog.toml"
         self.config.write_text(config, encoding="utf-8")
         self.log_file = self.directory / "server.log"
+        # A command that the server is started through, such as `env`.
+        self.wrapper = ()
         self.process = None
 
     @property
@@ -203,7 +205,7 @@ class Server(Client):
     def launch(self, *flags):
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen(
-                [BINARY, "serve", *flags],
+                [*self.wrapper, BINARY, "serve", *flags],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -279,6 +281,13 @@ class Case(unittest.TestCase):
         server = Server(directory or self.scratch(), config, data, port)
         self.addCleanup(server.stop)
         return server.start()
+
+    def spawn(self, *command, **options):
+        """A child with unbuffered pipes, killed when the test ends."""
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+        child = self.enterContext(subprocess.Popen(command, env=environment(), **pipes, **options))
+        self.addCleanup(child.kill)
+        return child
 
     def refused(self, reply, status, code, mentions=""):
         """Checks the whole shape of an error, and returns its body."""
