@@ -1,0 +1,12 @@
+add_library(oncelog_base
+  clock.cc fields.cc hash.cc json.cc json_tokens.cc random.cc result.cc text.cc)
+target_include_directories(oncelog_base PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(oncelog_base
+  PUBLIC Boost::headers fmt::fmt tl::expected
+  PRIVATE OpenSSL::Crypto simdjson::simdjson)
+
+# Apart, so that the pure parts cannot link it.
+add_library(oncelog_io http_client.cc process.cc signal.cc)
+target_link_libraries(oncelog_io
+  PUBLIC oncelog_base Threads::Threads
+  PRIVATE Boost::url OpenSSL::SSL)

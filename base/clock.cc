@@ -1,0 +1,29 @@
+#include "base/clock.h"
+
+#include <fmt/compile.h>
+
+#include <chrono>
+
+namespace oncelog {
+
+using std::chrono::milliseconds;
+
+Millis Clock::Now() const {
+  return duration_cast<milliseconds>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+Millis Clock::Steady() const {
+  return duration_cast<milliseconds>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+std::string FormatTime(Millis time) {
+  const std::chrono::sys_time<milliseconds> point{milliseconds(time)};
+  const auto midnight = floor<std::chrono::days>(point);
+  const std::chrono::year_month_day date(midnight);
+  const std::chrono::hh_mm_ss clock(point - midnight);
+  return fmt::format(FMT_COMPILE("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}Z"), int(date.year()),
+                     unsigned(date.month()), unsigned(date.day()), clock.hours().count(),
+                     clock.minutes().count(), clock.seconds().count(), clock.subseconds().count());
+}
+
+}  // namespace oncelog

@@ -1,0 +1,47 @@
+#include "base/hash.h"
+
+#include <openssl/evp.h>
+
+#include <boost/algorithm/hex.hpp>
+
+#include "base/bytes.h"
+#include "base/result.h"
+
+namespace oncelog {
+
+Hasher::Hasher() : context_(EVP_MD_CTX_new()) {
+  // Looking the algorithm up costs more than hashing a small event, so it is done once.
+  static const EVP_MD* const kSha256 = EVP_MD_fetch(nullptr, "SHA256", nullptr);
+  ONCELOG_ASSERT(context_ != nullptr && EVP_DigestInit_ex2(context_, kSha256, nullptr) == 1);
+}
+
+Hasher::~Hasher() { EVP_MD_CTX_free(context_); }
+
+Hasher& Hasher::Bytes(std::string_view bytes) {
+  ONCELOG_ASSERT(EVP_DigestUpdate(context_, bytes.data(), bytes.size()) == 1);
+  return *this;
+}
+
+Hasher& Hasher::Number(std::uint64_t number) {
+  std::string bytes;
+  AppendNumber(bytes, number);
+  return Bytes(bytes);
+}
+
+Hasher& Hasher::Text(std::string_view text) { return Number(text.size()).Bytes(text); }
+
+Hash Hasher::Finish() {
+  Hash hash;
+  ONCELOG_ASSERT(EVP_DigestFinal_ex(context_, hash.data(), nullptr) == 1);
+  return hash;
+}
+
+Hash Sha256(std::string_view bytes) { return Hasher().Bytes(bytes).Finish(); }
+
+std::string Hex(std::span<const std::uint8_t> bytes) {
+  std::string text(2 * bytes.size(), '\0');
+  boost::algorithm::hex_lower(bytes.begin(), bytes.end(), text.begin());
+  return text;
+}
+
+}  // namespace oncelog

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+struct evp_md_ctx_st;
+
+namespace oncelog {
+
+using Hash = std::array<std::uint8_t, 32>;
+
+// SHA-256 over a list of fields, laid out so that no two lists give the same bytes.
+class Hasher {
+ public:
+  Hasher();
+  ~Hasher();
+  Hasher(const Hasher&) = delete;
+  Hasher& operator=(const Hasher&) = delete;
+
+  Hasher& Bytes(std::string_view bytes);  // As they are: for fields of a fixed size.
+  Hasher& Number(std::uint64_t number);   // Eight bytes, big-endian.
+  Hasher& Text(std::string_view text);    // Its length as a number, then its bytes.
+  Hash Finish();
+
+ private:
+  evp_md_ctx_st* context_;
+};
+
+Hash Sha256(std::string_view bytes);
+
+std::string Hex(std::span<const std::uint8_t> bytes);
+
+}  // namespace oncelog

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/async.h"
+#include "base/signal.h"
+
+namespace oncelog {
+
+using Headers = std::vector<std::pair<std::string, std::string>>;
+
+struct Url {
+  bool tls = false;
+  std::string host;  // To resolve, and to check the certificate against.
+  std::string port;
+  std::string authority;  // For the Host header.
+  std::string target;     // The path and the query, still encoded; may be empty.
+};
+
+// kInvalid unless it is an http or https URL.
+Result<Url> ParseUrl(std::string_view text);
+
+// Encodes text for use as one segment of a path or one value of a query.
+std::string PercentEncoded(std::string_view text);
+
+// One connection to one server, opened when needed and kept alive. It follows no redirect.
+// One request at a time, always from the same executor.
+class HttpClient {
+ public:
+  struct Options {
+    std::string ca_file = {};  // Empty: the system's authorities.
+    Headers headers = {};
+    std::size_t reply_bytes_max = SIZE_MAX;
+  };
+  struct Reply {
+    unsigned status = 0;
+    std::string body;
+  };
+
+  HttpClient(Url url, Options options);
+  ~HttpClient();
+
+  // `target` is added to the URL's own. A body goes as application/json.
+  // kUnreachable means that the request never left; after kTimeout or kIo it may have arrived.
+  Async<Reply> Send(std::string_view method, std::string_view target, std::string_view body,
+                    Deadline deadline);
+
+ private:
+  class Connection;
+
+  const Url url_;
+  const Options options_;
+  std::unique_ptr<Connection> connection_;
+};
+
+}  // namespace oncelog

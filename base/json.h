@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/limits.h"
+#include "base/result.h"
+
+// Reading JSON with simdjson. Values stay slices of their text, so nothing is respelled.
+namespace oncelog::json {
+
+// Checks all of `text`, and returns it less the white space between tokens. kInvalid names the
+// byte.
+Result<std::string> Parse(std::string_view text, std::size_t depth_max = kJsonDepthMax);
+
+// A view of text that came from Parse or a Writer, which must outlive it. Asking a value for what
+// it is not gives an empty answer, so look-ups can be chained.
+class Value {
+ public:
+  Value() = default;
+  explicit Value(std::string_view text) : text_(text) {}
+
+  std::string_view text() const { return text_; }
+  // Neither missing nor null.
+  explicit operator bool() const { return !text_.empty() && text_ != "null"; }
+  bool missing() const { return text_.empty(); }
+  bool is_object() const { return text_.starts_with('{'); }
+  bool is_array() const { return text_.starts_with('['); }
+  bool is_string() const { return text_.starts_with('"'); }
+  bool is_true() const { return text_ == "true"; }
+  bool is_bool() const { return is_true() || text_ == "false"; }
+  // Whether this is the string `text`.
+  bool is(std::string_view text) const;
+
+  std::string String() const;
+  std::optional<double> Number() const;
+  // A whole number within kIntegerMax of zero, however it is spelled.
+  std::optional<std::int64_t> Integer() const;
+
+  // Visits an array's items or an object's members, until `visit` returns false.
+  void ForEach(const std::function<bool(Value name, Value value)>& visit) const;
+  std::vector<Value> Items() const;
+  // Reads the whole object each time: for several members, use an Object.
+  Value operator[](std::string_view name) const;
+
+ private:
+  std::string_view text_;
+};
+
+// The members of an object, in order. Of two with one name the last counts, as in most readers.
+class Object {
+ public:
+  struct Member {
+    Value name;
+    Value value;
+  };
+
+  explicit Object(Value value);
+  Value operator[](std::string_view name) const;
+  const std::vector<Member>& members() const { return members_; }
+
+ private:
+  std::vector<Member> members_;
+};
+
+// One spelling for equal values: members sorted, strings escaped alike. Numbers keep theirs.
+std::string Canonical(Value value);
+bool Equal(Value left, Value right);
+
+}  // namespace oncelog::json

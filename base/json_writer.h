@@ -1,0 +1,96 @@
+#pragma once
+
+#include <rapidjson/writer.h>
+
+#include <concepts>
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+#include "base/json_tokens.h"
+
+namespace oncelog::json {
+
+// RapidJSON's writer, but strings may hold lone surrogates and a Value goes in as it is.
+class Writer {
+ public:
+  Writer() = default;
+  Writer(const Writer&) = delete;
+  Writer& operator=(const Writer&) = delete;
+
+  Writer& BeginObject() { return Then(writer_.StartObject()); }
+  Writer& EndObject() { return Then(writer_.EndObject()); }
+  Writer& BeginArray() { return Then(writer_.StartArray()); }
+  Writer& EndArray() { return Then(writer_.EndArray()); }
+  Writer& BeginObject(std::string_view name) { return Name(name).BeginObject(); }
+  Writer& BeginArray(std::string_view name) { return Name(name).BeginArray(); }
+  Writer& Name(std::string_view name) { return Add(name); }
+
+  Writer& Add(std::string_view text) {
+    AppendQuoted(Slot(), text);
+    return *this;
+  }
+  // A missing value is written as null.
+  Writer& Add(Value value) {
+    Slot() += value.missing() ? "null" : value.text();
+    return *this;
+  }
+  Writer& Add(double number) { return Then(writer_.Double(number)); }
+  template <std::integral T>
+  Writer& Add(T number) {
+    if constexpr (std::same_as<T, bool>) return Then(writer_.Bool(number));
+    if constexpr (std::signed_integral<T>) return Then(writer_.Int64(number));
+    return Then(writer_.Uint64(number));
+  }
+
+  template <class T>
+  Writer& Field(std::string_view name, const T& value) {
+    return Name(name).Add(value);
+  }
+  // Leaves the field out if the value is missing or null.
+  Writer& Optional(std::string_view name, Value value) {
+    return value ? Field(name, value) : *this;
+  }
+
+  std::size_t size() const { return out_.text.size(); }
+  std::string Finish() { return std::move(out_.text); }
+
+ private:
+  struct Stream {
+    using Ch = char;
+    void Put(char byte) { text += byte; }
+    void Flush() {}
+    std::string text;
+  };
+
+  Writer& Then(bool written) {
+    ONCELOG_ASSERT(written);
+    return *this;
+  }
+  // Has RapidJSON write what comes before a value, which the caller then appends.
+  std::string& Slot() {
+    writer_.RawValue("", 0, rapidjson::kStringType);
+    return out_.text;
+  }
+
+  Stream out_;
+  rapidjson::Writer<Stream> writer_{out_};
+};
+
+// `text` as a JSON string.
+inline std::string Quoted(std::string_view text) { return Writer().Add(text).Finish(); }
+
+// An object from names and values in turn: ObjectOf("call", id, "attempt", 1).
+inline void AddFields(Writer& /*out*/) {}
+template <class T, class... Rest>
+void AddFields(Writer& out, std::string_view name, const T& value, const Rest&... rest) {
+  AddFields(out.Field(name, value), rest...);
+}
+template <class... Fields>
+std::string ObjectOf(const Fields&... fields) {
+  Writer out;
+  AddFields(out.BeginObject(), fields...);
+  return out.EndObject().Finish();
+}
+
+}  // namespace oncelog::json

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace oncelog {
+
+inline constexpr std::size_t kKiB = 1024;
+inline constexpr std::size_t kMiB = 1024 * kKiB;
+
+// Ids, types and tool names are parts of keys and of log lines.
+inline constexpr std::size_t kIdBytesMax = 256;
+// Fits a screenshot, yet keeps one event from holding up other runs.
+inline constexpr std::size_t kDataBytesMax = 16 * kMiB;
+inline constexpr std::size_t kRequestBytesMax = 64 * kMiB;
+static_assert(kDataBytesMax < kRequestBytesMax, "the largest event must fit in a request");
+inline constexpr std::size_t kBatchEventsMax = 1000;
+// Open calls stay in memory, and every view lists them.
+inline constexpr std::size_t kOpenCallsMax = 1000;
+// Labels stay in memory too, and each is an index entry.
+inline constexpr std::size_t kLabelsMax = 1000;
+// Bounds the recursion of whatever walks a value, here and in clients.
+inline constexpr std::size_t kJsonDepthMax = 256;
+// The largest integer that every JSON reader holds exactly.
+inline constexpr std::int64_t kIntegerMax = (std::int64_t{1} << 53) - 1;
+
+inline constexpr std::size_t kPageItemsDefault = 100;
+inline constexpr std::size_t kPageItemsMax = 1000;
+inline constexpr std::size_t kPageBytesMax = 8 * kMiB;
+// A longer wait is cut to this, so that a reader that has gone is noticed.
+inline constexpr std::int64_t kWaitMsMax = 300'000;
+
+inline constexpr std::int64_t kLeaseTtlMsMin = 100;
+inline constexpr std::int64_t kLeaseTtlMsDefault = 30'000;
+inline constexpr std::int64_t kLeaseTtlMsMax = 86'400'000;
+
+// Payment providers commonly keep a key for 24 hours; the last hour is the margin.
+inline constexpr std::int64_t kKeyTtlMsDefault = std::int64_t{23} * 3'600'000;
+// Stops a call that kills its worker every time.
+inline constexpr std::uint32_t kMaxAttemptsDefault = 5;
+
+// Caps how much data an append can wait behind in one sync. A larger batch goes alone.
+inline constexpr std::size_t kGroupBytesMax = 16 * kMiB;
+// A request up to this size is handled on the network thread; a larger one would stall it.
+inline constexpr std::size_t kLightBytesMax = 64 * kKiB;
+
+// A probe's reply becomes an event's data, with room for the fields that the server adds.
+inline constexpr std::size_t kProbeReplyBytesMax = kDataBytesMax - 4 * kKiB;
+// For each tool, so that one that hangs starves no other and none is flooded.
+inline constexpr std::size_t kProbesAtOnceMax = 128;
+
+}  // namespace oncelog

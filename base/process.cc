@@ -1,0 +1,97 @@
+#include "base/process.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <system_error>
+
+namespace oncelog {
+namespace {
+
+// Returns 0 or an errno.
+int Spawn(const Process::Options& options, int input, int output, pid_t& id) {
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
+  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+  if (!options.directory.empty()) {
+    posix_spawn_file_actions_addchdir_np(&files, options.directory.c_str());
+  }
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t all;
+  sigfillset(&all);
+  posix_spawnattr_setsigdefault(&attributes, &all);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF);
+
+  std::vector<std::string> words = options.command;
+  std::vector<char*> argv;
+  argv.reserve(words.size() + 1);
+  for (std::string& word : words) argv.push_back(word.data());
+  argv.push_back(nullptr);
+  const int error = posix_spawnp(&id, argv[0], &files, &attributes, argv.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+  return error;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Process>> Process::Start(const Options& options) {
+  // A file in memory rather than a pipe, so that a child that reads nothing blocks nobody.
+  const int input = memfd_create("input", MFD_CLOEXEC);
+  std::array<int, 2> pipe = {-1, -1};
+  const std::string_view text = options.input;
+  const bool ready =
+      input >= 0 && pipe2(pipe.data(), O_CLOEXEC) == 0 &&
+      (text.empty() || pwrite(input, text.data(), text.size(), 0) == std::ssize(text));
+  pid_t id = 0;
+  const int error = ready ? Spawn(options, input, pipe[1], id) : errno;
+  for (const int spent : {input, pipe[1], id == 0 || error != 0 ? pipe[0] : -1}) {
+    if (spent >= 0) close(spent);
+  }
+  if (id == 0 || error != 0) {
+    return Fail(Code::kIo, "starting {}: {}", options.command.front(),
+                std::generic_category().message(error));
+  }
+  return std::unique_ptr<Process>(new Process(id, pipe[0]));
+}
+
+Process::~Process() {
+  // The child is reaped only here, so its id cannot have passed to another process.
+  kill(-id_, SIGKILL);
+  kill(id_, SIGKILL);
+  while (waitpid(id_, nullptr, 0) < 0 && errno == EINTR) {
+  }
+  close(output_);
+}
+
+std::optional<std::string> Process::ReadLine() const {
+  std::string line;
+  for (char byte = 0; read(output_, &byte, 1) == 1; line += byte) {
+    if (byte == '\n') return line;
+  }
+  return std::nullopt;
+}
+
+void Process::Send(int signal) const { kill(id_, signal); }
+
+std::optional<int> Process::Status(int flags) const {
+  siginfo_t info{};
+  while (waitid(P_PID, id_, &info, WEXITED | WNOWAIT | flags) < 0 && errno == EINTR) {
+  }
+  if (info.si_pid == 0) return std::nullopt;
+  return info.si_code == CLD_EXITED ? info.si_status : 128 + info.si_status;
+}
+
+std::optional<int> Process::Poll() const { return Status(WNOHANG); }
+
+int Process::Wait() const { return Status(0).value_or(-1); }
+
+}  // namespace oncelog

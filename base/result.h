@@ -1,0 +1,98 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <tl/expected.hpp>
+#include <utility>
+#include <vector>
+
+namespace oncelog {
+
+// Callers branch on the code, never on the text. docs/api.md gives each code's retry rule.
+enum class Code : std::uint8_t {
+  kInvalid,
+  kForbidden,
+  kNoSuchRun,
+  kNoSuchCall,
+  kNoSuchEvent,
+  kNoSuchRoute,
+  kMethodNotAllowed,
+  kFenced,
+  kLeaseHeld,
+  kLeaseRequired,
+  kIdConflict,
+  kVersionConflict,
+  kNotCallable,
+  kNotCalled,
+  kAlreadyReported,
+  kWrongState,
+  kRunEnded,
+  kCallsOpen,
+  kTooManyCalls,
+  kNoTurn,
+  kTurnOpen,
+  kBadRange,
+  kTooLarge,
+  kUnsupportedMediaType,
+  kCorrupt,
+  kIo,
+  kOverloaded,
+  kOutcomeUnknown,
+  kDiskFull,
+  // The rest never reach a client.
+  kHeadMoved,
+  kKeyTaken,
+  kWouldBlock,
+  kUnreachable,
+  kTimeout,
+};
+
+// The code as it is spelled on the wire, and the HTTP status that goes with it.
+std::string_view Name(Code code);
+unsigned HttpStatus(Code code);
+// kIo for a name that this version does not know.
+Code CodeNamed(std::string_view name);
+
+struct Error {
+  Code code = Code::kInvalid;
+  std::string message;
+  // More members for the reply: a name, and a value as JSON text.
+  std::vector<std::pair<std::string, std::string>> members = {};
+};
+
+template <class T>
+struct [[nodiscard]] Result : tl::expected<T, Error> {
+  using tl::expected<T, Error>::expected;
+};
+
+using Failure = tl::unexpected<Error>;
+
+template <class... Args>
+Failure Fail(Code code, fmt::format_string<Args...> text, Args&&... args) {
+  return Failure(Error{code, fmt::format(text, std::forward<Args>(args)...)});
+}
+
+// Passes on the error of a result that holds one.
+template <class T>
+Failure Fail(const Result<T>& failed) {
+  return Failure(failed.error());
+}
+
+// The same, with the place where it arose in front.
+template <class T>
+Failure Fail(std::string_view place, const Result<T>& failed) {
+  Error error = failed.error();
+  error.message = fmt::format("{}: {}", place, error.message);
+  return Failure(std::move(error));
+}
+
+[[noreturn]] void AssertionFailed(const char* condition, const char* file, int line);
+
+}  // namespace oncelog
+
+// For our own bugs, in release builds too. Bad bytes from a disk or a client are errors to return.
+#define ONCELOG_ASSERT(condition) \
+  ((condition) ? void() : ::oncelog::AssertionFailed(#condition, __FILE__, __LINE__))

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+
+namespace oncelog {
+
+// The rule for ids: 1 to kIdBytesMax bytes of UTF-8, with no control characters.
+bool IsId(std::string_view text);
+inline constexpr std::string_view kIdRule = "1 to 256 bytes of UTF-8 with no control characters";
+
+// Ids and runs that begin with this are the server's.
+inline constexpr std::string_view kServerPrefix = "oncelog:";
+
+// Empty, or nothing but Unicode white space.
+bool IsBlank(std::string_view text);
+
+// For a terminal or a log line: control characters and bad bytes are spelled out, and what passes
+// `characters_max` becomes an ellipsis. With `keep_lines`, line feeds and tabs stay.
+std::string Printable(std::string_view text, std::size_t characters_max = std::string::npos,
+                      bool keep_lines = false);
+
+inline std::string_view WithoutByteOrderMark(std::string_view text) {
+  return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;
+}
+
+// Digits alone, up to kIntegerMax.
+std::optional<std::uint64_t> ParseCount(std::string_view text);
+
+}  // namespace oncelog

@@ -1,0 +1,30 @@
+#include "schemas/event.h"
+
+#include <algorithm>
+
+#include "base/bytes.h"
+
+namespace oncelog {
+
+Hash ToHash(const fb::Sha256& stored) {
+  Hash hash;
+  std::copy_n(stored.bytes()->data(), hash.size(), hash.begin());
+  return hash;
+}
+
+Event::Event(std::string bytes) : bytes_(std::make_shared<const std::string>(std::move(bytes))) {}
+
+Event Event::Pack(const fb::EventT& fields) {
+  flatbuffers::FlatBufferBuilder builder(fields.data.size() + fields.meta.size() + 512);
+  fb::FinishEventBuffer(builder, fb::Event::Pack(builder, &fields));
+  return Event(std::string(AsText({builder.GetBufferPointer(), builder.GetSize()})));
+}
+
+Result<Event> Event::Load(std::string bytes) {
+  flatbuffers::Verifier verifier(reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size(),
+                                 /*max_depth=*/8, /*max_tables=*/UINT32_MAX);
+  if (!fb::VerifyEventBuffer(verifier)) return Fail(Code::kCorrupt, "not a stored event");
+  return Event(std::move(bytes));
+}
+
+}  // namespace oncelog
