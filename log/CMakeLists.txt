@@ -1,0 +1,5 @@
+add_library(oncelog_log
+  chain.cc log.cc memory_log.cc rocks_layout.cc rocks_log.cc rocks_open.cc rocks_writer.cc)
+target_link_libraries(oncelog_log
+  PUBLIC oncelog_schemas
+  PRIVATE RocksDB::rocksdb-shared spdlog::spdlog Threads::Threads)

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/hash.h"
+#include "base/result.h"
+#include "schemas/event.h"
+
+namespace oncelog::log {
+
+// Where a run stands. The hash tells apart two histories of the same length.
+struct Head {
+  Seq version = 0;
+  Hash hash{};
+  bool operator==(const Head&) const = default;
+};
+
+// Events for one run, to be added only if its head is still `expect`. Their seqs follow on from
+// it, and the caller has seen to it that their ids are new to the run.
+struct Extension {
+  std::string run;
+  Head expect;
+  std::vector<Event> events;
+};
+
+// A key and value of the caller's own, such as an index entry or a snapshot. No value deletes it.
+struct Entry {
+  std::string key;
+  std::optional<std::string> value;
+};
+
+// An entry that is written only if its key still holds `expect` (none: the key is free).
+// A key that is ever claimed is written by claims alone.
+struct Claim {
+  Entry entry;
+  std::optional<std::string> expect;
+};
+
+// Written whole or not at all. It names a run, or claims a key, at most once.
+struct Batch {
+  std::vector<Extension> extensions;
+  std::vector<Claim> claims;
+  std::vector<Entry> entries;
+};
+
+// A run's events between two seqs, both exclusive.
+struct Range {
+  Seq after = 0;
+  Seq before = std::numeric_limits<Seq>::max();
+  bool descending = false;
+  std::string type = {};  // Empty for any.
+};
+
+// What a store tells its owner, from the thread that writes. Neither may block or append.
+struct Observer {
+  // After each sync: the batches and events that shared it, and how long the write took.
+  std::function<void(std::size_t batches, std::size_t events, double seconds)> committed;
+  // A run has new events that readers can see.
+  std::function<void(std::string_view run)> grew;
+};
+
+// Ordered, durable events. Thread-safe. A read sees every batch that has been acknowledged and
+// none that is not yet durable. Visitors return false to stop, and may read from the log.
+// Reads fail with kCorrupt, kIo, or under NoWait with kWouldBlock.
+class Log {
+ public:
+  using Done = std::function<void(const Result<void>&)>;
+
+  // Finishes the appends that are under way.
+  virtual ~Log() = default;
+
+  // Never waits for the disk. Batches take effect in the order of the calls, so one may build on
+  // another that is still under way. `done` is called once, in that order, possibly at once and on
+  // any thread; it must not block or append.
+  //   success          synced to disk.
+  //   kHeadMoved       a run's head is not the expected one. Nothing written; read, decide again.
+  //   kKeyTaken        a claimed key holds something else. Nothing written; likewise.
+  //   kOutcomeUnknown  may be on disk. The store takes no more writes until it is reopened.
+  //   kDiskFull        the same, for want of space.
+  virtual void Append(std::shared_ptr<const Batch> batch, Done done) = 0;
+
+  virtual Result<std::optional<Event>> Get(std::string_view run, Seq seq) const = 0;
+  virtual Result<std::optional<Seq>> Find(std::string_view run, std::string_view id) const = 0;
+  virtual Result<void> Read(std::string_view run, const Range& range,
+                            const std::function<bool(const Event&)>& visit) const = 0;
+
+  // The feed: the events of all runs after `cursor` (empty: from the start), of one type or any,
+  // each with the cursor just past it. Returns the cursor to go on from. kInvalid for a cursor
+  // that this store did not give out.
+  using FeedVisitor = std::function<bool(const Event&, std::string_view cursor)>;
+  virtual Result<std::string> Follow(std::string_view cursor, std::string_view type,
+                                     const FeedVisitor& visit) const = 0;
+
+  virtual Result<std::optional<std::string>> GetEntry(std::string_view key) const = 0;
+  // The entries that begin with `prefix`, in byte order, from the first that is not below `from`.
+  using EntryVisitor = std::function<bool(std::string_view key, std::string_view value)>;
+  virtual Result<void> Scan(std::string_view prefix, std::string_view from,
+                            const EntryVisitor& visit) const = 0;
+};
+
+// While one of these lives, this thread's reads fail with kWouldBlock rather than wait for a disk.
+// It lets a network thread do what is in memory, and hand over the rest.
+class NoWait {
+ public:
+  NoWait() { active_ = true; }
+  ~NoWait() { active_ = false; }
+  NoWait(const NoWait&) = delete;
+  NoWait& operator=(const NoWait&) = delete;
+  static bool active() { return active_; }
+
+ private:
+  static inline thread_local bool active_ = false;
+};
+
+// Appends, and blocks until that is done.
+Result<void> AppendAndWait(Log& log, Batch batch);
+
+}  // namespace oncelog::log

@@ -1,0 +1,63 @@
+#include "log/rocks_layout.h"
+
+namespace oncelog::log::rocks {
+
+void AppendFeedItem(std::string& chunk, const Event& event) {
+  AppendKeyPart(chunk, event.run());
+  AppendKeyPart(chunk, event.type());
+  AppendKeyPart(chunk, event->seq());
+}
+
+Result<std::vector<FeedItem>> ParseFeedChunk(std::string_view chunk) {
+  std::vector<FeedItem> items;
+  while (!chunk.empty()) {
+    const std::size_t run_end = chunk.find('\0');
+    const std::size_t type_end = chunk.find('\0', run_end + 1);
+    if (type_end == std::string_view::npos || chunk.size() < type_end + 9) {
+      return Fail(Code::kCorrupt, "a chunk of the feed is cut short");
+    }
+    items.push_back({chunk.substr(0, run_end), chunk.substr(run_end + 1, type_end - run_end - 1),
+                     LastNumber(chunk.substr(0, type_end + 9))});
+    chunk.remove_prefix(type_end + 9);
+  }
+  return items;
+}
+
+Failure ToFailure(const rocksdb::Status& status, std::string_view doing) {
+  Code code = Code::kIo;
+  if (status.IsIncomplete()) code = Code::kWouldBlock;
+  if (status.IsCorruption()) code = Code::kCorrupt;
+  if (status.IsNoSpace()) code = Code::kDiskFull;
+  return Fail(code, "{}: {}", doing, status.ToString());
+}
+
+rocksdb::ReadOptions Reading() {
+  rocksdb::ReadOptions options;
+  if (NoWait::active()) options.read_tier = rocksdb::kBlockCacheTier;
+  return options;
+}
+
+Result<std::optional<std::string>> GetValue(rocksdb::DB& db, const std::string& key) {
+  std::string value;
+  const rocksdb::Status status = db.Get(Reading(), key, &value);
+  if (status.IsNotFound()) return std::nullopt;
+  if (!status.ok()) return ToFailure(status, "reading the store");
+  return value;
+}
+
+Result<std::optional<Event>> GetEvent(rocksdb::DB& db, std::string_view run, Seq seq) {
+  auto bytes = GetValue(db, Key(kEvents, run, seq));
+  if (!bytes) return Fail(bytes);
+  if (!*bytes) return std::nullopt;
+  Result<Event> event = LoadEvent(std::move(**bytes), run, seq);
+  if (!event) return Fail(event);
+  return std::move(*event);
+}
+
+Result<Event> LoadEvent(std::string bytes, std::string_view run, Seq seq) {
+  Result<Event> event = Event::Load(std::move(bytes));
+  if (event && event->run() == run && (*event)->seq() == seq) return event;
+  return Fail(Code::kCorrupt, "event {} of run '{}' is damaged", seq, run);
+}
+
+}  // namespace oncelog::log::rocks

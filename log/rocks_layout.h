@@ -1,0 +1,47 @@
+#pragma once
+
+#include <rocksdb/db.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/bytes.h"
+#include "log/feed_cursor.h"
+#include "log/log.h"
+
+// How the log lies in RocksDB, for its reader and its writer. docs/storage.md has the table.
+namespace oncelog::log::rocks {
+
+inline constexpr char kEntries = 'c';
+inline constexpr char kEvents = 'e';  // By run and seq, so that a run's events compress together.
+inline constexpr char kFeed = 'f';
+inline constexpr char kIds = 'i';
+inline constexpr char kMeta = 'm';
+inline constexpr char kTypes = 't';
+
+inline std::string EntryKey(std::string_view key) { return std::string(1, kEntries).append(key); }
+
+// The feed is kept in chunks, each under the position of its last event. A whole group shares one
+// key, and a reader that wants one type loads no other events.
+struct FeedItem {
+  std::string_view run;
+  std::string_view type;
+  Seq seq = 0;
+};
+inline constexpr std::size_t kFeedChunkItemsMax = 256;
+void AppendFeedItem(std::string& chunk, const Event& event);
+// The items point into `chunk`.
+Result<std::vector<FeedItem>> ParseFeedChunk(std::string_view chunk);
+
+Failure ToFailure(const rocksdb::Status& status, std::string_view doing);
+
+// Honours NoWait.
+rocksdb::ReadOptions Reading();
+Result<std::optional<std::string>> GetValue(rocksdb::DB& db, const std::string& key);
+Result<std::optional<Event>> GetEvent(rocksdb::DB& db, std::string_view run, Seq seq);
+// kCorrupt unless `bytes` are that event of that run.
+Result<Event> LoadEvent(std::string bytes, std::string_view run, Seq seq);
+
+}  // namespace oncelog::log::rocks

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+
+#include "base/limits.h"
+#include "base/result.h"
+#include "log/log.h"
+
+namespace rocksdb {
+class Env;
+}
+
+namespace oncelog::log {
+
+// Raised with every change to the stored format. A store with a higher one is refused.
+inline constexpr std::uint64_t kFormatVersion = 1;
+
+struct RocksOptions {
+  std::filesystem::path directory;
+  std::size_t block_cache_bytes = 128 * kMiB;
+  Observer observer = {};
+  rocksdb::Env* env = nullptr;  // For tests that fake the disk. Must outlive the log.
+};
+
+// Opens the store, or creates it in a directory that is missing or empty. One process owns a store.
+Result<std::unique_ptr<Log>> OpenRocksLog(RocksOptions options);
+
+}  // namespace oncelog::log

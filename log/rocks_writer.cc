@@ -1,0 +1,179 @@
+#include "log/rocks_writer.h"
+
+#include <spdlog/spdlog.h>
+
+#include <chrono>
+
+#include "base/limits.h"
+#include "log/chain.h"
+#include "log/rocks_layout.h"
+
+namespace oncelog::log::rocks {
+namespace {
+
+// A head that is not remembered costs two point reads.
+constexpr std::size_t kHeadsMax = 32'768;
+
+std::size_t BytesOf(const Batch& batch) {
+  std::size_t bytes = 0;
+  for (const Extension& extension : batch.extensions) {
+    for (const Event& event : extension.events) bytes += event.bytes().size();
+  }
+  for (const Entry& entry : batch.entries) bytes += entry.value ? entry.value->size() : 0;
+  return bytes;
+}
+
+// A write that failed may be found after reopening, so nothing may be built on its absence.
+Failure Stopped(const rocksdb::Status& status) {
+  spdlog::critical("a write failed, and no more are taken until a restart: {}", status.ToString());
+  return Fail(status.IsNoSpace() ? Code::kDiskFull : Code::kOutcomeUnknown,
+              "{}, so this request may or may not be stored; run no tool on it, and send it again "
+              "once the server has been restarted",
+              status.IsNoSpace() ? "the disk is full" : "a write to the disk failed");
+}
+
+}  // namespace
+
+Writer::Writer(rocksdb::DB& db, Position last, Observer observer)
+    : db_(db), observer_(std::move(observer)), last_(last), thread_([this] { Run(); }) {}
+
+Writer::~Writer() {
+  {
+    const std::lock_guard lock(mutex_);
+    closing_ = true;
+  }
+  wake_.notify_one();
+  thread_.join();
+  // Only so that the next start has no WAL to replay.
+  if (health_) db_.Flush({}).PermitUncheckedError();
+}
+
+void Writer::Append(std::shared_ptr<const Batch> batch, Log::Done done) {
+  const std::size_t bytes = BytesOf(*batch);
+  {
+    const std::lock_guard lock(mutex_);
+    queue_.push_back({std::move(batch), std::move(done), bytes});
+  }
+  wake_.notify_one();
+}
+
+void Writer::Run() {
+  for (std::vector<Queued> group; !(group = TakeGroup()).empty(); group.clear()) {
+    if (health_) Commit(group);
+    // A refusal may rest on an earlier batch of its group, so it fails along with that.
+    for (const Queued& queued : group) queued.done(health_ ? queued.result : health_);
+    if (!health_ || !observer_.grew) continue;
+    for (const Queued& queued : group) {
+      if (!queued.result) continue;
+      for (const Extension& extension : queued.batch->extensions) observer_.grew(extension.run);
+    }
+  }
+}
+
+std::vector<Writer::Queued> Writer::TakeGroup() {
+  std::unique_lock lock(mutex_);
+  wake_.wait(lock, [this] { return closing_ || !queue_.empty(); });
+  std::vector<Queued> group;
+  for (std::size_t bytes = 0; !queue_.empty(); queue_.pop_front()) {
+    bytes += queue_.front().bytes;
+    if (bytes > kGroupBytesMax && !group.empty()) break;
+    group.push_back(std::move(queue_.front()));
+  }
+  return group;
+}
+
+void Writer::Commit(std::vector<Queued>& group) {
+  if (heads_.size() > kHeadsMax) heads_.clear();
+  claimed_.clear();
+  staged_.Clear();
+  const Position before = last_;
+  std::size_t batches = 0;
+  for (Queued& queued : group) {
+    queued.result = Check(*queued.batch);
+    if (!queued.result) continue;
+    Stage(*queued.batch);
+    ++batches;
+  }
+  StageFeedChunk();
+  if (staged_.Count() == 0) return;
+
+  // With `sync`, RocksDB shows a write to readers only after the sync.
+  rocksdb::WriteOptions options;
+  options.sync = true;
+  const auto began = std::chrono::steady_clock::now();
+  if (const rocksdb::Status status = db_.Write(options, &staged_); !status.ok()) {
+    health_ = Stopped(status);
+    return;
+  }
+  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - began;
+  if (observer_.committed) observer_.committed(batches, last_ - before, took.count());
+  if (staged_.GetDataSize() > kMiB) staged_ = rocksdb::WriteBatch();
+}
+
+Result<void> Writer::Check(const Batch& batch) {
+  for (const Extension& extension : batch.extensions) {
+    const Result<bool> same = HeadIs(extension.run, extension.expect);
+    if (!same) return Fail(same);
+    if (!*same) return Fail(Code::kHeadMoved, "run '{}' has changed", extension.run);
+  }
+  for (const Claim& claim : batch.claims) {
+    const auto staged = claimed_.find(claim.entry.key);
+    const Result<std::optional<std::string>> held =
+        staged != claimed_.end() ? staged->second : GetValue(db_, EntryKey(claim.entry.key));
+    if (!held) return Fail(held);
+    if (*held != claim.expect) return Fail(Code::kKeyTaken, "a key is taken");
+  }
+  return {};
+}
+
+Result<bool> Writer::HeadIs(const std::string& run, const Head& expect) {
+  if (const auto known = heads_.find(run); known != heads_.end()) return known->second == expect;
+  const auto next = GetValue(db_, Key(kEvents, run, expect.version + 1));
+  if (!next) return Fail(next);
+  if (next->has_value()) return false;
+  if (expect.version == 0) return true;
+  const auto last = GetEvent(db_, run, expect.version);
+  if (!last) return Fail(last);
+  return last->has_value() && (*last)->hash() == expect.hash;
+}
+
+void Writer::Stage(const Batch& batch) {
+  for (const Extension& extension : batch.extensions) {
+    heads_[extension.run] = HeadAfter(extension);
+    for (const Event& event : extension.events) {
+      std::string seq;
+      AppendNumber(seq, event->seq());
+      Put(Key(kEvents, extension.run, event->seq()), event.bytes());
+      Put(Key(kIds, extension.run, event.id()), seq);
+      Put(Key(kTypes, extension.run, event.type(), event->seq()), "");
+      AppendFeedItem(chunk_, event);
+      ++last_;
+      if (++chunk_items_ == kFeedChunkItemsMax) StageFeedChunk();
+    }
+  }
+  for (const Claim& claim : batch.claims) {
+    claimed_[claim.entry.key] = claim.entry.value;
+    Stage(claim.entry);
+  }
+  for (const Entry& entry : batch.entries) Stage(entry);
+}
+
+void Writer::Stage(const Entry& entry) {
+  if (entry.value) {
+    Put(EntryKey(entry.key), *entry.value);
+  } else {
+    ONCELOG_ASSERT(staged_.Delete(EntryKey(entry.key)).ok());
+  }
+}
+
+void Writer::StageFeedChunk() {
+  if (chunk_items_ > 0) Put(Key(kFeed, last_.load()), chunk_);
+  chunk_.clear();
+  chunk_items_ = 0;
+}
+
+void Writer::Put(const std::string& key, std::string_view value) {
+  ONCELOG_ASSERT(staged_.Put(key, value).ok());
+}
+
+}  // namespace oncelog::log::rocks
