@@ -1,0 +1,148 @@
+#include "projector/call.h"
+
+#include <algorithm>
+
+namespace oncelog::projector {
+namespace {
+
+using fb::Outcome;
+
+// An attempt that never left counts toward neither the cap nor the key's time.
+bool Counts(const Attempt& attempt) { return attempt.result != Outcome::not_done; }
+
+void Close(Call& call, CallState state, const Event& by) {
+  call.state = state;
+  call.outcome = by->seq();
+}
+
+}  // namespace
+
+bool IsOpen(CallState state) {
+  return state == CallState::intended || state == CallState::running ||
+         state == CallState::maybe_done;
+}
+
+bool LacksKey(const Call& call) {
+  return std::ranges::any_of(call.attempts, [](const Attempt& attempt) {
+    return attempt.epoch == 0 && Counts(attempt) && !attempt.disproved;
+  });
+}
+
+bool AtCap(const Call& call) {
+  return std::cmp_greater_equal(std::ranges::count_if(call.attempts, Counts), call.max_attempts);
+}
+
+bool KeyExpired(const Call& call, Millis now) {
+  const auto first = std::ranges::find_if(call.attempts, Counts);
+  return call.key_ttl_ms > 0 && first != call.attempts.end() && now - first->at >= call.key_ttl_ms;
+}
+
+std::optional<std::string_view> WhyNotCallable(const Call& call, Millis now) {
+  if (call.state == CallState::intended) return std::nullopt;
+  if (call.state == CallState::running) return "wait for its result";
+  if (call.state != CallState::maybe_done) return "use what came of it, or make a new call";
+  if (call.repeat == fb::Repeat::unsafe) return "a repeat is unsafe; recover the run or settle it";
+  if (LacksKey(call)) return "it was recorded without a lease, so it carried no key; settle it";
+  if (AtCap(call)) return "it has used up max_attempts; settle it";
+  if (call.repeat == fb::Repeat::keyed && KeyExpired(call, now)) {
+    return "the tool may have forgotten its key; settle it";
+  }
+  return std::nullopt;
+}
+
+Result<void> StartAttempt(Call& call, const Event& tool_call) {
+  if (const auto why = WhyNotCallable(call, tool_call->at())) {
+    return Fail(Code::kNotCallable, "call '{}' is {}: {}", call.id, EnumNameCallState(call.state),
+                *why);
+  }
+  const bool in_doubt = call.state == CallState::maybe_done;
+  call.attempts.push_back({.seq = tool_call->seq(),
+                           .epoch = tool_call->epoch(),
+                           .at = tool_call->at(),
+                           .began_in_doubt = in_doubt,
+                           .earlier_doubt_at = call.doubt_at});
+  if (!in_doubt) {
+    call.started_at = tool_call->at();
+    call.overdue_acknowledged = false;
+  }
+  call.state = CallState::running;
+  return {};
+}
+
+Result<bool> TakeResult(Call& call, const Event& tool_result) {
+  const std::uint64_t number = tool_result->attempt();
+  if (number == 0 || number > call.attempts.size() ||
+      call.attempts[number - 1].epoch != tool_result->epoch()) {
+    return Fail(Code::kNotCalled,
+                "attempt {} of call '{}' was not made under this epoch; anyone but its worker "
+                "appends tool.settled",
+                number, call.id);
+  }
+  Attempt& attempt = call.attempts[number - 1];
+  if (attempt.results >= (attempt.result == Outcome::unknown ? 2 : 1)) {
+    return Fail(Code::kAlreadyReported,
+                "attempt {} of call '{}' already has its result; a resend must keep its id", number,
+                call.id);
+  }
+  ++attempt.results;
+  attempt.result = tool_result->outcome();
+
+  if (attempt.result == Outcome::done) {
+    const bool contradiction = attempt.disproved || call.state == CallState::failed;
+    if (call.state != CallState::done) Close(call, CallState::done, tool_result);
+    return contradiction;
+  }
+  const bool undecided = call.state == CallState::running || call.state == CallState::maybe_done;
+  if (number != call.attempts.size() || !undecided) return false;
+  if (attempt.result == Outcome::failed) {
+    Close(call, CallState::failed, tool_result);
+  } else if (attempt.result == Outcome::unknown) {
+    FallIntoDoubt(call, tool_result->at());
+  } else {
+    call.state = attempt.began_in_doubt ? CallState::maybe_done : CallState::intended;
+    call.doubt_at = attempt.earlier_doubt_at;
+  }
+  return false;
+}
+
+Result<void> Settle(Call& call, const Event& tool_settled) {
+  const Outcome outcome = tool_settled->outcome();
+  const CallState needed =
+      outcome == Outcome::cancelled ? CallState::intended : CallState::maybe_done;
+  if (call.state != needed) {
+    return Fail(Code::kWrongState, "call '{}' is {}, and only one that is {} can be settled as {}",
+                call.id, EnumNameCallState(call.state), EnumNameCallState(needed),
+                EnumNameOutcome(outcome));
+  }
+  if (tool_settled->attempt() != call.attempts.size()) {
+    return Fail(Code::kWrongState,
+                "the latest attempt of call '{}' is {}, not {}; look at it again", call.id,
+                call.attempts.size(), tool_settled->attempt());
+  }
+  switch (outcome) {
+    case Outcome::not_done:
+      call.state = CallState::intended;
+      for (Attempt& attempt : call.attempts) attempt.disproved = true;
+      break;
+    case Outcome::done:
+      Close(call, CallState::done, tool_settled);
+      break;
+    case Outcome::failed:
+      Close(call, CallState::failed, tool_settled);
+      break;
+    case Outcome::cancelled:
+      Close(call, CallState::cancelled, tool_settled);
+      break;
+    default:
+      Close(call, CallState::abandoned, tool_settled);
+  }
+  return {};
+}
+
+void FallIntoDoubt(Call& call, Millis at) {
+  if (call.state != CallState::running) return;
+  call.state = CallState::maybe_done;
+  call.doubt_at = at;
+}
+
+}  // namespace oncelog::projector

@@ -1,0 +1,276 @@
+#include "projector/draft.h"
+
+#include <array>
+#include <set>
+
+#include "base/bytes.h"
+#include "base/text.h"
+
+namespace oncelog::projector {
+namespace {
+
+using fb::Kind;
+using fb::Outcome;
+constexpr auto kOptional = Fields::kOptional;
+constexpr auto kRequired = Fields::kRequired;
+
+// Far above any real turn, and low enough that no run's sums overflow.
+constexpr std::int64_t kTokensMax = std::int64_t{1} << 32;
+constexpr double kCostUsdMax = 1e9;
+
+// Visits the objects of a list, each as fields of its own, up to the first fault.
+template <class Visit>
+void ForEachObject(Fields& parent, std::string_view name, json::Value list, Visit visit) {
+  std::size_t index = 0;
+  list.ForEach([&](json::Value, json::Value item) {
+    Fields fields(parent, item, fmt::format("{}[{}]", name, index++));
+    visit(fields);
+    return parent.status().has_value();
+  });
+}
+
+void ReadNative(Fields& fields) {
+  if (const json::Value native = fields.Object("native")) {
+    Fields(fields, native, "native").String("format", kRequired);
+  }
+}
+
+void ReadBlock(Fields& block) {
+  const auto type = block.Word("type", kRequired, {"text", "media", "opaque"});
+  if (type == 0) {
+    block.String("text", kRequired);
+    ReadNative(block);
+  } else if (type == 1) {
+    block.String("media_type", kRequired);
+    block.String("data", kRequired);
+  } else {
+    block.String("format", kRequired);
+    block.Any("block", kRequired);
+  }
+}
+
+RepeatPolicy ReadPolicy(Fields& fields) {
+  using enum fb::Repeat;
+  return {ReadWord(fields, "repeat", kOptional, fb::EnumNameRepeat, {safe, keyed, unsafe}),
+          fields.Integer("key_ttl_ms", kOptional, 1).value_or(0)};
+}
+
+void ReadAgent(Fields& agent, fb::EventT& event) {
+  agent.String("model");
+  agent.Object("settings");
+  const json::Value system = ReadContent(agent, "system", kOptional);
+  // Neither the order of tools nor that of keys matters to signed thinking.
+  std::set<std::string> tools;
+  ForEachObject(agent, "tools", agent.Array("tools"), [&](Fields& tool) {
+    auto policy = std::make_unique<fb::ToolPolicyT>();
+    policy->tool = tool.Id("name", kRequired);
+    tools.insert(policy->tool + '\0' + tool.String("description").String() + '\0' +
+                 json::Canonical(tool.Object("input_schema")));
+    const RepeatPolicy stated = ReadPolicy(tool);
+    policy->repeat = stated.repeat;
+    policy->key_ttl_ms = stated.key_ttl_ms;
+    if (stated != RepeatPolicy() && agent.status()) event.policies.push_back(std::move(policy));
+  });
+  if (!system && tools.empty()) return;
+  Hasher hasher;
+  hasher.Text(json::Canonical(system));
+  for (const std::string& tool : tools) hasher.Text(tool);
+  event.prompt_digest = LastNumber(AsText(hasher.Finish()));
+}
+
+void ReadConfigured(Fields& data, Draft& draft) {
+  fb::EventT& event = draft.event;
+  event.sets_env = static_cast<bool>(data.Any("env"));
+  event.drop_opaque = data.Flag("drop_opaque");
+  if (const json::Value value = data.Object("agent")) {
+    event.sets_agent = true;
+    Fields agent(data, value, "agent");
+    ReadAgent(agent, event);
+  }
+  if (const json::Value value = data.Object("labels")) {
+    event.sets_labels = true;
+    Fields labels(data, value, "labels");
+    if (labels.all().members().size() > kLabelsMax) {
+      return data.Refuse("labels", fmt::format("may have at most {} members", kLabelsMax));
+    }
+    for (const auto& [name, text] : labels.all().members()) {
+      if (!text) continue;
+      if (!text.is_string()) return labels.Refuse(name.String(), "must be a string");
+      fb::LabelT& label = *event.labels.emplace_back(std::make_unique<fb::LabelT>());
+      label.name = name.String();
+      label.value = text.String();
+      if (label.name.empty()) return data.Refuse("labels", "must not have an empty name");
+    }
+  }
+}
+
+void ReadEnded(Fields& data, Draft& draft) {
+  draft.event.outcome = ReadWord(data, "outcome", kRequired, fb::EnumNameOutcome,
+                                 {Outcome::completed, Outcome::failed, Outcome::cancelled});
+  ReadContent(data, "content", kOptional);
+}
+
+void ReadMessage(Fields& data, Draft& /*draft*/) {
+  ReadContent(data, "content", kRequired);
+  data.String("author");
+}
+
+void ReadRequest(Fields& data, Draft& draft) {
+  data.String("model");
+  draft.event.proceed = data.Flag("proceed");
+  draft.event.continues = data.Flag("continues");
+}
+
+void ReadOutput(Fields& data, Draft& /*draft*/) { ReadContent(data, "content", kRequired); }
+
+void ReadDone(Fields& data, Draft& draft) {
+  using enum fb::Stop;
+  draft.event.stop = ReadWord(data, "stop", kRequired, fb::EnumNameStop,
+                              {end, tools, length, pause, refusal, error});
+  const json::Value cost = data.Any("cost_usd");
+  const double cost_usd = cost ? cost.Number().value_or(-1) : 0;
+  if (cost_usd < 0 || cost_usd > kCostUsdMax) {
+    data.Refuse("cost_usd", fmt::format("must be a number from 0 to {:.0f}", kCostUsdMax));
+  }
+  const json::Value counts = data.Object("usage");
+  Fields usage(data, counts ? counts : json::Value("{}"), "usage");
+  const auto count = [&](auto name) {
+    return usage.Integer(name, kOptional, 0, kTokensMax).value_or(0);
+  };
+  draft.event.usage = std::make_unique<fb::Usage>(
+      count("input"), count("output"), count("cache_read"), count("cache_write"), cost_usd);
+}
+
+void ReadIntent(Fields& data, Draft& draft) {
+  draft.event.tool = data.Id("tool", kRequired);
+  const json::Value input = data.all()["input"];  // Any JSON, so null too.
+  if (input.missing()) data.Refuse("input", "is required");
+  draft.input_digest = Sha256(input.text());
+  data.String("provider_id");
+  ReadNative(data);
+  draft.stated = ReadPolicy(data);
+}
+
+void ReadCall(Fields& data, Draft& draft) { draft.event.call = data.Id("call", kRequired); }
+
+void ReadWordOnAttempt(Fields& data, Draft& draft, std::int64_t attempt_min) {
+  ReadCall(data, draft);
+  draft.event.attempt = data.Integer("attempt", kRequired, attempt_min).value_or(0);
+  ReadContent(data, "content", kOptional);
+}
+
+void ReadResult(Fields& data, Draft& draft) {
+  using enum Outcome;
+  ReadWordOnAttempt(data, draft, 1);
+  draft.event.outcome =
+      ReadWord(data, "outcome", kRequired, fb::EnumNameOutcome, {done, failed, not_done, unknown});
+}
+
+void ReadSettled(Fields& data, Draft& draft) {
+  using enum Outcome;
+  ReadWordOnAttempt(data, draft, 0);
+  draft.event.outcome = ReadWord(data, "outcome", kRequired, fb::EnumNameOutcome,
+                                 {done, failed, not_done, abandoned, cancelled});
+  data.String("reason");
+}
+
+void ReadProbe(Fields& data, Draft& draft) {
+  using enum fb::Answer;
+  ReadWordOnAttempt(data, draft, 1);
+  draft.event.answer = ReadWord(data, "answer", kRequired, fb::EnumNameAnswer,
+                                {done, failed, absent, running, unknown});
+  draft.event.sealed = data.Flag("sealed");
+}
+
+void ReadCompaction(Fields& data, Draft& draft) {
+  draft.event.through = data.Integer("through", kRequired).value_or(0);
+  const json::Value summary = ReadContent(data, "summary", kRequired);
+  const auto says_something = [](json::Value block) {
+    const json::Object members(block);
+    return members["type"].is("media") ||
+           (members["type"].is("text") && !IsBlank(members["text"].String()));
+  };
+  if (IsBlank(summary.String()) && std::ranges::none_of(summary.Items(), says_something)) {
+    data.Refuse("summary", "must not be blank");
+  }
+}
+
+void ReadAcknowledged(Fields& data, Draft& draft) {
+  draft.event.alert = ReadWord(data, "kind", kRequired, fb::EnumNameAlertKind,
+                               {fb::AlertKind::overdue, fb::AlertKind::contradiction});
+  draft.event.call = data.Id("call");
+}
+
+void ReadLeaseBegan(Fields& data, Draft& draft) {
+  draft.event.worker = data.Id("worker", kRequired);
+  draft.event.ttl_ms =
+      data.Integer("ttl_ms", kRequired, kLeaseTtlMsMin, kLeaseTtlMsMax).value_or(0);
+}
+
+void ReadLeaseEnded(Fields& data, Draft& draft) {
+  using enum fb::LeaseEnd;
+  draft.event.lease_end =
+      ReadWord(data, "reason", kRequired, fb::EnumNameLeaseEnd, {released, expired, taken});
+}
+
+struct Type {
+  std::string_view name;
+  Kind kind;
+  Author author;
+  void (*read)(Fields& data, Draft& draft);
+};
+
+constexpr auto kTypes = std::to_array<Type>({
+    {"run.configured", Kind::run_configured, Author::kAnyone, ReadConfigured},
+    {"run.ended", Kind::run_ended, Author::kAnyone, ReadEnded},
+    {"user.message", Kind::user_message, Author::kAnyone, ReadMessage},
+    {"model.request", Kind::model_request, Author::kWorker, ReadRequest},
+    {"model.output", Kind::model_output, Author::kWorker, ReadOutput},
+    {"model.done", Kind::model_done, Author::kWorker, ReadDone},
+    {"tool.intent", Kind::tool_intent, Author::kWorker, ReadIntent},
+    {"tool.call", Kind::tool_call, Author::kWorker, ReadCall},
+    {"tool.result", Kind::tool_result, Author::kWorker, ReadResult},
+    {"tool.settled", Kind::tool_settled, Author::kAnyone, ReadSettled},
+    {"tool.probe", Kind::tool_probe, Author::kServer, ReadProbe},
+    {"compaction", Kind::compaction, Author::kWorker, ReadCompaction},
+    {"alert.acknowledged", Kind::alert_acknowledged, Author::kAnyone, ReadAcknowledged},
+    {"lease.began", Kind::lease_began, Author::kServer, ReadLeaseBegan},
+    {"lease.ended", Kind::lease_ended, Author::kServer, ReadLeaseEnded},
+});
+
+}  // namespace
+
+json::Value ReadContent(Fields& fields, std::string_view name, Fields::Need need) {
+  const json::Value content = fields.Any(name, need);
+  if (content.is_array()) {
+    ForEachObject(fields, name, content, ReadBlock);
+  } else if (content && !content.is_string()) {
+    fields.Refuse(name, "must be a string or a list of blocks");
+  }
+  return content;
+}
+
+Result<Draft> MakeDraft(std::string id, std::string type, json::Value data, json::Value meta) {
+  if (std::max(data.text().size(), meta.text().size()) > kDataBytesMax) {
+    return Fail(Code::kTooLarge, "data and meta may each have at most {} MiB; store a reference",
+                kDataBytesMax / kMiB);
+  }
+  if (!data.is_object()) return Fail(Code::kInvalid, "data must be an object");
+  Draft draft;
+  if (const auto* known = std::ranges::find(kTypes, type, &Type::name); known != kTypes.end()) {
+    draft.event.kind = known->kind;
+    draft.author = known->author;
+    Fields fields(data, "data");
+    known->read(fields, draft);
+    if (!fields.status()) return Fail(fields.status());
+  } else if (!type.starts_with("x.") || type.size() == 2) {
+    return Fail(Code::kInvalid, "type '{}' is unknown; a type of your own begins with 'x.'", type);
+  }
+  draft.event.id = std::move(id);
+  draft.event.type = std::move(type);
+  draft.event.data = data.text();
+  draft.event.meta = meta.text();
+  return draft;
+}
+
+}  // namespace oncelog::projector

@@ -1,0 +1,43 @@
+#include "projector/intent.h"
+
+#include "base/bytes.h"
+#include "base/limits.h"
+
+namespace oncelog::projector {
+
+void ResolveRepeat(const State& state, const RepeatPolicy& configured, std::uint32_t max_attempts,
+                   Draft& intent) {
+  const auto agents = state.policies->find(intent.event.tool);
+  RepeatPolicy policy = intent.stated;
+  for (const RepeatPolicy& next :
+       {agents != state.policies->end() ? agents->second : RepeatPolicy(), configured}) {
+    if (policy.repeat == fb::Repeat::none) policy.repeat = next.repeat;
+    if (policy.key_ttl_ms == 0) policy.key_ttl_ms = next.key_ttl_ms;
+  }
+  if (policy.repeat == fb::Repeat::none) policy.repeat = fb::Repeat::unsafe;
+  policy.repeat = std::max(policy.repeat, configured.repeat);
+  if (configured.key_ttl_ms > 0)
+    policy.key_ttl_ms = std::min(policy.key_ttl_ms, configured.key_ttl_ms);
+  if (policy.key_ttl_ms == 0 && policy.repeat == fb::Repeat::keyed) {
+    policy.key_ttl_ms = kKeyTtlMsDefault;
+  }
+  intent.event.repeat = policy.repeat;
+  intent.event.key_ttl_ms = policy.key_ttl_ms;
+  intent.event.max_attempts = max_attempts;
+}
+
+void AssignKey(const State& state, const Hash& own_hash, Draft& intent) {
+  fb::EventT& event = intent.event;
+  event.step = state.step + 1;
+  Hasher hasher;
+  hasher.Text(event.run).Bytes(AsText(state.version == 0 ? own_hash : state.first_hash));
+  Hash hash =
+      hasher.Number(event.step).Text(event.tool).Bytes(AsText(intent.input_digest)).Finish();
+  // Marked as version 4, the one that every provider's check accepts.
+  hash[6] = (hash[6] & 0x0F) | 0x40;
+  hash[8] = (hash[8] & 0x3F) | 0x80;
+  event.key = Hex(std::span(hash).first(16));
+  for (const std::size_t dash : {8, 13, 18, 23}) event.key.insert(dash, 1, '-');
+}
+
+}  // namespace oncelog::projector

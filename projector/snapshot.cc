@@ -1,0 +1,168 @@
+#include "projector/snapshot.h"
+
+#include "base/bytes.h"
+#include "projector/apply.h"
+
+namespace oncelog::projector {
+namespace {
+
+using flatbuffers::FlatBufferBuilder;
+using flatbuffers::Offset;
+
+// The verifier passes a changed number, so the bytes end with a part of their hash.
+constexpr std::size_t kChecksumBytes = 8;
+
+std::string Checksum(std::string_view bytes) {
+  return std::string(AsText(Sha256(bytes)).substr(0, kChecksumBytes));
+}
+
+std::string WithChecksum(const FlatBufferBuilder& builder) {
+  std::string bytes(AsText({builder.GetBufferPointer(), builder.GetSize()}));
+  return bytes += Checksum(bytes);
+}
+
+// `aligned` keeps the bytes that the root points into.
+template <class Root>
+const Root* Verified(std::string_view bytes, const char* identifier, std::string& aligned) {
+  if (bytes.size() < kChecksumBytes) return nullptr;
+  aligned = bytes.substr(0, bytes.size() - kChecksumBytes);
+  if (!bytes.ends_with(Checksum(aligned))) return nullptr;
+  flatbuffers::Verifier verifier(reinterpret_cast<const std::uint8_t*>(aligned.data()),
+                                 aligned.size(), /*max_depth=*/8, /*max_tables=*/UINT32_MAX);
+  return verifier.VerifyBuffer<Root>(identifier) ? flatbuffers::GetRoot<Root>(aligned.data())
+                                                 : nullptr;
+}
+
+template <class Items, class Convert>
+auto Mapped(const Items& items, Convert convert) {
+  std::vector<decltype(convert(*items.begin()))> mapped;
+  mapped.reserve(items.size());
+  for (const auto& item : items) mapped.push_back(convert(item));
+  return mapped;
+}
+
+Offset<fb::Call> Write(FlatBufferBuilder& out, const Call& call) {
+  const auto attempts = Mapped(call.attempts, [](const Attempt& a) {
+    return fb::Attempt(a.seq, a.epoch, a.at, a.result, a.results, a.disproved, a.began_in_doubt,
+                       a.earlier_doubt_at);
+  });
+  return fb::CreateCallDirect(
+      out, call.id.c_str(), call.tool.c_str(), call.key.c_str(), call.step, call.intent,
+      call.repeat, call.key_ttl_ms, call.max_attempts, call.state, &attempts, call.outcome,
+      call.turn, call.gone_past, call.started_at, call.doubt_at, call.overdue_acknowledged,
+      call.last_probe.attempt, call.last_probe.answer, call.last_probe.sealed);
+}
+
+Call Read(const fb::Call* call) {
+  return {.id = call->id()->str(),
+          .tool = call->tool()->str(),
+          .key = call->key()->str(),
+          .step = call->step(),
+          .intent = call->intent(),
+          .repeat = call->repeat(),
+          .key_ttl_ms = call->key_ttl_ms(),
+          .max_attempts = call->max_attempts(),
+          .state = call->state(),
+          .attempts = Mapped(*call->attempts(),
+                             [](const fb::Attempt* a) {
+                               return Attempt{a->seq(),
+                                              a->epoch(),
+                                              a->at(),
+                                              a->result(),
+                                              a->results(),
+                                              a->disproved(),
+                                              a->began_in_doubt(),
+                                              a->earlier_doubt_at()};
+                             }),
+          .outcome = call->outcome(),
+          .turn = call->turn(),
+          .gone_past = call->gone_past(),
+          .started_at = call->started_at(),
+          .doubt_at = call->doubt_at(),
+          .overdue_acknowledged = call->overdue_acknowledged(),
+          .last_probe = {call->probe_attempt(), call->probe_answer(), call->probe_sealed()}};
+}
+
+}  // namespace
+
+std::string PackState(const State& state) {
+  FlatBufferBuilder out;
+  const auto calls = Mapped(state.calls, [&](const Call& call) { return Write(out, call); });
+  const auto contradictions = Mapped(*state.contradictions, [&](const Contradiction& alert) {
+    return fb::CreateContradiction(out, out.CreateString(alert.call), alert.since);
+  });
+  const auto labels = Mapped(*state.labels, [&](const auto& label) {
+    const auto name = out.CreateString(label.first);
+    return fb::CreateLabel(out, name, out.CreateString(label.second));
+  });
+  const auto policies = Mapped(*state.policies, [&](const auto& policy) {
+    return fb::CreateToolPolicy(out, out.CreateString(policy.first), policy.second.repeat,
+                                policy.second.key_ttl_ms);
+  });
+  const auto parts = Mapped(state.parts.All(), [](const Part& p) {
+    return fb::Part(p.message, p.event, p.outcome, p.kind, p.state, p.stand_in, p.final_answer);
+  });
+  const fb::Sha256 hash(state.hash);
+  const fb::Sha256 first_hash(state.first_hash);
+  const Usage& sums = state.usage;
+  const fb::Usage usage(sums.input, sums.output, sums.cache_read, sums.cache_write, sums.cost_usd);
+  fb::FinishSnapshotBuffer(
+      out, fb::CreateSnapshotDirect(
+               out, kProjectorVersion, state.version, &hash, &first_hash, state.at, state.ended,
+               state.epoch, state.lease ? state.lease->worker.c_str() : nullptr,
+               state.lease ? state.lease->ttl_ms : 0, state.lease_end, state.step, &calls,
+               &contradictions, state.agent, state.env, &labels, &policies, state.prompt_digest,
+               state.signed_from, state.turn.seq, state.turn.stop, state.turn.has_intent, &parts,
+               &usage));
+  return WithChecksum(out);
+}
+
+std::optional<State> UnpackState(std::string_view bytes) {
+  std::string aligned;
+  const auto* in = Verified<fb::Snapshot>(bytes, fb::SnapshotIdentifier(), aligned);
+  if (in == nullptr || in->projector_version() != kProjectorVersion) return std::nullopt;
+  State state;
+  state.version = in->version();
+  state.hash = ToHash(*in->hash());
+  state.first_hash = ToHash(*in->first_hash());
+  state.at = in->at();
+  state.ended = in->ended();
+  state.epoch = in->epoch();
+  if (in->worker() != nullptr) state.lease = Lease{in->worker()->str(), in->ttl_ms()};
+  state.lease_end = in->lease_end();
+  state.step = in->step();
+  state.calls = Mapped(*in->calls(), Read);
+  state.contradictions = Shared(Mapped(*in->contradictions(), [](const fb::Contradiction* alert) {
+    return Contradiction{alert->call()->str(), alert->since()};
+  }));
+  state.agent = in->agent();
+  state.env = in->env();
+  state.labels = Shared(ToLabels(in->labels()));
+  state.policies = Shared(ToPolicies(in->policies()));
+  state.prompt_digest = in->prompt_digest();
+  state.signed_from = in->signed_from();
+  state.turn = {in->turn(), in->turn_stop(), in->turn_has_intent()};
+  for (const fb::Part* p : *in->parts()) {
+    state.parts.Push({p->message(), p->event(), p->kind(), p->state(), p->outcome(), p->stand_in(),
+                      p->final_answer()});
+  }
+  const fb::Usage* sums = in->usage();
+  state.usage = {sums->input(), sums->output(), sums->cache_read(), sums->cache_write(),
+                 sums->cost_usd()};
+  return state;
+}
+
+std::string PackCall(const Call& call) {
+  FlatBufferBuilder out(512);
+  out.Finish(Write(out, call));
+  return WithChecksum(out);
+}
+
+std::optional<Call> UnpackCall(std::string_view bytes) {
+  std::string aligned;
+  const auto* call = Verified<fb::Call>(bytes, nullptr, aligned);
+  if (call == nullptr) return std::nullopt;
+  return Read(call);
+}
+
+}  // namespace oncelog::projector

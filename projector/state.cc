@@ -1,0 +1,23 @@
+#include "projector/state.h"
+
+namespace oncelog::projector {
+
+Labels ToLabels(const flatbuffers::Vector<flatbuffers::Offset<fb::Label>>* stored) {
+  Labels labels;
+  if (stored == nullptr) return labels;
+  for (const fb::Label* label : *stored) labels[label->name()->str()] = label->value()->str();
+  return labels;
+}
+
+Policies ToPolicies(const flatbuffers::Vector<flatbuffers::Offset<fb::ToolPolicy>>* stored) {
+  Policies policies;
+  if (stored == nullptr) return policies;
+  for (const fb::ToolPolicy* policy : *stored) {
+    // Of two tools with one name, the stricter word counts.
+    RepeatPolicy& kept = policies[policy->tool()->str()];
+    if (policy->repeat() >= kept.repeat) kept = {policy->repeat(), policy->key_ttl_ms()};
+  }
+  return policies;
+}
+
+}  // namespace oncelog::projector

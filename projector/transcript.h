@@ -1,0 +1,56 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+#include "base/json_writer.h"
+#include "base/result.h"
+#include "projector/views.h"
+
+namespace oncelog::projector {
+
+struct Block {
+  enum class Kind : std::uint8_t { kText, kMedia, kOpaque, kCall };
+  Kind kind = Kind::kText;
+  json::Value text = {};    // For text: a JSON string.
+  json::Value source = {};  // The block as it was sent, if it was; for a call, the intent's data.
+  std::string_view call = {};
+};
+
+enum class Role : std::uint8_t { kUser, kAssistant, kTool };
+
+struct Message {
+  Seq seq = 0;
+  Role role = Role::kUser;
+  std::vector<Block> content = {};
+  bool summary = false;
+  bool final_answer = false;
+  // For a tool message, and for a user message that brings news of a call.
+  std::string_view call = {};
+  CallState state = CallState::intended;
+  bool stand_in = false;
+};
+
+// What the model is to be sent, in no provider's format. Its values point into what it keeps.
+struct Transcript {
+  Seq version = 0;
+  Seq signed_from = 0;
+  json::Value system;
+  json::Value tools;
+  std::vector<Message> messages;
+
+  std::vector<Event> kept_events;
+  std::deque<std::string> kept_texts;
+};
+
+Result<void> BuildTranscript(const Viewpoint& view, Transcript& transcript);
+
+// The blocks of checked content, which may be absent.
+std::vector<Block> BlocksOf(json::Value content);
+
+// The members of the neutral form.
+void WriteTranscript(json::Writer& out, const Transcript& transcript);
+
+}  // namespace oncelog::projector

@@ -1,0 +1,148 @@
+#include "projector/turns.h"
+
+namespace oncelog::projector {
+namespace {
+
+bool AwaitedByModel(const Call& call) { return call.turn != 0 && !call.gone_past; }
+
+template <class Edit>
+void EditPart(State& state, std::pair<Seq, Seq> order, Edit edit) {
+  state.parts.EditFrom(order, [&](std::vector<Part>& tail) {
+    ONCELOG_ASSERT(!tail.empty() && tail.front().order() == order);
+    edit(tail.front());
+  });
+}
+
+Result<void> ReopenTurn(State& state, const Event& model_request) {
+  if (model_request->epoch() != 0) {
+    return Fail(Code::kInvalid, "data.continues is for records of the past; send it with no epoch");
+  }
+  const Seq turn = state.turn.seq;
+  const Part* last = state.parts.FindLast([&](const Part& part) { return part.message <= turn; });
+  if (last == nullptr || last->message != turn || last->kind == PartKind::summary) {
+    return Fail(Code::kNoTurn, "the transcript has no turn to continue; leave out data.continues");
+  }
+  state.turn.stop = fb::Stop::none;
+  return {};
+}
+
+// Fixes each awaited call's stand-in as it is now.
+void GoPast(State& state) {
+  const auto first = std::ranges::find_if(state.calls, AwaitedByModel);
+  if (first == state.calls.end()) return;
+  state.parts.EditFrom({first->turn, first->intent}, [&](std::vector<Part>& tail) {
+    for (Call& call : state.calls) {
+      if (!AwaitedByModel(call)) continue;
+      std::ranges::lower_bound(tail, std::pair(call.turn, call.intent), {}, &Part::order)->state =
+          call.state;
+      call.gone_past = true;
+    }
+  });
+}
+
+}  // namespace
+
+Result<void> OpenTurn(State& state, const Event& model_request) {
+  if (state.turn.open()) {
+    return Fail(Code::kTurnOpen, "the turn begun at seq {} is open; append model.done first",
+                state.turn.seq);
+  }
+  if (model_request->continues()) return ReopenTurn(state, model_request);
+  const auto awaited = std::ranges::find_if(state.calls, AwaitedByModel);
+  if (awaited != state.calls.end() && !model_request->proceed()) {
+    return Fail(Code::kCallsOpen, "call '{}' is {}; finish or settle it, or set data.proceed",
+                awaited->id, EnumNameCallState(awaited->state));
+  }
+  GoPast(state);
+  if (const Seq last = state.turn.seq; state.turn.hidden()) {
+    state.parts.EditFrom({last, 0}, [&](std::vector<Part>& tail) {
+      std::erase_if(tail, [&](const Part& part) { return part.message == last; });
+    });
+  }
+  const Seq seq = model_request->seq();
+  state.turn = {.seq = seq};
+  state.parts.Push({.message = seq, .event = seq, .kind = PartKind::turn});
+  return {};
+}
+
+Result<void> ContinueTurn(State& state, const Event& event) {
+  if (!state.turn.open()) return Fail(Code::kNoTurn, "no turn is open; append model.request first");
+  if (event->kind() == fb::Kind::model_output) {
+    state.parts.Insert(
+        {.message = state.turn.seq, .event = event->seq(), .kind = PartKind::output});
+    return {};
+  }
+  if (const fb::Usage* usage = event->usage()) {
+    state.usage.input += usage->input();
+    state.usage.output += usage->output();
+    state.usage.cache_read += usage->cache_read();
+    state.usage.cache_write += usage->cache_write();
+    state.usage.cost_usd += usage->cost_usd();
+  }
+  CloseTurn(state, event->stop());
+  return {};
+}
+
+void CloseTurn(State& state, fb::Stop stop) {
+  state.turn.stop = stop;
+  EditPart(state, {state.turn.seq, state.turn.seq}, [&](Part& turn) {
+    turn.final_answer = !state.turn.has_intent && stop != fb::Stop::pause;
+  });
+}
+
+void ShowIntent(State& state, Call& call) {
+  if (!state.turn.open()) return;
+  call.turn = state.turn.seq;
+  state.turn.has_intent = true;
+  state.parts.Insert(
+      {.message = call.turn, .event = call.intent, .kind = PartKind::call, .stand_in = true});
+}
+
+void ShowOutcome(State& state, const Call& call, CallState before, Seq seq) {
+  if (call.turn == 0) return;
+  Part part{call.turn, call.intent, PartKind::call, call.state, call.outcome};
+  if (IsOpen(before) && !call.gone_past) {
+    EditPart(state, part.order(), [&](Part& stand_in) { stand_in = part; });
+    return;
+  }
+  part.message = seq;
+  part.kind = PartKind::news;
+  state.parts.Push(part);
+}
+
+Result<void> Compact(State& state, const Event& compaction) {
+  const Seq through = compaction->through();
+  const bool hidden = state.turn.hidden();
+  const Part* last = state.parts.FindLast([&](const Part& part) {
+    return part.message <= through && part.kind != PartKind::output && part.kind != PartKind::call;
+  });
+  if (through != 0 &&
+      (last == nullptr || last->message != through || (hidden && through == state.turn.seq))) {
+    return Fail(Code::kBadRange,
+                "data.through is {}, which is the seq of no user or assistant message now shown",
+                through);
+  }
+  if (state.turn.open() && state.turn.seq <= through) {
+    return Fail(Code::kCallsOpen,
+                "it would cover the open turn at seq {}; choose an earlier message",
+                state.turn.seq);
+  }
+  for (const Call& call : state.calls) {
+    if (!AwaitedByModel(call) || call.turn > through) continue;
+    return Fail(Code::kCallsOpen,
+                "it would cover call '{}', which is {}; choose an earlier message", call.id,
+                EnumNameCallState(call.state));
+  }
+  const Part summary{.message = through,
+                     .event = compaction->seq(),
+                     .kind = PartKind::summary,
+                     .final_answer = last != nullptr && last->final_answer};
+  state.parts.EditFrom({0, 0}, [&](std::vector<Part>& all) {
+    std::erase_if(all, [&](const Part& part) { return part.message <= through; });
+    all.insert(all.begin(), summary);
+  });
+  state.signed_from = compaction->seq();
+  return {};
+}
+
+}  // namespace oncelog::projector

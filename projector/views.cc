@@ -1,0 +1,98 @@
+#include "projector/views.h"
+
+#include <cmath>
+
+#include "projector/cursor.h"
+
+namespace oncelog::projector {
+namespace {
+
+// Writes the field `name` of the run.configured at `seq`, or null if there is none.
+Result<void> WriteConfigured(json::Writer& out, const Viewpoint& view, std::string_view name,
+                             Seq seq) {
+  if (seq == 0) {
+    out.Field(name, json::Value());
+    return {};
+  }
+  const Result<Event> event = view.read(seq);
+  if (!event) return Fail(event);
+  out.Field(name, event->data()[name]);
+  return {};
+}
+
+}  // namespace
+
+void WriteEvent(json::Writer& out, const Event& event) {
+  out.Field("run", event.run()).Field("seq", event->seq()).Field("id", event.id());
+  out.Field("type", event.type()).Field("at", FormatTime(event->at()));
+  const std::string_view actor = Text(event->actor());
+  actor.empty() ? out.Field("actor", json::Value()) : out.Field("actor", actor);
+  out.Field("epoch", event->epoch());
+  if (event->imported()) out.Field("imported", true);
+  out.Field("hash", Hex(event.hash())).Field("data", event.data()).Optional("meta", event.meta());
+}
+
+Result<void> WriteCall(json::Writer& out, const Viewpoint& view, const Call& call) {
+  const Result<Event> intent = view.read(call.intent);
+  if (!intent) return Fail(intent);
+  out.Field("call", call.id).Field("step", call.step).Field("tool", call.tool);
+  out.Field("input", intent->data()["input"]).Field("key", call.key);
+  out.Field("repeat", EnumNameRepeat(call.repeat)).Field("state", EnumNameCallState(call.state));
+  out.Field("attempt", call.attempts.size()).Field("may_call", MayCall(view.state, call, view.now));
+  if (call.gone_past) out.Field("gone_past", true);
+  if (call.state == CallState::maybe_done && LacksKey(call)) out.Field("recorded", true);
+  if (call.outcome == 0) return {};
+  const Result<Event> outcome = view.read(call.outcome);
+  if (!outcome) return Fail(outcome);
+  const json::Object data(outcome->data());
+  out.Optional("content", data["content"]).Optional("value", data["value"]);
+  if ((*outcome)->kind() == fb::Kind::tool_settled) out.Optional("reason", data["reason"]);
+  return {};
+}
+
+Result<void> WriteCalls(json::Writer& out, std::string_view name, const Viewpoint& view,
+                        std::span<const Call> calls) {
+  out.BeginArray(name);
+  for (const Call& call : calls) {
+    if (auto written = WriteCall(out.BeginObject(), view, call); !written) return written;
+    out.EndObject();
+  }
+  out.EndArray();
+  return {};
+}
+
+void WriteCursor(json::Writer& out, const State& state, Millis now) {
+  out.BeginObject("cursor").Field("step", state.step).Field("next", Next(state, now)).EndObject();
+}
+
+void WriteLabels(json::Writer& out, const State& state) {
+  out.BeginObject("labels");
+  for (const auto& [name, value] : *state.labels) out.Field(name, value);
+  out.EndObject();
+}
+
+Result<void> WriteRun(json::Writer& out, const Viewpoint& view, std::string_view run) {
+  const State& state = view.state;
+  out.Field("run", run).Field("version", state.version).Field("status", Status(state));
+  if (state.has_ended()) out.Field("outcome", EnumNameOutcome(state.ended));
+  if (state.lease) {
+    out.BeginObject("lease").Field("worker", state.lease->worker).Field("epoch", state.epoch);
+    out.Field("ttl_ms", state.lease->ttl_ms).EndObject();
+  } else {
+    out.Field("lease", json::Value());
+  }
+  WriteCursor(out, state, view.now);
+  if (auto written = WriteCalls(out, "calls", view, state.calls); !written) return written;
+  if (auto written = WriteConfigured(out, view, "agent", state.agent); !written) return written;
+  if (auto written = WriteConfigured(out, view, "env", state.env); !written) return written;
+  WriteLabels(out, state);
+  const Usage& usage = state.usage;
+  out.BeginObject("usage").Field("input", usage.input).Field("output", usage.output);
+  out.Field("cache_read", usage.cache_read).Field("cache_write", usage.cache_write);
+  // Rounded, so that 0.1 and 0.2 make 0.3.
+  out.Field("cost_usd", std::round(usage.cost_usd * 1e10) / 1e10).EndObject();
+  out.Field("updated_at", FormatTime(state.at));
+  return {};
+}
+
+}  // namespace oncelog::projector

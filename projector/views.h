@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "base/json_writer.h"
+#include "base/result.h"
+#include "projector/state.h"
+
+// The JSON that clients see. docs/api.md has the shapes.
+namespace oncelog::projector {
+
+// How a view gets at the bodies that the state leaves out: the run's event with that seq.
+using EventReader = std::function<Result<Event>(Seq)>;
+
+// A run's state at one moment.
+struct Viewpoint {
+  const State& state;
+  Millis now;
+  EventReader read;
+};
+
+// Each writes members into an object that the caller has begun, so that replies can add their own.
+void WriteEvent(json::Writer& out, const Event& event);
+Result<void> WriteCall(json::Writer& out, const Viewpoint& view, const Call& call);
+Result<void> WriteRun(json::Writer& out, const Viewpoint& view, std::string_view run);
+void WriteCursor(json::Writer& out, const State& state, Millis now);
+void WriteLabels(json::Writer& out, const State& state);
+
+// Writes the member `name`: a list of the calls' views.
+Result<void> WriteCalls(json::Writer& out, std::string_view name, const Viewpoint& view,
+                        std::span<const Call> calls);
+
+}  // namespace oncelog::projector
