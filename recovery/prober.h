@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/async.h"
+#include "base/clock.h"
+#include "recovery/decision.h"
+#include "recovery/tools.h"
+
+namespace oncelog::recovery {
+
+// One probe to send.
+struct Question {
+  std::string tool;
+  std::string call;
+  std::uint64_t attempt = 0;
+  std::string body;  // {"run","call","tool","input","key","attempt"}
+};
+
+// Asks tools by HTTP, HTTPS or a command, on a thread of its own. Thread-safe.
+class Prober {
+ public:
+  // Both must outlive it.
+  Prober(const Tools& tools, const Clock& clock);
+  // No Ask may be under way.
+  ~Prober();
+
+  // Asks all side by side, and has a finding for each by its tool's probe_timeout_ms.
+  // Whatever is not a proper answer in time is `unknown`.
+  asio::awaitable<std::vector<Finding>> Ask(std::vector<Question> questions);
+
+ private:
+  class Asker;
+  std::unique_ptr<Asker> asker_;
+};
+
+}  // namespace oncelog::recovery

@@ -1,0 +1,179 @@
+#include "recovery/watchdog.h"
+
+#include <spdlog/spdlog.h>
+
+#include <tuple>
+
+namespace oncelog::recovery {
+namespace {
+
+using projector::Call;
+using projector::CallState;
+
+constexpr Millis kProbeDelayMsMin = 1'000;
+constexpr Millis kProbeDelayMsMax = 60'000;
+constexpr Millis kExpiryRetryMs = 1'000;
+
+bool Undecided(const Call& call) {
+  return call.state != CallState::intended && !projector::LacksKey(call);
+}
+
+}  // namespace
+
+bool NeedsWatching(const projector::State& state) {
+  return state.lease || !state.contradictions->empty() ||
+         std::ranges::any_of(state.calls, Undecided);
+}
+
+void Watchdog::Observe(const std::string& run, const projector::State& state) {
+  const std::lock_guard lock(mutex_);
+  if (!NeedsWatching(state)) {
+    if (const auto known = runs_.find(run); known != runs_.end()) {
+      agenda_.erase({known->second.wake_at, run});
+      runs_.erase(known);
+    }
+    return;
+  }
+  WatchedRun& watched = runs_[run];
+  if (!state.lease) {
+    watched.lease_until = kNever;
+  } else if (watched.epoch != state.epoch) {
+    watched.ttl_ms = state.lease->ttl_ms;
+    watched.lease_until = clock_.Steady() + watched.ttl_ms;
+  }
+  watched.epoch = state.lease ? state.epoch : 0;
+
+  std::map<Step, WatchedCall> calls;
+  for (const Call& call : state.calls) {
+    if (!Undecided(call)) continue;
+    calls.insert(watched.calls.extract(call.step));
+    ObserveCall(call, calls[call.step]);
+  }
+  watched.calls = std::move(calls);
+
+  if (watched.contradictions != state.contradictions) {
+    for (const projector::Contradiction& alert : *state.contradictions) {
+      if (std::ranges::count(*watched.contradictions, alert) > 0) continue;
+      spdlog::error("alert contradiction: call '{}' of run '{}' happened after all", alert.call,
+                    run);
+    }
+    watched.contradictions = state.contradictions;
+  }
+  Schedule(run, watched);
+}
+
+void Watchdog::ObserveCall(const Call& call, WatchedCall& watched) const {
+  const Tool& tool = tools_[call.tool];
+  watched.overdue_since = call.overdue_acknowledged ? kNever : call.started_at + tool.overdue_ms;
+  if (watched.state == call.state && watched.attempt == call.attempts.size()) return;
+  watched.id = call.id;
+  watched.state = call.state;
+  watched.attempt = call.attempts.size();
+  watched.probe_delay = kProbeDelayMsMin;
+  const bool probed = call.state == CallState::maybe_done && tool.has_probe();
+  watched.probe_at = probed ? clock_.Steady() + watched.probe_delay : kNever;
+}
+
+void Watchdog::Renew(const std::string& run, Epoch epoch, Millis extra_ms) {
+  const std::lock_guard lock(mutex_);
+  const auto known = runs_.find(run);
+  if (epoch == 0 || known == runs_.end() || known->second.epoch != epoch) return;
+  known->second.lease_until = clock_.Steady() + known->second.ttl_ms + extra_ms;
+  Schedule(run, known->second);
+}
+
+Millis Watchdog::LeaseLeft(const std::string& run, const projector::State& state) const {
+  if (!state.lease) return 0;
+  const std::lock_guard lock(mutex_);
+  const auto known = runs_.find(run);
+  if (known == runs_.end() || known->second.epoch != state.epoch) return state.lease->ttl_ms;
+  return known->second.lease_until - clock_.Steady();
+}
+
+std::vector<Duty> Watchdog::TakeDue() {
+  const std::lock_guard lock(mutex_);
+  std::vector<Duty> duties;
+  for (const Millis now = clock_.Steady(); !agenda_.empty() && agenda_.begin()->first <= now;) {
+    const std::string name = std::move(agenda_.extract(agenda_.begin()).value().second);
+    WatchedRun& run = runs_.at(name);
+    run.wake_at = kNever;
+    Duty duty = TakeDue(name, run);
+    if (duty.lease_expired || !duty.probes.empty()) duties.push_back(std::move(duty));
+    Schedule(name, run);
+  }
+  return duties;
+}
+
+Duty Watchdog::TakeDue(const std::string& name, WatchedRun& run) const {
+  const Millis now = clock_.Steady();
+  Duty duty{.run = name, .lease_expired = run.lease_until <= now};
+  for (auto& [step, call] : run.calls) {
+    if (call.probe_at <= now) {
+      duty.probes.push_back(step);
+      call.probe_at = kNever;
+    }
+    if (!call.overdue_logged && call.overdue_since < clock_.Now()) {
+      call.overdue_logged = true;
+      spdlog::warn("alert overdue: call '{}' of run '{}' is still {}", call.id, name,
+                   EnumNameCallState(call.state));
+    }
+  }
+  return duty;
+}
+
+void Watchdog::Probed(const std::string& run, const std::vector<Step>& steps) {
+  const std::lock_guard lock(mutex_);
+  const auto known = runs_.find(run);
+  if (known == runs_.end()) return;
+  for (const Step step : steps) {
+    const auto found = known->second.calls.find(step);
+    if (found == known->second.calls.end()) continue;
+    WatchedCall& call = found->second;
+    if (call.state != CallState::maybe_done || call.probe_at != kNever) continue;
+    call.probe_delay = std::min(2 * call.probe_delay, kProbeDelayMsMax);
+    call.probe_at = clock_.Steady() + call.probe_delay;
+  }
+  Schedule(run, known->second);
+}
+
+void Watchdog::Schedule(const std::string& name, WatchedRun& run) {
+  const Millis now = clock_.Steady();
+  Millis first = run.lease_until > now ? run.lease_until : now + kExpiryRetryMs;
+  for (const auto& [step, call] : run.calls) {
+    first = std::min(first, call.probe_at);
+    if (call.overdue_logged || call.overdue_since == kNever) continue;
+    first = std::min(first, now + std::max<Millis>(call.overdue_since - clock_.Now(), 0) + 1);
+  }
+  // A time that has moved later is left: waking early does no harm, and renewals stay cheap.
+  if (first >= run.wake_at) return;
+  agenda_.erase({run.wake_at, name});
+  agenda_.emplace(run.wake_at = first, name);
+}
+
+std::vector<Alert> Watchdog::Alerts() const {
+  const std::lock_guard lock(mutex_);
+  const Millis now = clock_.Now();
+  std::vector<Alert> alerts;
+  for (const auto& [name, run] : runs_) {
+    for (const auto& [step, call] : run.calls) {
+      if (call.overdue_since >= now) continue;
+      alerts.push_back({fb::AlertKind::overdue, name, call.id, call.overdue_since});
+    }
+    for (const projector::Contradiction& alert : *run.contradictions) {
+      alerts.push_back({fb::AlertKind::contradiction, name, alert.call, alert.since});
+    }
+  }
+  std::ranges::stable_sort(alerts, {}, [](const Alert& alert) { return std::tie(alert.run); });
+  return alerts;
+}
+
+std::size_t Watchdog::Count(CallState state) const {
+  const std::lock_guard lock(mutex_);
+  std::size_t count = 0;
+  for (const auto& [name, run] : runs_) {
+    for (const auto& [step, call] : run.calls) count += call.state == state ? 1 : 0;
+  }
+  return count;
+}
+
+}  // namespace oncelog::recovery
