@@ -1,0 +1,62 @@
+#pragma once
+
+#include <boost/asio/io_context.hpp>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/async.h"
+#include "base/http_client.h"
+#include "base/limits.h"
+
+// An HTTP/1.1 server on Beast that knows nothing of our routes. It runs on one thread.
+namespace oncelog::server {
+
+struct Request {
+  std::string method;
+  std::string target;
+  std::string host;
+  std::optional<std::string> origin;
+  std::string content_type;
+  std::string accept;
+  std::string last_event_id;
+  bool has_body = false;
+  std::string body;
+};
+
+struct Response {
+  unsigned status = 200;
+  std::string_view content_type = "application/json";
+  std::string body = {};
+  Headers headers = {};
+  // If set, the body goes on with what this returns, until it returns nothing or the client leaves.
+  std::function<asio::awaitable<std::optional<std::string>>()> more = {};
+};
+
+// RFC 9457.
+Response Problem(const Error& error);
+
+class HttpServer {
+ public:
+  struct Options {
+    std::string listen;  // HOST:PORT, on loopback.
+    std::size_t connections_max = 10'000;
+    // For the bodies of all requests under way. A request that would pass it gets 503.
+    std::size_t body_bytes_max = 256 * kMiB;
+    // May refuse a request before its body is read.
+    std::function<Result<void>(const Request&)> screen = {};
+    std::function<asio::awaitable<Response>(Request)> handle = {};
+  };
+
+  static Result<std::unique_ptr<HttpServer>> Listen(asio::io_context& context, Options options);
+  virtual ~HttpServer() = default;
+
+  // With the real port.
+  virtual std::string url() const = 0;
+  // Serves until Stop, and returns once the requests under way have their replies.
+  virtual asio::awaitable<void> Serve() = 0;
+  virtual void Stop() = 0;
+};
+
+}  // namespace oncelog::server

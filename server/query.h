@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/limits.h"
+#include "base/result.h"
+
+namespace oncelog::server {
+
+// A request's target, decoded. After the first fault status() names the parameter, so a caller
+// reads all that it needs and checks once. A parameter with an empty value is absent.
+class Query {
+ public:
+  static Result<Query> Parse(std::string_view target);
+
+  const std::vector<std::string>& segments() const { return segments_; }
+
+  void AllowOnly(const std::vector<std::string_view>& names);
+  std::vector<std::string> All(std::string_view name) const;
+  std::string Text(std::string_view name);
+  std::string Word(std::string_view name, const std::vector<std::string_view>& words);
+  std::optional<std::uint64_t> Count(std::string_view name, std::uint64_t min = 0,
+                                     std::uint64_t max = kIntegerMax);
+  std::size_t Limit() { return Count("limit", 1, kPageItemsMax).value_or(kPageItemsDefault); }
+  void Refuse(std::string_view name, std::string_view problem);
+
+  const Result<void>& status() const { return status_; }
+
+ private:
+  std::vector<std::string> segments_;
+  std::vector<std::pair<std::string, std::string>> parameters_;
+  Result<void> status_;
+};
+
+}  // namespace oncelog::server

@@ -1,0 +1,225 @@
+#include "server/routes.h"
+
+#include <fmt/format.h>
+#include <spdlog/spdlog.h>
+
+#include "base/text.h"
+#include "service/service.h"
+#include "service/transcripts.h"
+
+namespace oncelog::server {
+namespace {
+
+using service::Service;
+
+// A comment this often keeps proxies from closing a quiet stream, and finds a reader that has gone.
+constexpr Millis kHeartbeatMs = 15'000;
+
+Result<Response> Json(Result<std::string> body) {
+  if (!body) return Fail(body);
+  return Response{.body = std::move(*body)};
+}
+
+template <Async<std::string> (Service::*operation)(std::string, std::string)>
+Async<Response> Post(Exchange& exchange) {
+  if (exchange.run.starts_with(kServerPrefix)) {
+    co_return Fail(Code::kInvalid, "runs that begin with 'oncelog:' are the server's");
+  }
+  co_return Json(
+      co_await (exchange.service.*operation)(exchange.run, std::move(exchange.request.body)));
+}
+
+template <Async<std::string> (Service::*operation)(std::string, std::string)>
+Async<Response> GetNamed(Exchange& exchange) {
+  co_return Json(co_await (exchange.service.*operation)(exchange.run, exchange.name));
+}
+
+Async<Response> GetRun(Exchange& exchange) {
+  const std::optional<Seq> at = exchange.query.Count("at", 1);
+  if (!exchange.query.status()) co_return Fail(exchange.query.status());
+  co_return Json(co_await exchange.service.Run(exchange.run, at));
+}
+
+Async<Response> GetTranscript(Exchange& exchange) {
+  const std::optional<Seq> at = exchange.query.Count("at", 1);
+  const std::string format = exchange.query.Word("format", service::TranscriptFormats());
+  if (!exchange.query.status()) co_return Fail(exchange.query.status());
+  co_return Json(co_await exchange.service.Transcript(exchange.run, at, format));
+}
+
+Async<Response> GetCalls(Exchange& exchange) {
+  const std::optional<Seq> at = exchange.query.Count("at", 1);
+  const Step after = exchange.query.Count("after").value_or(0);
+  const std::size_t limit = exchange.query.Limit();
+  if (!exchange.query.status()) co_return Fail(exchange.query.status());
+  co_return Json(co_await exchange.service.Calls(exchange.run, at, after, limit));
+}
+
+Result<service::RunQuery> ReadRunQuery(Query& query) {
+  service::RunQuery runs{query.Word("status", {"running", "interrupted", "ended", "idle"}),
+                         query.All("label"), query.Text("prefix"), query.Text("cursor"),
+                         query.Limit()};
+  for (const std::string& label : runs.labels) {
+    if (label.find(':') == std::string::npos) query.Refuse("label", "must be NAME:VALUE");
+  }
+  if (!query.status()) return Fail(query.status());
+  return runs;
+}
+
+Async<Response> GetRuns(Exchange& exchange) {
+  const Result<service::RunQuery> query = ReadRunQuery(exchange.query);
+  if (!query) co_return Fail(query);
+  co_return Json(co_await exchange.service.List(*query));
+}
+
+Result<service::EventQuery> ReadEventQuery(Exchange& exchange, bool stream) {
+  Query& query = exchange.query;
+  service::EventQuery events{exchange.run, {}, query.Text("cursor"), query.Limit()};
+  events.range.after = query.Count("after").value_or(0);
+  events.range.before = query.Count("before").value_or(events.range.before);
+  events.range.descending = query.Word("order", {"asc", "desc"}) == "desc";
+  events.range.type = query.Text("type");
+  if (stream && events.range.descending) query.Refuse("order", "must be asc in a stream");
+  if (!query.status()) return Fail(query.status());
+
+  const std::string& last = exchange.request.last_event_id;
+  if (!stream || last.empty()) return events;
+  const std::optional<Seq> seq = ParseCount(last);
+  if (!exchange.run.empty() && !seq) return Fail(Code::kInvalid, "Last-Event-ID must be a seq");
+  events.cursor = last;
+  events.range.after = seq.value_or(0);
+  return events;
+}
+
+// Server-sent events. JSON that has been minified holds no line break.
+std::string Frames(const service::EventPage& page) {
+  std::string frames = page.items.empty() ? ":\n\n" : "";
+  for (const auto& [place, json] : page.items)
+    frames += fmt::format("id: {}\ndata: {}\n\n", place, json);
+  return frames;
+}
+
+asio::awaitable<std::optional<std::string>> NextFrames(Service& service,
+                                                       std::shared_ptr<service::EventQuery> query) {
+  if (service.stopping()) co_return std::nullopt;
+  const Result<service::EventPage> page = co_await service.Events(*query, kHeartbeatMs);
+  if (!page || (page->items.empty() && query->Exhausted(page->version))) co_return std::nullopt;
+  co_return Frames(*page);
+}
+
+Async<Response> GetEvents(Exchange& exchange) {
+  const bool stream = exchange.request.accept.find("text/event-stream") != std::string::npos;
+  const auto wait_ms = static_cast<Millis>(exchange.query.Count("wait_ms").value_or(0));
+  Result<service::EventQuery> query = ReadEventQuery(exchange, stream);
+  if (!query) co_return Fail(query);
+  const Result<service::EventPage> page =
+      co_await exchange.service.Events(*query, stream ? 0 : wait_ms);
+  if (!page) co_return Fail(page);
+  if (!stream) co_return Json(page->ToJson());
+  Response response{.content_type = "text/event-stream", .body = Frames(*page)};
+  response.headers.emplace_back("Cache-Control", "no-store");
+  response.more = std::bind_front(NextFrames, std::ref(exchange.service),
+                                  std::make_shared<service::EventQuery>(std::move(*query)));
+  co_return response;
+}
+
+Async<Response> GetAlerts(Exchange& exchange) { co_return Json(exchange.service.Alerts()); }
+
+Async<Response> GetHealth(Exchange& /*exchange*/) {
+  co_return Json(json::ObjectOf("status", "ok", "version", ONCELOG_VERSION));
+}
+
+Async<Response> GetMetrics(Exchange& exchange) {
+  Response response{.content_type = "text/plain; version=0.0.4; charset=utf-8"};
+  response.body = exchange.service.MetricsText();
+  co_return response;
+}
+
+Async<Response> GetOpenApi(Exchange& /*exchange*/) { co_return Json(std::string(OpenApi())); }
+
+// Whether the segments fit the pattern. Those that stand for a {name} go to `names`.
+bool Match(std::string_view pattern, const std::vector<std::string>& segments,
+           std::vector<std::string_view>& names) {
+  names.clear();
+  for (const std::string& segment : segments) {
+    if (pattern.empty()) return false;
+    pattern.remove_prefix(1);
+    const std::string_view wanted = pattern.substr(0, pattern.find('/'));
+    pattern.remove_prefix(wanted.size());
+    if (wanted.starts_with('{')) {
+      names.push_back(segment);
+    } else if (wanted != segment) {
+      return false;
+    }
+  }
+  return pattern.empty();
+}
+
+Result<const Route*> FindRoute(Exchange& exchange, std::vector<std::string_view>& methods) {
+  std::vector<std::string_view> names;
+  for (const Route& route : Routes()) {
+    if (!Match(route.path, exchange.query.segments(), names)) continue;
+    if (route.method != exchange.request.method) {
+      methods.push_back(route.method);
+      continue;
+    }
+    if (!std::ranges::all_of(names, IsId)) {
+      return Fail(Code::kInvalid, "an id in the path must be {}", kIdRule);
+    }
+    if (!names.empty()) exchange.run = names[0];
+    if (names.size() > 1) exchange.name = names[1];
+    exchange.query.AllowOnly(route.parameters);
+    if (!exchange.query.status()) return Fail(exchange.query.status());
+    return &route;
+  }
+  if (methods.empty()) return Fail(Code::kNoSuchRoute, "there is no such route; see /openapi.json");
+  return Fail(Code::kMethodNotAllowed, "this route takes {}", fmt::join(methods, " and "));
+}
+
+}  // namespace
+
+const std::vector<Route>& Routes() {
+  static const std::vector<Route> kRoutes = {
+      {"POST", "/v1/runs/{run}/events", {}, Post<&Service::Append>},
+      {"POST", "/v1/runs/{run}/calls", {}, Post<&Service::Ask>},
+      {"POST", "/v1/runs/{run}/resume", {}, Post<&Service::Resume>},
+      {"POST", "/v1/runs/{run}/lease", {}, Post<&Service::Lease>},
+      {"POST", "/v1/runs/{run}/recover", {}, Post<&Service::Recover>},
+      {"GET", "/v1/runs", {"status", "label", "prefix", "cursor", "limit"}, GetRuns},
+      {"GET", "/v1/runs/{run}", {"at"}, GetRun},
+      {"GET", "/v1/runs/{run}/transcript", {"at", "format"}, GetTranscript},
+      {"GET",
+       "/v1/runs/{run}/events",
+       {"after", "before", "order", "type", "limit", "wait_ms"},
+       GetEvents},
+      {"GET", "/v1/runs/{run}/events/{id}", {}, GetNamed<&Service::OneEvent>},
+      {"GET", "/v1/runs/{run}/calls", {"at", "after", "limit"}, GetCalls},
+      {"GET", "/v1/runs/{run}/calls/{call}", {}, GetNamed<&Service::Call>},
+      {"GET", "/v1/events", {"cursor", "type", "limit", "wait_ms"}, GetEvents},
+      {"GET", "/v1/alerts", {}, GetAlerts},
+      {"GET", "/healthz", {}, GetHealth},
+      {"GET", "/metrics", {}, GetMetrics},
+      {"GET", "/openapi.json", {}, GetOpenApi},
+  };
+  return kRoutes;
+}
+
+asio::awaitable<Response> Dispatch(Service& service, Request request) {
+  Result<Query> query = Query::Parse(request.target);
+  if (!query) co_return Problem(query.error());
+  Exchange exchange{service, std::move(request), std::move(*query)};
+  std::vector<std::string_view> methods;
+  const Result<const Route*> route = FindRoute(exchange, methods);
+  if (!route) {
+    Response refusal = Problem(route.error());
+    if (!methods.empty())
+      refusal.headers.emplace_back("Allow", fmt::to_string(fmt::join(methods, ", ")));
+    co_return refusal;
+  }
+  Result<Response> response = co_await (*route)->handle(exchange);
+  if (response) co_return std::move(*response);
+  if (HttpStatus(response.error().code) == 500) spdlog::error("{}", response.error().message);
+  co_return Problem(response.error());
+}
+
+}  // namespace oncelog::server

@@ -1,0 +1,49 @@
+#include "server/screen.h"
+
+#include <boost/algorithm/string/predicate.hpp>
+#include <boost/asio/ip/address.hpp>
+
+#include "base/text.h"
+
+namespace oncelog::server {
+namespace {
+
+// Any port passes, since a tunnel may change it.
+bool IsLoopback(const std::string& host) {
+  const Result<Url> url = ParseUrl("http://" + host);
+  if (!url || url->authority != host) return false;
+  boost::system::error_code error;
+  const auto address = asio::ip::make_address(url->host, error);
+  return error ? boost::iequals(url->host, "localhost") : address.is_loopback();
+}
+
+bool IsJson(std::string_view content_type) {
+  std::string_view essence = content_type.substr(0, content_type.find(';'));
+  essence = essence.substr(0, essence.find_last_not_of(" \t") + 1);
+  // A browser goes by the last of several types, so a list could pass as a form's.
+  return boost::istarts_with(essence, "application/") && boost::iends_with(essence, "json") &&
+         content_type.find(',') == std::string_view::npos;
+}
+
+}  // namespace
+
+Result<void> ScreenRequest(const Request& request) {
+  // Nearly every request names the host that the last one did.
+  thread_local std::optional<std::string> known_host;
+  if (request.host != known_host && !IsLoopback(request.host)) {
+    return Fail(Code::kForbidden, "the Host '{}' is not this machine; use 127.0.0.1 or localhost",
+                Printable(request.host, 100));
+  }
+  known_host = request.host;
+  if (request.origin && !boost::iequals(*request.origin, "http://" + request.host)) {
+    return Fail(Code::kForbidden, "pages from the Origin '{}' may not use this server",
+                Printable(*request.origin, 100));
+  }
+  if (request.has_body && !IsJson(request.content_type)) {
+    return Fail(Code::kUnsupportedMediaType,
+                "a body needs the header Content-Type: application/json (with curl, use --json)");
+  }
+  return {};
+}
+
+}  // namespace oncelog::server

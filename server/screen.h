@@ -1,0 +1,12 @@
+#pragma once
+
+#include "base/result.h"
+#include "server/http.h"
+
+namespace oncelog::server {
+
+// Refuses what a web page could send to a server on the visitor's own machine: a foreign Host
+// (DNS rebinding), a foreign Origin, and a body that needs no CORS preflight.
+Result<void> ScreenRequest(const Request& request);
+
+}  // namespace oncelog::server

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "base/result.h"
+#include "server/config.h"
+
+namespace oncelog::server {
+
+// Serves until SIGTERM or SIGINT, then finishes what is under way. When ready it prints
+// "listening on URL" on standard output. `reindex` rebuilds snapshots and indexes first.
+Result<void> Serve(const Config& config, bool reindex);
+
+}  // namespace oncelog::server

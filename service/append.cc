@@ -1,0 +1,240 @@
+#include "service/append.h"
+
+#include <unordered_set>
+
+#include "base/text.h"
+#include "projector/cursor.h"
+#include "projector/fence.h"
+#include "service/transcripts.h"
+
+namespace oncelog::service {
+namespace {
+
+using fb::Kind;
+using projector::Call;
+using projector::Draft;
+constexpr auto kRequired = Fields::kRequired;
+
+Result<Draft> ParseEvent(json::Value event, std::size_t index) {
+  Fields fields(event, fmt::format("events[{}]", index));
+  fields.AllowOnly({"id", "type", "data", "meta"});
+  const std::string id = ReadEventId(fields, "id", kRequired);
+  const std::string type = fields.Id("type", kRequired);
+  const json::Value data = fields.Object("data", kRequired);
+  const json::Value meta = fields.Object("meta");
+  if (!fields.status()) return Fail(fields.status());
+  Result<Draft> draft = Prepare(id, type, data, meta);
+  if (draft && draft->author == projector::Author::kServer) {
+    draft = Fail(Code::kInvalid, "only the server writes {}", type);
+  }
+  if (!draft) return Fail(fmt::format("events[{}] ('{}')", index, id), draft);
+  return draft;
+}
+
+bool SameEvent(const Event& stored, const Draft& draft) {
+  return stored.type() == draft.event.type &&
+         json::Equal(stored.data(), json::Value(draft.event.data));
+}
+
+// Names the event in a refusal, and adds the view that explains a not_callable.
+Failure Refusal(const Transaction& transaction, const Draft& draft, Error error) {
+  error.message =
+      fmt::format("event '{}' ({}): {}", draft.event.id, draft.event.type, error.message);
+  if (error.code != Code::kNotCallable) return Failure(std::move(error));
+  const auto call = transaction.history().FindCall(transaction.state(), draft.event.call);
+  if (!call) return Fail(call);
+  if (!*call) return Failure(std::move(error));
+  json::Writer view;
+  if (auto written = WriteCall(view.BeginObject(), transaction.View(), **call); !written) {
+    return Fail(written);
+  }
+  error.members.emplace_back("call", view.EndObject().Finish());
+  return Failure(std::move(error));
+}
+
+Result<void> CheckRepeat(const Transaction& transaction, Epoch epoch, const Draft& draft,
+                         const Event& stored) {
+  if (!SameEvent(stored, draft)) return IdConflict(stored);
+  if (draft.event.kind != Kind::tool_call || stored->epoch() == epoch) return {};
+  return Refusal(transaction, draft,
+                 {Code::kNotCallable, "that permission went to another epoch; use a fresh id"});
+}
+
+Result<void> CheckVersion(const projector::State& state, std::optional<Seq> expected) {
+  if (!expected || *expected == state.version) return {};
+  Failure conflict = Fail(Code::kVersionConflict,
+                          "expect_version is {}, but the run is at {}; read it and decide again",
+                          *expected, state.version);
+  conflict.value().members.emplace_back("version", std::to_string(state.version));
+  return conflict;
+}
+
+Result<void> WriteNamedCalls(const Transaction& transaction, const std::vector<Draft>& drafts,
+                             json::Writer& reply) {
+  std::vector<Call> calls;
+  std::unordered_set<std::string_view> seen;
+  for (const Draft& draft : drafts) {
+    const std::string& id =
+        draft.event.kind == Kind::tool_intent ? draft.event.id : draft.event.call;
+    if (id.empty() || !seen.insert(id).second) continue;
+    Result<Call> call = transaction.history().NeedCall(transaction.state(), id);
+    if (!call) return Fail(call);
+    calls.push_back(std::move(*call));
+  }
+  return WriteCalls(reply, "calls", transaction.View(), calls);
+}
+
+// The intent may have come with a model's response, so only the tool and the input must agree.
+Result<void> AddIntentUnlessThere(Transaction& transaction, AskRequest& request) {
+  const fb::EventT& intent = request.intent.event;
+  const auto found = transaction.history().Find(intent.id);
+  if (!found) return Fail(found);
+  if (const std::optional<Event>& stored = *found) {
+    const bool same = (*stored)->kind() == Kind::tool_intent &&
+                      Text((*stored)->tool()) == intent.tool &&
+                      json::Equal(stored->data()["input"], json::Value(intent.data)["input"]);
+    return same ? Result<void>() : IdConflict(*stored);
+  }
+  const Result<Event> added = transaction.Add(request.intent, request.epoch);
+  return added ? Result<void>() : Refusal(transaction, request.intent, added.error());
+}
+
+// The seq of the tool.call that answers to the request's attempt_id, if there is or can be one.
+Result<Seq> AddAttemptIfAllowed(Transaction& transaction, AskRequest& request) {
+  const auto found = transaction.history().Find(request.attempt.event.id);
+  if (!found) return Fail(found);
+  if (const std::optional<Event>& stored = *found) {
+    if (!SameEvent(*stored, request.attempt)) return IdConflict(*stored);
+    return (*stored)->seq();
+  }
+  const Call* call = transaction.state().OpenCall(request.intent.event.id);
+  if (call == nullptr || !MayCall(transaction.state(), *call, transaction.now())) return Seq{0};
+  const Result<Event> added = transaction.Add(request.attempt, request.epoch);
+  if (!added) return Refusal(transaction, request.attempt, added.error());
+  return (*added)->seq();
+}
+
+}  // namespace
+
+std::string ReadEventId(Fields& fields, std::string_view name, Fields::Need need) {
+  std::string id = fields.Id(name, need);
+  if (id.starts_with(kServerPrefix)) fields.Refuse(name, "must not begin with 'oncelog:'");
+  return id;
+}
+
+Failure IdConflict(const Event& stored) {
+  return Fail(Code::kIdConflict,
+              "the id '{}' belongs to the {} at seq {}, which has other data; use a fresh id",
+              stored.id(), stored.type(), stored->seq());
+}
+
+Result<AppendRequest> ParseAppend(json::Value body) {
+  Fields fields(body, "");
+  fields.AllowOnly({"events", "epoch", "expect_version", "imported", "transcript"});
+  AppendRequest request;
+  request.epoch = fields.Integer("epoch").value_or(0);
+  request.expect_version = fields.Integer("expect_version");
+  request.imported = fields.Flag("imported");
+  if (request.imported && request.epoch != 0) fields.Refuse("imported", "cannot go with an epoch");
+  if (const auto format = fields.Word("transcript", Fields::kOptional, TranscriptFormats())) {
+    request.transcript = TranscriptFormats()[*format];
+  }
+
+  std::vector<json::Value> events;
+  fields.Array("events", kRequired).ForEach([&](json::Value, json::Value event) {
+    events.push_back(event);
+    return events.size() <= kBatchEventsMax;
+  });
+  if (events.empty() || events.size() > kBatchEventsMax) {
+    fields.Refuse("events", fmt::format("must hold 1 to {} events", kBatchEventsMax));
+  }
+  if (!fields.status()) return Fail(fields.status());
+
+  request.drafts.reserve(events.size());
+  for (std::size_t index = 0; index < events.size(); ++index) {
+    Result<Draft> draft = ParseEvent(events[index], index);
+    if (!draft) return Fail(draft);
+    request.drafts.push_back(std::move(*draft));
+  }
+  std::unordered_set<std::string_view> ids;
+  for (const Draft& draft : request.drafts) {
+    if (ids.insert(draft.event.id).second) continue;
+    return Fail(Code::kInvalid, "the id '{}' is in the batch twice", draft.event.id);
+  }
+  return request;
+}
+
+Result<void> Append(Transaction& transaction, AppendRequest& request, json::Writer& reply) {
+  std::vector<Draft>& drafts = request.drafts;
+  std::vector<std::optional<Event>> stored;
+  Result<void> repeats;
+  bool all_duplicates = true;
+  for (const Draft& draft : drafts) {
+    auto found = transaction.history().Find(draft.event.id);
+    if (!found) return Fail(found);
+    if (*found && repeats) repeats = CheckRepeat(transaction, request.epoch, draft, **found);
+    all_duplicates = all_duplicates && *found && SameEvent(**found, draft);
+    stored.push_back(std::move(*found));
+  }
+  if (auto fence = CheckFence(transaction.state(), request.epoch, drafts, all_duplicates); !fence) {
+    return fence;
+  }
+  if (!repeats) return repeats;
+  if (auto version = CheckVersion(transaction.state(), request.expect_version);
+      !version && !all_duplicates) {
+    return version;
+  }
+
+  reply.BeginArray("events");
+  for (std::size_t i = 0; i < drafts.size(); ++i) {
+    const std::optional<Event>& earlier = stored[i];
+    const Result<Event> event =
+        earlier ? *earlier : transaction.Add(drafts[i], request.epoch, request.imported);
+    if (!event) return Refusal(transaction, drafts[i], event.error());
+    reply.BeginObject().Field("id", event->id()).Field("seq", (*event)->seq());
+    reply.Field("duplicate", earlier.has_value()).EndObject();
+  }
+  if (auto left = CheckNothingLeftRunning(transaction.state()); !left) return left;
+  reply.EndArray().Field("version", transaction.state().version);
+  WriteCursor(reply, transaction.state(), transaction.now());
+  return WriteNamedCalls(transaction, drafts, reply);
+}
+
+Result<AskRequest> ParseAsk(json::Value body) {
+  Fields fields(body, "");
+  const Epoch epoch = fields.Integer("epoch", kRequired, 1).value_or(0);
+  const std::string id = ReadEventId(fields, "id", kRequired);
+  const std::string attempt_id = ReadEventId(fields, "attempt_id", kRequired);
+  if (id == attempt_id) fields.Refuse("attempt_id", "must differ from id");
+  const json::Value meta = fields.Object("meta");
+  if (!fields.status()) return Fail(fields.status());
+
+  // All the rest is the intent's data.
+  json::Writer rest;
+  rest.BeginObject();
+  for (const auto& [name, value] : fields.all().members()) {
+    if (name.is("epoch") || name.is("id") || name.is("attempt_id") || name.is("meta")) continue;
+    rest.Add(name).Add(value);
+  }
+  auto intent = Prepare(id, "tool.intent", json::Value(rest.EndObject().Finish()), meta);
+  if (!intent) return Fail("the intent", intent);
+  auto attempt = Prepare(attempt_id, "tool.call", json::Value(json::ObjectOf("call", id)));
+  if (!attempt) return Fail(attempt);
+  return AskRequest{epoch, std::move(*intent), std::move(*attempt)};
+}
+
+Result<void> Ask(Transaction& transaction, AskRequest& request, json::Writer& reply) {
+  if (!transaction.state().holds(request.epoch)) return Fenced(transaction.state(), request.epoch);
+  if (auto intended = AddIntentUnlessThere(transaction, request); !intended) return intended;
+  const Result<Seq> attempt = AddAttemptIfAllowed(transaction, request);
+  if (!attempt) return Fail(attempt);
+  const Result<Call> call =
+      transaction.history().NeedCall(transaction.state(), request.intent.event.id);
+  if (!call) return Fail(call);
+  // A call is running only under the open lease, which is this epoch's.
+  reply.Field("execute", call->state == projector::CallState::running &&
+                             call->attempts.back().seq == *attempt);
+  return WriteCall(reply, transaction.View(), *call);
+}
+
+}  // namespace oncelog::service

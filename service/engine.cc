@@ -1,0 +1,79 @@
+#include "service/engine.h"
+
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/use_awaitable.hpp>
+#include <thread>
+
+namespace oncelog::service {
+namespace {
+
+// Each try that fails means that another writer succeeded.
+constexpr int kTriesMax = 32;
+
+asio::awaitable<void> UntilDone(Commit& commit) {
+  const auto start = [&commit](auto handler) {
+    // The guard keeps the executor running while only the log has work.
+    auto guard = asio::make_work_guard(asio::get_associated_executor(handler));
+    auto resume = std::make_shared<decltype(handler)>(std::move(handler));
+    commit.WhenDone([resume, guard]() mutable {
+      asio::post(std::move(*resume));
+      guard.reset();
+    });
+  };
+  return asio::async_initiate<const asio::use_awaitable_t<>&, void()>(start, asio::use_awaitable);
+}
+
+asio::awaitable<void> Call(const std::function<void()>& work) { co_return work(); }
+
+bool WouldBlock(const Result<void>& result) {
+  return !result && result.error().code == Code::kWouldBlock;
+}
+
+}  // namespace
+
+Engine::Engine(Runs& runs)
+    : runs_(runs), pool_(std::max(4U, std::thread::hardware_concurrency())) {}
+
+Engine::~Engine() { pool_.join(); }
+
+asio::awaitable<void> Engine::Offload(const std::function<void()>& work) {
+  return asio::co_spawn(pool_, Call(work), asio::use_awaitable);
+}
+
+Async<void> Engine::Transact(const std::string& run, Weight weight,
+                             const Runs::Operation& operation) {
+  for (int tries = 0; tries < kTriesMax; ++tries) {
+    Runs::Outcome outcome;
+    if (weight == kLight) {
+      const log::NoWait no_wait;
+      outcome = runs_.Transact(run, operation);
+    }
+    if (weight == kHeavy || WouldBlock(outcome.result)) {
+      const std::function<void()> work = [&] { outcome = runs_.Transact(run, operation); };
+      co_await Offload(work);
+    }
+    if (!outcome.rests_on) co_return outcome.result;
+    co_await UntilDone(*outcome.rests_on);
+    const Result<void> committed = outcome.rests_on->result().value_or(Result<void>());
+    if (committed) co_return outcome.result;
+    // What only read a state that was then lost reads again, so reads go on when writes have
+    // stopped.
+    if (outcome.wrote && committed.error().code != Code::kHeadMoved) co_return committed;
+  }
+  co_return Fail(Code::kOverloaded, "run '{}' keeps changing under this request; send it again",
+                 run);
+}
+
+Async<std::shared_ptr<const projector::State>> Engine::StateOf(const std::string& run) {
+  std::shared_ptr<const projector::State> state;
+  const Runs::Operation read = [&](Transaction& transaction) -> Result<void> {
+    state = transaction.shared_state();
+    return state->version > 0 ? Result<void>() : NoSuchRun(run);
+  };
+  const Result<void> status = co_await Transact(run, kLight, read);
+  if (!status) co_return Fail(status);
+  co_return state;
+}
+
+}  // namespace oncelog::service

@@ -1,0 +1,91 @@
+#include "service/findings.h"
+
+#include "base/json_writer.h"
+
+namespace oncelog::service {
+namespace {
+
+using recovery::Decision;
+using recovery::Finding;
+
+// A tool.probe or a tool.settled.
+Result<Event> AddWord(Transaction& transaction, bool settling, const Finding& finding,
+                      const Decision& decision) {
+  json::Writer data;
+  data.BeginObject().Field("call", finding.call).Field("attempt", finding.attempt);
+  if (settling) {
+    data.Field("outcome", EnumNameOutcome(decision.settle));
+  } else {
+    data.Field("answer", EnumNameAnswer(decision.answer));
+    if (finding.sealed) data.Field("sealed", true);
+  }
+  if (!settling || decision.settle != fb::Outcome::not_done) {
+    data.Optional("content", json::Value(finding.content))
+        .Optional("value", json::Value(finding.value));
+  }
+  // One reason for each finding: on the settlement if there is one.
+  if (!decision.reason.empty() && settling == (decision.settle != fb::Outcome::none)) {
+    data.Field("reason", decision.reason);
+  }
+  const std::string_view word = settling ? "settled" : "probe";
+  return transaction.Add(fmt::format("oncelog:{}:{}", word, transaction.state().version + 1),
+                         fmt::format("tool.{}", word), data.EndObject().Finish());
+}
+
+}  // namespace
+
+Result<std::vector<recovery::Question>> Questions(const History& history,
+                                                  const projector::State& state,
+                                                  const recovery::Tools& tools,
+                                                  const std::vector<Step>* only) {
+  std::vector<recovery::Question> questions;
+  for (const projector::Call& call : state.calls) {
+    if (!recovery::Probeable(call) || !tools[call.tool].has_probe()) continue;
+    if (only != nullptr && !std::ranges::binary_search(*only, call.step)) continue;
+    const Result<Event> intent = history.Read(call.intent);
+    if (!intent) return Fail(intent);
+    questions.push_back({call.tool, call.id, call.attempts.size(),
+                         json::ObjectOf("run", history.run(), "call", call.id, "tool", call.tool,
+                                        "input", intent->data()["input"], "key", call.key,
+                                        "attempt", call.attempts.size())});
+  }
+  return questions;
+}
+
+Result<std::vector<Finding>> ParseRecover(json::Value body) {
+  Fields fields(body, "");
+  fields.AllowOnly({"answers"});
+  std::vector<Finding> findings;
+  fields.Array("answers").ForEach([&](json::Value, json::Value item) {
+    if (findings.size() == kOpenCallsMax) {
+      fields.Refuse("answers", fmt::format("may hold at most {} answers", kOpenCallsMax));
+    }
+    Fields answer(fields, item, fmt::format("answers[{}]", findings.size()));
+    Finding& finding = findings.emplace_back();
+    finding.call = answer.Id("call", Fields::kRequired);
+    finding.attempt = answer.Integer("attempt", Fields::kRequired, 1).value_or(0);
+    recovery::ReadAnswer(answer, finding);
+    return fields.status().has_value();
+  });
+  if (!fields.status()) return Fail(fields.status());
+  return findings;
+}
+
+Result<std::set<Step>> RecordFindings(Transaction& transaction, const recovery::Tools& tools,
+                                      std::span<const Finding> findings) {
+  std::set<Step> settled;
+  for (const Finding& finding : findings) {
+    const auto call = transaction.history().NeedCall(transaction.state(), finding.call);
+    if (!call) return Fail(call);
+    const Decision decision =
+        recovery::Decide(*call, tools[call->tool], finding, transaction.now());
+    if (!decision.record) continue;
+    if (auto probe = AddWord(transaction, false, finding, decision); !probe) return Fail(probe);
+    if (decision.settle == fb::Outcome::none) continue;
+    if (auto word = AddWord(transaction, true, finding, decision); !word) return Fail(word);
+    settled.insert(call->step);
+  }
+  return settled;
+}
+
+}  // namespace oncelog::service

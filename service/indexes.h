@@ -1,0 +1,58 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/bytes.h"
+#include "log/log.h"
+#include "projector/state.h"
+
+// The entries that the service keeps in the log. All are caches, which Reindex rebuilds from the
+// events. docs/storage.md has the table.
+namespace oncelog::service::index {
+
+inline constexpr char kClosedCalls = 'c';
+inline constexpr char kByLabel = 'l';
+inline constexpr char kRuns = 'r';
+inline constexpr char kSnapshots = 's';
+inline constexpr char kByStatus = 'u';
+inline constexpr char kBuiltBy = 'v';
+inline constexpr char kWatched = 'w';
+
+// Both sort newest first, so a scan from a seq's key finds what held at that seq.
+inline std::string SnapshotKey(std::string_view run, Seq seq) { return Key(kSnapshots, run, ~seq); }
+inline std::string ClosedCallKey(std::string_view run, Step step, Seq seq) {
+  return Key(kClosedCalls, run, step, ~seq);
+}
+
+// What comes before the run in the keys of runs that have the label "name:value".
+std::string LabelPrefix(std::string_view label);
+
+// The run in a key that ends with one, given what comes before it.
+inline std::string_view RunOf(std::string_view key, std::string_view prefix) {
+  return key.substr(prefix.size(), key.size() - prefix.size() - 1);
+}
+
+// Adds the entries that change when a run goes from one state to another: most often none.
+void AddChanges(std::string_view run, const projector::State& before, const projector::State& after,
+                std::vector<log::Entry>& entries);
+
+// Decides when a snapshot is worth its cost: once replaying what came since the last one would
+// take as long. So snapshots add a constant to each append, and a load reads only the live part.
+class SnapshotSchedule {
+ public:
+  void Count(const Event& event);
+  // Adds a snapshot if one is due.
+  void AddIfDue(std::string_view run, const projector::State& state,
+                std::vector<log::Entry>& entries);
+
+ private:
+  std::size_t debt_ = 0;
+  bool compacted_ = false;
+};
+
+// About how many bytes of memory the state takes.
+std::size_t Footprint(const projector::State& state);
+
+}  // namespace oncelog::service::index

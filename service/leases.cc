@@ -1,0 +1,108 @@
+#include "service/leases.h"
+
+#include "projector/fence.h"
+#include "service/append.h"
+
+namespace oncelog::service {
+namespace {
+
+using fb::LeaseEnd;
+
+std::string EndId(Epoch epoch) { return fmt::format("oncelog:lease-ended:{}", epoch); }
+
+Result<void> EndLease(Transaction& transaction, LeaseEnd reason) {
+  const Epoch epoch = transaction.state().epoch;
+  const Result<Event> ended = transaction.Add(
+      EndId(epoch), "lease.ended", json::ObjectOf("reason", EnumNameLeaseEnd(reason)), epoch);
+  return ended ? Result<void>() : Fail(ended);
+}
+
+Result<Epoch> SameLeaseAgain(const projector::State& state, const Event& began,
+                             const ResumeRequest& request) {
+  if (began->kind() != fb::Kind::lease_began || Text(began->worker()) != request.worker) {
+    return IdConflict(began);
+  }
+  if (!state.holds(began->epoch())) return Fenced(state, began->epoch());
+  return began->epoch();
+}
+
+Failure LeaseHeld(const projector::State& state, std::string_view worker, Millis left) {
+  Failure held = Fail(Code::kLeaseHeld,
+                      "'{}' holds the lease of epoch {}; try again in {} ms, or set take_over",
+                      worker, state.epoch, left);
+  held.value().members.emplace_back("retry_after_ms", std::to_string(left));
+  return held;
+}
+
+}  // namespace
+
+Result<ResumeRequest> ParseResume(json::Value body) {
+  Fields fields(body, "");
+  fields.AllowOnly({"worker", "id", "ttl_ms", "take_over"});
+  ResumeRequest request{fields.Id("worker", Fields::kRequired),
+                        ReadEventId(fields, "id", Fields::kOptional),
+                        fields.Integer("ttl_ms", Fields::kOptional, kLeaseTtlMsMin, kLeaseTtlMsMax)
+                            .value_or(kLeaseTtlMsDefault),
+                        fields.Flag("take_over")};
+  if (!fields.status()) return Fail(fields.status());
+  return request;
+}
+
+Result<Epoch> BeginLease(Transaction& transaction, const recovery::Watchdog& watchdog,
+                         const ResumeRequest& request) {
+  if (transaction.state().has_ended()) return Epoch{0};
+  if (!request.id.empty()) {
+    const auto found = transaction.history().Find(request.id);
+    if (!found) return Fail(found);
+    if (const std::optional<Event>& began = *found) {
+      return SameLeaseAgain(transaction.state(), *began, request);
+    }
+  }
+  if (const auto& lease = transaction.state().lease) {
+    const Millis left = watchdog.LeaseLeft(transaction.run(), transaction.state());
+    if (left > 0 && !request.take_over) return LeaseHeld(transaction.state(), lease->worker, left);
+    const auto ended = EndLease(transaction, left > 0 ? LeaseEnd::taken : LeaseEnd::expired);
+    if (!ended) return Fail(ended);
+  }
+  const Epoch epoch = transaction.state().epoch + 1;
+  const Result<Event> began = transaction.Add(
+      request.id.empty() ? fmt::format("oncelog:lease-began:{}", epoch) : request.id, "lease.began",
+      json::ObjectOf("worker", request.worker, "ttl_ms", request.ttl_ms), epoch);
+  if (!began) return Fail(began);
+  return epoch;
+}
+
+Result<LeaseRequest> ParseLease(json::Value body) {
+  Fields fields(body, "");
+  fields.AllowOnly({"epoch", "release"});
+  const LeaseRequest request{Epoch(fields.Integer("epoch", Fields::kRequired, 1).value_or(0)),
+                             fields.Flag("release")};
+  if (!fields.status()) return Fail(fields.status());
+  return request;
+}
+
+Result<void> KeepOrRelease(Transaction& transaction, const LeaseRequest& request,
+                           json::Writer& reply) {
+  const projector::State& state = transaction.state();
+  if (state.version == 0) return NoSuchRun(transaction.run());
+  reply.Field("epoch", request.epoch).Field("released", request.release);
+  if (state.holds(request.epoch)) {
+    return request.release ? EndLease(transaction, LeaseEnd::released) : Result<void>();
+  }
+  if (!request.release) return Fenced(state, request.epoch);
+  // Releasing twice is no error, and neither is releasing a lease that ended with its run.
+  if (request.epoch == state.epoch && state.lease_end == LeaseEnd::released) return {};
+  const auto found = transaction.history().Find(EndId(request.epoch));
+  if (!found) return Fail(found);
+  const std::optional<Event>& ended = *found;
+  if (ended && (*ended)->lease_end() == LeaseEnd::released) return {};
+  return Fenced(state, request.epoch);
+}
+
+Result<void> ExpireLease(Transaction& transaction, const recovery::Watchdog& watchdog) {
+  const projector::State& state = transaction.state();
+  if (!state.lease || watchdog.LeaseLeft(transaction.run(), state) > 0) return {};
+  return EndLease(transaction, LeaseEnd::expired);
+}
+
+}  // namespace oncelog::service

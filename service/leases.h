@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+
+#include "base/json_writer.h"
+#include "recovery/watchdog.h"
+#include "service/transaction.h"
+
+// Beginning, renewing and ending leases. The watchdog keeps their time; the events keep them safe.
+namespace oncelog::service {
+
+struct ResumeRequest {
+  std::string worker;
+  std::string id;
+  Millis ttl_ms = 0;
+  bool take_over = false;
+};
+
+Result<ResumeRequest> ParseResume(json::Value body);
+// The lease's epoch, or 0 if the run has ended.
+Result<Epoch> BeginLease(Transaction& transaction, const recovery::Watchdog& watchdog,
+                         const ResumeRequest& request);
+
+struct LeaseRequest {
+  Epoch epoch = 0;
+  bool release = false;
+};
+
+Result<LeaseRequest> ParseLease(json::Value body);
+// Releases the lease, or checks that it is still open. Writes the reply's members.
+Result<void> KeepOrRelease(Transaction& transaction, const LeaseRequest& request,
+                           json::Writer& reply);
+
+// Ends the open lease if its time has run out.
+Result<void> ExpireLease(Transaction& transaction, const recovery::Watchdog& watchdog);
+
+}  // namespace oncelog::service

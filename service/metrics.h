@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "recovery/watchdog.h"
+#include "service/history.h"
+
+namespace oncelog::service {
+
+// What /metrics shows. docs/operations.md lists it. Thread-safe.
+class Metrics {
+ public:
+  Metrics();
+  ~Metrics();
+
+  void CountSync(std::size_t batches, std::size_t events, double seconds);
+  // Counts the calls whose state a durable batch changed.
+  void CountCalls(const Staged& staged, const projector::State& before,
+                  const projector::State& after);
+  void CountProbe(fb::Answer answer);
+
+  // Prometheus text.
+  std::string Render(const recovery::Watchdog& watchdog, std::size_t cache_bytes);
+
+ private:
+  struct Families;
+  std::unique_ptr<Families> families_;
+};
+
+}  // namespace oncelog::service

@@ -1,0 +1,140 @@
+#include "service/pages.h"
+
+#include "base/json_writer.h"
+
+namespace oncelog::service {
+namespace {
+
+std::string EventJson(const Event& event) {
+  json::Writer out;
+  projector::WriteEvent(out.BeginObject(), event);
+  return out.EndObject().Finish();
+}
+
+Result<Event> LastEvent(const log::Log& log, std::string_view run) {
+  Result<Event> last = NoSuchRun(run);
+  const auto read = log.Read(run, {.descending = true}, [&](const Event& event) {
+    last = event;
+    return false;
+  });
+  return read ? last : Fail(read);
+}
+
+bool Matches(const RunQuery& query, const json::Object& summary) {
+  if (!query.status.empty() && !summary["status"].is(query.status)) return false;
+  const json::Object labels(summary["labels"]);
+  return std::ranges::all_of(query.labels, [&](const std::string& wanted) {
+    return std::ranges::any_of(labels.members(), [&](const json::Object::Member& label) {
+      return label.name.String() + ':' + label.value.String() == wanted;
+    });
+  });
+}
+
+// Writes the run's line of the list, if it matches.
+Result<bool> WriteIfMatching(const log::Log& log, const RunQuery& query, std::string_view run,
+                             json::Writer& out) {
+  const auto entry = log.GetEntry(Key(index::kRuns, run));
+  if (!entry) return Fail(entry);
+  const std::string text = entry->value_or("");
+  const json::Object summary{json::Value(text)};
+  if (!Matches(query, summary)) return false;
+  const Result<Event> last = LastEvent(log, run);
+  if (!last) return Fail(last);
+  out.BeginObject().Field("run", run).Field("version", (*last)->seq());
+  out.Field("status", summary["status"]).Field("labels", summary["labels"]);
+  out.Field("updated_at", FormatTime((*last)->at())).EndObject();
+  return true;
+}
+
+}  // namespace
+
+std::string EventPage::ToJson() const {
+  json::Writer out;
+  out.BeginObject().BeginArray("events");
+  for (const Item& item : items) out.Add(json::Value(item.json));
+  out.EndArray();
+  cursor.empty() ? out.Field("version", version) : out.Field("cursor", cursor);
+  return out.EndObject().Finish();
+}
+
+Result<EventPage> ReadEvents(const log::Log& log, EventQuery& query) {
+  EventPage page;
+  std::size_t bytes = 0;
+  const auto add = [&](const Event& event, std::string_view place) {
+    page.items.push_back({std::string(place), EventJson(event)});
+    bytes += page.items.back().json.size();
+    return page.items.size() < query.limit && bytes <= kPageBytesMax;
+  };
+  if (query.run.empty()) {
+    const Result<std::string> cursor = log.Follow(query.cursor, query.range.type, add);
+    if (!cursor) return Fail(cursor);
+    page.cursor = query.cursor = *cursor;
+    return page;
+  }
+  const Result<Event> last = LastEvent(log, query.run);
+  if (!last) return Fail(last);
+  page.version = (*last)->seq();
+  log::Range range = query.range;
+  range.before = std::min(range.before, page.version + 1);
+  const auto read = log.Read(query.run, range, [&](const Event& event) {
+    (range.descending ? query.range.before : query.range.after) = event->seq();
+    return add(event, std::to_string(event->seq()));
+  });
+  if (!read) return Fail(read);
+  return page;
+}
+
+Result<std::string> ReadEvent(const log::Log& log, const std::string& run, std::string_view id) {
+  const auto found = History(log, run).Find(id);
+  if (!found) return Fail(found);
+  if (const std::optional<Event>& event = *found) return EventJson(*event);
+  if (const Result<Event> last = LastEvent(log, run); !last) return Fail(last);
+  return Fail(Code::kNoSuchEvent, "run '{}' has no event with the id '{}'", run, id);
+}
+
+Result<std::string> ReadCalls(const History& history, const projector::State& state, Millis now,
+                              Step after, std::size_t limit) {
+  json::Writer out;
+  out.BeginObject().BeginArray("calls");
+  const Step last = std::min(state.step, after + limit);
+  for (Step step = after + 1; step <= last && out.size() <= kPageBytesMax; ++step) {
+    const Result<projector::Call> call = history.CallAtStep(state, step);
+    if (!call) return Fail(call);
+    if (auto written = WriteCall(out.BeginObject(), history.View(state, now), *call); !written) {
+      return Fail(written);
+    }
+    out.EndObject();
+  }
+  return out.EndArray().EndObject().Finish();
+}
+
+Result<std::string> ListRuns(const log::Log& log, const RunQuery& query) {
+  // The narrowest index supplies the candidates.
+  std::string index =
+      query.status.empty() ? Key(index::kRuns) : Key(index::kByStatus, query.status);
+  if (!query.labels.empty()) index = index::LabelPrefix(query.labels.front());
+
+  json::Writer out;
+  out.BeginObject().BeginArray("runs");
+  std::size_t count = 0;
+  std::string next;  // The cursor is the first candidate that was not looked at.
+  Result<bool> written = false;
+  const auto scanned = log.Scan(index + query.prefix, index + query.cursor,
+                                [&](std::string_view key, std::string_view) {
+                                  const std::string_view run = index::RunOf(key, index);
+                                  if (count == query.limit || out.size() > kPageBytesMax) {
+                                    next = run;
+                                    return false;
+                                  }
+                                  written = WriteIfMatching(log, query, run, out);
+                                  count += written.value_or(false) ? 1 : 0;
+                                  return written.has_value();
+                                });
+  if (!scanned) return Fail(scanned);
+  if (!written) return Fail(written);
+  out.EndArray();
+  next.empty() ? out.Field("cursor", json::Value()) : out.Field("cursor", next);
+  return out.EndObject().Finish();
+}
+
+}  // namespace oncelog::service

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/limits.h"
+#include "log/log.h"
+#include "service/history.h"
+
+// The reads that come in pages. They block, and see only what is durable.
+namespace oncelog::service {
+
+// A run's events in `range`, or with no run the feed from `cursor`, of `range.type` or any.
+struct EventQuery {
+  std::string run;
+  log::Range range;
+  std::string cursor;
+  std::size_t limit = kPageItemsDefault;
+
+  // Whether nothing that a run at `version` can still get lies in the range.
+  bool Exhausted(Seq version) const { return range.before <= version + 1; }
+};
+
+struct EventPage {
+  struct Item {
+    std::string place;  // Its seq, or the feed's cursor just past it.
+    std::string json;
+  };
+  std::vector<Item> items;
+  Seq version = 0;     // For a run.
+  std::string cursor;  // For the feed.
+
+  std::string ToJson() const;
+};
+
+// Also moves the query on to what follows the page.
+Result<EventPage> ReadEvents(const log::Log& log, EventQuery& query);
+Result<std::string> ReadEvent(const log::Log& log, const std::string& run, std::string_view id);
+
+Result<std::string> ReadCalls(const History& history, const projector::State& state, Millis now,
+                              Step after, std::size_t limit);
+
+struct RunQuery {
+  std::string status;
+  std::vector<std::string> labels;  // Each "name:value"; a run must have all.
+  std::string prefix;
+  std::string cursor;
+  std::size_t limit = kPageItemsDefault;
+};
+
+Result<std::string> ListRuns(const log::Log& log, const RunQuery& query);
+
+}  // namespace oncelog::service

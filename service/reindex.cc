@@ -1,0 +1,87 @@
+#include "service/reindex.h"
+
+#include <spdlog/spdlog.h>
+
+#include "projector/apply.h"
+#include "service/history.h"
+
+namespace oncelog::service {
+namespace {
+
+// Writes entries in batches, so that memory stays small and syncs are few.
+class Rebuilder {
+ public:
+  explicit Rebuilder(log::Log& log) : log_(log) {}
+
+  Result<void> Run(const std::string& version) {
+    Put({Key(index::kBuiltBy), std::nullopt});
+    Keep(log_.Scan("", "", [&](std::string_view key, std::string_view) {
+      return Put({std::string(key), std::nullopt});
+    }));
+    Flush();
+    std::size_t runs = 0;
+    Keep(log_.Follow("", "", [&](const Event& event, std::string_view) {
+      if (event->seq() != 1) return true;
+      if (runs++ % 100'000 == 0) spdlog::info("rebuilding the indexes: {} runs done", runs - 1);
+      Rebuild(std::string(event.run()));
+      return status_.has_value();
+    }));
+    Put({Key(index::kBuiltBy), version});
+    Flush();
+    return status_;
+  }
+
+ private:
+  template <class T>
+  void Keep(const Result<T>& result) {
+    if (status_ && !result) status_ = Fail(result);
+  }
+
+  void Flush() {
+    if (status_) status_ = log::AppendAndWait(log_, std::exchange(staged_->batch, {}));
+    staged_->closed.clear();
+  }
+
+  bool FlushIfFull() {
+    if (staged_->batch.entries.size() >= 4096) Flush();
+    return status_.has_value();
+  }
+
+  bool Put(log::Entry entry) {
+    staged_->batch.entries.push_back(std::move(entry));
+    return FlushIfFull();
+  }
+
+  void Rebuild(const std::string& run) {
+    staged_->closed.clear();
+    const History history(log_, run, {staged_});
+    projector::State state;
+    index::SnapshotSchedule schedule;
+    Keep(log_.Read(run, {}, [&](const Event& event) {
+      auto closed = history.Replay(state, event);
+      Keep(closed);
+      if (!closed) return false;
+      staged_->AddClosed(run, event->seq(), std::move(*closed));
+      schedule.Count(event);
+      schedule.AddIfDue(run, state, staged_->batch.entries);
+      return FlushIfFull();
+    }));
+    index::AddChanges(run, {}, state, staged_->batch.entries);
+  }
+
+  log::Log& log_;
+  const std::shared_ptr<Staged> staged_ = std::make_shared<Staged>();
+  Result<void> status_;
+};
+
+}  // namespace
+
+Result<void> Reindex(log::Log& log, bool force) {
+  const std::string version = std::to_string(projector::kProjectorVersion);
+  const auto built_by = log.GetEntry(Key(index::kBuiltBy));
+  if (!built_by) return Fail(built_by);
+  if (*built_by == version && !force) return {};
+  return Rebuilder(log).Run(version);
+}
+
+}  // namespace oncelog::service

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "base/result.h"
+#include "log/log.h"
+
+namespace oncelog::service {
+
+// Rebuilds all snapshots and indexes from the events, unless this version of the projector built
+// them and `force` is off. Nothing else may use the log meanwhile. If stopped, it starts over.
+Result<void> Reindex(log::Log& log, bool force);
+
+}  // namespace oncelog::service

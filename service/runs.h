@@ -1,0 +1,82 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+
+#include "base/clock.h"
+#include "service/commit.h"
+#include "service/transaction.h"
+
+namespace oncelog::service {
+
+// The recently used runs, and the one way to read or change a run's state. Thread-safe.
+// An operation builds on batches that are still under way, so one run's appends share syncs too.
+class Runs {
+ public:
+  // Told of each batch once it is durable, in order, from the thread that writes.
+  using Listener = std::function<void(const Staged&, const projector::State& before,
+                                      const projector::State& after)>;
+  // May be called more than once, so it must change nothing but the transaction and its outputs.
+  using Operation = std::function<Result<void>(Transaction&)>;
+
+  struct Outcome {
+    Result<void> result;
+    // Nobody may learn the result, be it a refusal or a view, until this has succeeded. May be
+    // null.
+    std::shared_ptr<Commit> rests_on = nullptr;
+    bool wrote = false;  // Whether that is the operation's own batch.
+  };
+
+  // The references must outlive it, and it must outlive the log's work on its batches.
+  Runs(log::Log& log, const recovery::Tools& tools, const Clock& clock, std::size_t bytes_max,
+       Listener listener)
+      : log_(log),
+        tools_(tools),
+        clock_(clock),
+        bytes_max_(bytes_max),
+        listener_(std::move(listener)) {}
+
+  // Runs `operation` alone on the run, which need not exist, and hands what it adds to the log.
+  // Under log::NoWait it gives kWouldBlock rather than load the run or wait for its lock.
+  Outcome Transact(const std::string& run, const Operation& operation);
+
+  std::size_t bytes() const;
+
+ private:
+  struct UnderWay {
+    std::weak_ptr<const Staged> staged;  // Weak, so that bodies leave memory once they are written.
+    std::shared_ptr<Commit> commit;
+  };
+  struct Cached {
+    std::string run;
+    std::mutex mutex;
+    std::shared_ptr<const projector::State> state;  // Null until loaded.
+    index::SnapshotSchedule schedule;
+    std::vector<UnderWay> under_way;
+    std::size_t bytes = 0;  // Guarded by the cache's mutex.
+  };
+  using Recency = std::list<std::shared_ptr<Cached>>;
+
+  std::shared_ptr<Cached> Touch(const std::string& run);
+  void Weigh(Cached& cached, std::size_t bytes);
+  Result<void> Refresh(Cached& cached);
+  void Write(const std::shared_ptr<Cached>& cached, std::shared_ptr<const Staged> staged,
+             std::shared_ptr<const projector::State> after);
+
+  log::Log& log_;
+  const recovery::Tools& tools_;
+  const Clock& clock_;
+  const std::size_t bytes_max_;
+  const Listener listener_;
+
+  mutable std::mutex mutex_;
+  Recency recency_;  // The latest first.
+  std::unordered_map<std::string_view, Recency::iterator> by_name_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace oncelog::service

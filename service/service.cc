@@ -1,0 +1,87 @@
+// Opening the service, and a client's writes.
+#include "service/service.h"
+
+#include "service/append.h"
+#include "service/leases.h"
+#include "service/reindex.h"
+#include "service/transcripts.h"
+
+namespace oncelog::service {
+
+Service::Service(Options options)
+    : options_(std::move(options)),
+      clock_(*options_.clock),
+      watchdog_(options_.tools, clock_),
+      prober_(options_.tools, clock_) {}
+
+Service::~Service() = default;
+
+Result<std::unique_ptr<Service>> Service::Open(Options options) {
+  std::unique_ptr<Service> service(new Service(std::move(options)));
+  Service* self = service.get();
+  auto log = self->options_.open_log({std::bind_front(&Metrics::CountSync, &self->metrics_),
+                                      std::bind_front(&News::Grew, &self->news_)});
+  if (!log) return Fail(log);
+  self->log_ = std::move(*log);
+  if (auto indexed = Reindex(*self->log_, self->options_.reindex); !indexed) return Fail(indexed);
+  const auto durable = [self](const Staged& staged, const projector::State& before,
+                              const projector::State& after) {
+    self->watchdog_.Observe(staged.batch.extensions.front().run, after);
+    self->metrics_.CountCalls(staged, before, after);
+  };
+  self->engine_.emplace(self->runs_.emplace(*self->log_, self->options_.tools, self->clock_,
+                                            self->options_.cache_bytes, durable));
+  if (auto watched = self->WatchOpenRuns(); !watched) return Fail(watched);
+  return service;
+}
+
+Async<std::string> Service::Write(const std::string& run, Epoch epoch, Engine::Weight weight,
+                                  const Writing& write) {
+  std::string text;
+  const Runs::Operation operation = [&](Transaction& transaction) -> Result<void> {
+    json::Writer reply;
+    if (auto written = write(transaction, reply.BeginObject()); !written) return written;
+    // Under the run's lock, so that no expiry can slip in behind a renewal that succeeded.
+    watchdog_.Renew(run, epoch);
+    text = reply.EndObject().Finish();
+    return {};
+  };
+  const Result<void> status = co_await engine_->Transact(run, weight, operation);
+  if (!status) co_return Fail(status);
+  watchdog_.Renew(run, epoch);
+  co_return text;
+}
+
+Async<std::string> Service::Append(std::string run, std::string body) {
+  Engine::Weight weight = Engine::WeightOf(body);
+  auto request = co_await engine_->Parse(std::move(body), ParseAppend);
+  if (!request) co_return Fail(request);
+  if (!request->transcript.empty()) weight = Engine::kHeavy;
+  const Writing write = [&](Transaction& transaction, json::Writer& reply) -> Result<void> {
+    if (auto appended = service::Append(transaction, *request, reply); !appended) return appended;
+    if (request->transcript.empty()) return {};
+    return WriteTranscript(reply.Name("transcript"), transaction.View(), request->transcript);
+  };
+  co_return co_await Write(run, request->epoch, weight, write);
+}
+
+Async<std::string> Service::Ask(std::string run, std::string body) {
+  const Engine::Weight weight = Engine::WeightOf(body);
+  auto request = co_await engine_->Parse(std::move(body), ParseAsk);
+  if (!request) co_return Fail(request);
+  const Writing write = [&](Transaction& transaction, json::Writer& reply) {
+    return service::Ask(transaction, *request, reply);
+  };
+  co_return co_await Write(run, request->epoch, weight, write);
+}
+
+Async<std::string> Service::Lease(std::string run, std::string body) {
+  auto request = co_await engine_->Parse(std::move(body), ParseLease);
+  if (!request) co_return Fail(request);
+  const Writing write = [&](Transaction& transaction, json::Writer& reply) {
+    return KeepOrRelease(transaction, *request, reply);
+  };
+  co_return co_await Write(run, request->epoch, Engine::kLight, write);
+}
+
+}  // namespace oncelog::service

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "base/async.h"
+#include "base/clock.h"
+#include "base/json_writer.h"
+#include "base/signal.h"
+#include "log/log.h"
+#include "recovery/prober.h"
+#include "recovery/watchdog.h"
+#include "service/engine.h"
+#include "service/metrics.h"
+#include "service/news.h"
+#include "service/pages.h"
+
+namespace oncelog::service {
+
+// The operations of docs/api.md, with JSON in and out, and no HTTP. Await them all on one thread,
+// which never waits for the disk. The caller has checked the ids of runs, calls and events.
+// Whatever one returns, a refusal or a view too, is durable.
+class Service {
+ public:
+  struct Options {
+    std::function<Result<std::unique_ptr<log::Log>>(log::Observer)> open_log;
+    recovery::Tools tools = {};
+    std::size_t cache_bytes = 128 * kMiB;
+    bool reindex = false;
+    std::shared_ptr<const Clock> clock = std::make_shared<Clock>();
+  };
+
+  // Opens the log, and shows the watchdog the runs that have an open lease, a doubt or an alert.
+  static Result<std::unique_ptr<Service>> Open(Options options);
+  // No operation may be under way.
+  ~Service();
+
+  Async<std::string> Append(std::string run, std::string body);
+  Async<std::string> Ask(std::string run, std::string body);
+  Async<std::string> Resume(std::string run, std::string body);
+  Async<std::string> Lease(std::string run, std::string body);
+  Async<std::string> Recover(std::string run, std::string body);
+
+  Async<std::string> Run(std::string run, std::optional<Seq> at);
+  Async<std::string> Transcript(std::string run, std::optional<Seq> at, std::string format);
+  Async<std::string> Calls(std::string run, std::optional<Seq> at, Step after, std::size_t limit);
+  Async<std::string> Call(std::string run, std::string call);
+  Async<std::string> OneEvent(std::string run, std::string id);
+  Async<std::string> List(RunQuery query);
+  // Waits up to `wait_ms` for a page that is not empty, and moves `query` on past it.
+  Async<EventPage> Events(EventQuery& query, Millis wait_ms);
+  std::string Alerts() const;
+  std::string MetricsText();
+
+  // Does the watchdog's duties until Stop, and returns once those under way have finished.
+  asio::awaitable<void> Watch();
+  // Does the duties that are due now. For tests, which step the clock.
+  asio::awaitable<void> DoDuties();
+  // Ends all waiting for news, and Watch.
+  void Stop() { news_.Close(); }
+  bool stopping() const { return news_.closed(); }
+
+ private:
+  using Viewer =
+      std::function<Result<std::string>(const History&, const projector::State&, Millis now)>;
+  using Writing = std::function<Result<void>(Transaction&, json::Writer& reply)>;
+
+  explicit Service(Options options);
+  Result<void> WatchOpenRuns();
+
+  // A transaction for the holder of `epoch`, whose lease it renews. Returns the reply that it
+  // wrote.
+  Async<std::string> Write(const std::string& run, Epoch epoch, Engine::Weight weight,
+                           const Writing& write);
+  // Shows `view` the run at a seq, or as it stands, on a thread that may block.
+  Async<std::string> Read(const std::string& run, std::optional<Seq> at, const Viewer& view);
+
+  // Adds the steps that were settled to `settled`. `epoch` is a lease to keep open meanwhile.
+  Async<void> Probe(const std::string& run, const std::vector<Step>* only, Epoch epoch,
+                    std::set<Step>& settled);
+  Async<void> Record(const std::string& run, const std::vector<recovery::Finding>& findings,
+                     std::set<Step>& settled);
+  Async<std::string> Recovered(const std::string& run, Epoch epoch, std::set<Step> settled);
+  asio::awaitable<void> DoDuty(recovery::Duty duty);
+
+  const Options options_;
+  const Clock& clock_;
+  Metrics metrics_;
+  News news_;
+  recovery::Watchdog watchdog_;
+  recovery::Prober prober_;
+  std::optional<Runs> runs_;
+  std::unique_ptr<log::Log> log_;  // After all that its last callbacks use.
+  std::optional<Engine> engine_;
+};
+
+}  // namespace oncelog::service

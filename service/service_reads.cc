@@ -1,0 +1,117 @@
+// The service's reads.
+#include "service/service.h"
+#include "service/transcripts.h"
+
+namespace oncelog::service {
+
+using projector::State;
+
+Async<std::string> Service::Read(const std::string& run, std::optional<Seq> at,
+                                 const Viewer& view) {
+  const auto latest = co_await engine_->StateOf(run);
+  if (!latest) co_return Fail(latest);
+  const State& state = **latest;
+  if (at && (*at == 0 || *at > state.version)) {
+    co_return Fail(Code::kInvalid, "at must be a seq of the run: from 1 to {}", state.version);
+  }
+  Result<std::string> reply;
+  const std::function<void()> work = [&] {
+    const History history(*log_, run);
+    if (!at || *at == state.version) {
+      reply = view(history, state, at ? state.at : std::max(state.at, clock_.Now()));
+      return;
+    }
+    const Result<History::Loaded> then = history.Load(*at);
+    reply = then ? view(history, then->state, then->state.at) : Fail(then);
+  };
+  co_await engine_->Offload(work);
+  co_return reply;
+}
+
+Async<std::string> Service::Run(std::string run, std::optional<Seq> at) {
+  const Viewer view = [&](const History& history, const State& state,
+                          Millis now) -> Result<std::string> {
+    json::Writer out;
+    if (auto written = WriteRun(out.BeginObject(), history.View(state, now), run); !written) {
+      return Fail(written);
+    }
+    return out.EndObject().Finish();
+  };
+  co_return co_await Read(run, at, view);
+}
+
+Async<std::string> Service::Transcript(std::string run, std::optional<Seq> at, std::string format) {
+  const Viewer view = [&](const History& history, const State& state,
+                          Millis now) -> Result<std::string> {
+    json::Writer out;
+    if (auto written = WriteTranscript(out, history.View(state, now), format); !written) {
+      return Fail(written);
+    }
+    return out.Finish();
+  };
+  co_return co_await Read(run, at, view);
+}
+
+Async<std::string> Service::Calls(std::string run, std::optional<Seq> at, Step after,
+                                  std::size_t limit) {
+  const Viewer view = [&](const History& history, const State& state, Millis now) {
+    return ReadCalls(history, state, now, after, limit);
+  };
+  co_return co_await Read(run, at, view);
+}
+
+Async<std::string> Service::Call(std::string run, std::string call) {
+  const Viewer view = [&](const History& history, const State& state,
+                          Millis now) -> Result<std::string> {
+    const Result<projector::Call> found = history.NeedCall(state, call);
+    if (!found) return Fail(found);
+    json::Writer out;
+    if (auto written = WriteCall(out.BeginObject(), history.View(state, now), *found); !written) {
+      return Fail(written);
+    }
+    return out.EndObject().Finish();
+  };
+  co_return co_await Read(run, std::nullopt, view);
+}
+
+Async<std::string> Service::OneEvent(std::string run, std::string id) {
+  Result<std::string> reply;
+  const std::function<void()> work = [&] { reply = ReadEvent(*log_, run, id); };
+  co_await engine_->Offload(work);
+  co_return reply;
+}
+
+Async<std::string> Service::List(RunQuery query) {
+  Result<std::string> reply;
+  const std::function<void()> work = [&] { reply = ListRuns(*log_, query); };
+  co_await engine_->Offload(work);
+  co_return reply;
+}
+
+Async<EventPage> Service::Events(EventQuery& query, Millis wait_ms) {
+  const Deadline deadline = After(std::min(wait_ms, kWaitMsMax));
+  const asio::any_io_executor executor = co_await asio::this_coro::executor;
+  News::Subscription news(news_, query.run, executor);
+  Result<EventPage> page;
+  const std::function<void()> work = [&] { page = ReadEvents(*log_, query); };
+  for (bool again = true; again; again = co_await news.Wait(deadline)) {
+    co_await engine_->Offload(work);
+    if (!page || !page->items.empty() || After(0) >= deadline || query.Exhausted(page->version))
+      break;
+  }
+  co_return page;
+}
+
+std::string Service::Alerts() const {
+  json::Writer out;
+  out.BeginObject().BeginArray("alerts");
+  for (const recovery::Alert& alert : watchdog_.Alerts()) {
+    out.BeginObject().Field("kind", EnumNameAlertKind(alert.kind)).Field("run", alert.run);
+    out.Field("call", alert.call).Field("since", FormatTime(alert.since)).EndObject();
+  }
+  return out.EndArray().EndObject().Finish();
+}
+
+std::string Service::MetricsText() { return metrics_.Render(watchdog_, runs_->bytes()); }
+
+}  // namespace oncelog::service

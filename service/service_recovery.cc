@@ -1,0 +1,169 @@
+// Resuming and recovering runs: when asked, and by the watchdog.
+#include <spdlog/spdlog.h>
+
+#include <boost/asio/co_spawn.hpp>
+
+#include "projector/fence.h"
+#include "service/findings.h"
+#include "service/leases.h"
+#include "service/service.h"
+
+namespace oncelog::service {
+namespace {
+
+using projector::State;
+
+constexpr Millis kWatchIntervalMs = 50;
+// Time for the findings to be written, on top of the probes' own.
+constexpr Millis kRecordingMs = 5'000;
+
+}  // namespace
+
+Async<std::string> Service::Resume(std::string run, std::string body) {
+  const auto request = co_await engine_->Parse(std::move(body), ParseResume);
+  if (!request) co_return Fail(request);
+  Result<Epoch> epoch;
+  const Runs::Operation begin = [&](Transaction& transaction) -> Result<void> {
+    epoch = BeginLease(transaction, watchdog_, *request);
+    return epoch ? Result<void>() : Fail(epoch);
+  };
+  const Result<void> begun = co_await engine_->Transact(run, Engine::kLight, begin);
+  if (!begun) co_return Fail(begun);
+  // The lease's time begins with the reply, however long recovery takes.
+  watchdog_.Renew(run, *epoch, kRecordingMs);
+  Result<std::string> reply = co_await Recovered(run, *epoch, {});
+  watchdog_.Renew(run, *epoch);
+  co_return reply;
+}
+
+Async<std::string> Service::Recover(std::string run, std::string body) {
+  if (body.empty()) body = "{}";
+  const auto answers = co_await engine_->Parse(std::move(body), ParseRecover);
+  if (!answers) co_return Fail(answers);
+  std::set<Step> settled;
+  const Result<void> recorded = co_await Record(run, *answers, settled);
+  if (!recorded) co_return Fail(recorded);
+  co_return co_await Recovered(run, 0, std::move(settled));
+}
+
+// Probes what is in doubt, and answers with the run's view.
+Async<std::string> Service::Recovered(const std::string& run, Epoch epoch, std::set<Step> settled) {
+  const Result<void> probed = co_await Probe(run, nullptr, epoch, settled);
+  if (!probed) co_return Fail(probed);
+  const Viewer view = [&](const History& history, const State& state,
+                          Millis now) -> Result<std::string> {
+    json::Writer out;
+    out.BeginObject();
+    if (epoch != 0 && !state.has_ended()) {
+      if (!state.holds(epoch)) return Fenced(state, epoch);
+      out.Field("epoch", epoch);
+    }
+    std::vector<projector::Call> calls;
+    for (const Step step : settled) {
+      Result<projector::Call> call = history.CallAtStep(state, step);
+      if (!call) return Fail(call);
+      calls.push_back(std::move(*call));
+    }
+    Result<void> written = WriteRun(out, history.View(state, now), run);
+    if (written) written = WriteCalls(out, "settled", history.View(state, now), calls);
+    if (!written) return Fail(written);
+    return out.EndObject().Finish();
+  };
+  co_return co_await Read(run, std::nullopt, view);
+}
+
+Async<void> Service::Probe(const std::string& run, const std::vector<Step>* only, Epoch epoch,
+                           std::set<Step>& settled) {
+  // The doubt must be durable before a tool is told to seal its key.
+  const auto state = co_await engine_->StateOf(run);
+  if (!state) co_return Fail(state);
+  if (std::ranges::none_of((*state)->calls, recovery::Probeable)) co_return Result<void>();
+  Result<std::vector<recovery::Question>> questions;
+  const std::function<void()> work = [&] {
+    questions = Questions(History(*log_, run), **state, options_.tools, only);
+  };
+  co_await engine_->Offload(work);
+  if (!questions) co_return Fail(questions);
+
+  Millis longest = 0;
+  for (const recovery::Question& question : *questions) {
+    longest = std::max(longest, options_.tools[question.tool].probe_timeout_ms);
+  }
+  watchdog_.Renew(run, epoch, longest + kRecordingMs);
+  const std::vector<recovery::Finding> findings = co_await prober_.Ask(std::move(*questions));
+  for (const recovery::Finding& finding : findings) metrics_.CountProbe(finding.answer);
+  co_return co_await Record(run, findings, settled);
+}
+
+Async<void> Service::Record(const std::string& run, const std::vector<recovery::Finding>& findings,
+                            std::set<Step>& settled) {
+  if (findings.empty()) co_return Result<void>();
+  Result<std::set<Step>> steps;
+  const Runs::Operation record = [&](Transaction& transaction) -> Result<void> {
+    if (transaction.state().version == 0) return NoSuchRun(run);
+    steps = RecordFindings(transaction, options_.tools, findings);
+    return steps ? Result<void>() : Fail(steps);
+  };
+  const Result<void> recorded = co_await engine_->Transact(run, Engine::kHeavy, record);
+  if (recorded) settled.merge(*steps);
+  co_return recorded;
+}
+
+Result<void> Service::WatchOpenRuns() {
+  const std::string prefix = Key(index::kWatched);
+  std::vector<std::pair<std::string, Epoch>> leases;
+  const auto scanned = log_->Scan(prefix, "", [&](std::string_view key, std::string_view) {
+    const std::string run(index::RunOf(key, prefix));
+    // One damaged run must not keep the others from being served. Using it gives the same error.
+    if (const auto loaded = History(*log_, run).Load()) {
+      watchdog_.Observe(run, loaded->state);
+      if (loaded->state.lease) leases.emplace_back(run, loaded->state.epoch);
+    } else {
+      spdlog::error("run '{}' cannot be watched: {}", run, loaded.error().message);
+    }
+    return true;
+  });
+  // Each lease has its full time from when its worker can reach us again.
+  for (const auto& [run, epoch] : leases) watchdog_.Renew(run, epoch);
+  return scanned;
+}
+
+asio::awaitable<void> Service::DoDuty(recovery::Duty duty) {
+  Result<void> status;
+  if (duty.lease_expired) {
+    const Runs::Operation expire = [&](Transaction& transaction) {
+      return ExpireLease(transaction, watchdog_);
+    };
+    status = co_await engine_->Transact(duty.run, Engine::kLight, expire);
+  }
+  if (status && !duty.probes.empty()) {
+    std::set<Step> settled;
+    status = co_await Probe(duty.run, &duty.probes, 0, settled);
+    if (!settled.empty())
+      spdlog::info("run '{}': probes settled {} call(s)", duty.run, settled.size());
+  }
+  watchdog_.Probed(duty.run, duty.probes);
+  if (!status) spdlog::warn("run '{}': the watchdog failed: {}", duty.run, status.error().message);
+}
+
+asio::awaitable<void> Service::DoDuties() {
+  for (recovery::Duty& duty : watchdog_.TakeDue()) co_await DoDuty(std::move(duty));
+}
+
+asio::awaitable<void> Service::Watch() {
+  const asio::any_io_executor executor = co_await asio::this_coro::executor;
+  std::size_t under_way = 0;
+  while (!stopping() || under_way > 0) {
+    // Side by side, so that a slow probe delays no expiry.
+    for (recovery::Duty& duty : stopping() ? std::vector<recovery::Duty>() : watchdog_.TakeDue()) {
+      ++under_way;
+      asio::co_spawn(executor, DoDuty(std::move(duty)), [&](const std::exception_ptr& thrown) {
+        if (thrown) spdlog::error("one of the watchdog's duties ended with an exception");
+        --under_way;
+      });
+    }
+    co_await SleepUntil(After(kWatchIntervalMs));
+  }
+}
+
+}  // namespace oncelog::service

@@ -1,0 +1,85 @@
+#include "tools/cli/api.h"
+
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/io_context.hpp>
+
+#include "base/hash.h"
+#include "base/http_client.h"
+#include "base/json_writer.h"
+#include "base/random.h"
+
+namespace oncelog::cli {
+namespace {
+
+// Longer than the longest probe, and than any wait that we ask for.
+constexpr std::int64_t kReplyMs = 660'000;
+// Replies wrap values that were at the limit in their requests.
+constexpr std::size_t kReplyDepthMax = 2 * kJsonDepthMax;
+
+}  // namespace
+
+struct Api::Link {
+  explicit Link(Url url) : client(std::move(url), {}) {}
+  asio::io_context context{1};
+  HttpClient client;
+};
+
+Api::Api(std::string url) : url_(std::move(url)) {}
+
+Api::~Api() = default;
+
+Result<std::string> Api::Get(std::string_view target) { return Send("GET", target, ""); }
+
+Result<std::string> Api::Post(std::string_view target, std::string_view body) {
+  return Send("POST", target, body);
+}
+
+Result<std::string> Api::Send(std::string_view method, std::string_view target,
+                              std::string_view body) {
+  if (!link_) {
+    const Result<Url> url = ParseUrl(url_);
+    if (!url) return Fail(url);
+    link_ = std::make_unique<Link>(*url);
+  }
+  Result<HttpClient::Reply> reply = Fail(Code::kIo, "the request could not be sent");
+  asio::co_spawn(link_->context, link_->client.Send(method, target, body, After(kReplyMs)),
+                 [&](const std::exception_ptr& thrown, Result<HttpClient::Reply> result) {
+                   if (!thrown) reply = std::move(result);
+                 });
+  link_->context.restart();
+  link_->context.run();
+  if (!reply && reply.error().code == Code::kUnreachable) {
+    return Fail(Code::kUnreachable,
+                "no server answers at {} ({}). Start one with `oncelog serve`, or name yours with "
+                "--url or ONCELOG_URL",
+                url_, reply.error().message);
+  }
+  if (!reply) return Fail(fmt::format("{} may or may not have taken the request", url_), reply);
+
+  Result<std::string> text = json::Parse(reply->body, kReplyDepthMax);
+  if (text && reply->status == 200) return text;
+  const json::Object problem(text ? json::Value(*text) : json::Value());
+  if (!problem["code"]) {
+    return Fail(Code::kIo, "{} does not answer as oncelog does (status {})", url_, reply->status);
+  }
+  const std::string code = problem["code"].String();
+  return Fail(CodeNamed(code), "{} [{}]", problem["detail"].String(), code);
+}
+
+std::string RunPath(std::string_view run) { return "/v1/runs/" + PercentEncoded(run); }
+
+std::string Parameter(std::string_view name, std::string_view value) {
+  return value.empty() ? "" : fmt::format("&{}={}", name, PercentEncoded(value));
+}
+
+std::string NewId() { return Hex(Random()); }
+
+std::string OneEvent(std::string_view id, std::string_view type, std::string_view data,
+                     std::uint64_t epoch) {
+  json::Writer body;
+  body.BeginObject().Field("epoch", epoch).BeginArray("events").BeginObject();
+  body.Field("id", id).Field("type", type).Field("data", json::Value(data));
+  return body.EndObject().EndArray().EndObject().Finish();
+}
+
+}  // namespace oncelog::cli

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+
+namespace oncelog::cli {
+
+inline constexpr std::string_view kDefaultUrl = "http://127.0.0.1:7447";
+
+// A blocking client for one server.
+class Api {
+ public:
+  explicit Api(std::string url);
+  ~Api();
+
+  // Each returns the reply's JSON. A refusal is an error with the server's code and detail.
+  Result<std::string> Get(std::string_view target);
+  // A lost reply is not sent again: the error says so.
+  Result<std::string> Post(std::string_view target, std::string_view body);
+
+  const std::string& url() const { return url_; }
+
+ private:
+  Result<std::string> Send(std::string_view method, std::string_view target, std::string_view body);
+
+  struct Link;
+  const std::string url_;
+  std::unique_ptr<Link> link_;
+};
+
+// "/v1/runs/RUN", encoded.
+std::string RunPath(std::string_view run);
+// "&name=value", encoded; nothing for an empty value.
+std::string Parameter(std::string_view name, std::string_view value);
+// A fresh id for an event.
+std::string NewId();
+// The body of an append of one event. `epoch` 0 is none.
+std::string OneEvent(std::string_view id, std::string_view type, std::string_view data,
+                     std::uint64_t epoch = 0);
+
+}  // namespace oncelog::cli

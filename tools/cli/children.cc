@@ -1,0 +1,43 @@
+#include "tools/cli/children.h"
+
+#include <spdlog/spdlog.h>
+#include <sys/prctl.h>
+
+#include <csignal>
+
+#include "tools/cli/api.h"
+
+namespace oncelog::cli {
+
+ScratchDirectory::ScratchDirectory(const std::filesystem::path& parent)
+    : path_(parent / ("oncelog-" + NewId().substr(0, 12))) {
+  std::filesystem::create_directories(path_);
+  std::filesystem::permissions(path_, std::filesystem::perms::owner_all);
+}
+
+ScratchDirectory::~ScratchDirectory() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+Result<std::unique_ptr<Process>> StartSelf(std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), {std::filesystem::read_symlink("/proc/self/exe"), "--child"});
+  return Process::Start({std::move(arguments)});
+}
+
+Result<Listener> StartListener(std::vector<std::string> arguments) {
+  constexpr std::string_view kReady = "listening on ";
+  const std::string command = arguments.front();
+  auto process = StartSelf(std::move(arguments));
+  if (!process) return Fail(process);
+  const std::string line = (*process)->ReadLine().value_or("");
+  if (!line.starts_with(kReady)) return Fail(Code::kIo, "`oncelog {}` did not start", command);
+  return Listener{std::move(*process), line.substr(kReady.size())};
+}
+
+void BecomeChild() {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  spdlog::set_level(spdlog::level::err);
+}
+
+}  // namespace oncelog::cli

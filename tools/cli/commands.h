@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "tools/cli/api.h"
+
+// The commands that talk to a server. Each prints to standard output, and returns its exit status:
+// 0, or 1 for a finding.
+namespace oncelog::cli {
+
+struct Session {
+  Api api;
+  bool json = false;
+  bool url_given = false;  // Then the commands that we suggest repeat it.
+};
+
+struct RunsOptions {
+  std::string status;
+  std::vector<std::string> labels;
+  std::string prefix;
+  std::size_t limit = 0;  // 0 for all.
+};
+Result<int> Runs(Session& session, const RunsOptions& options);
+
+struct ViewOptions {
+  std::string run;
+  std::string at;
+  std::string format;
+};
+Result<int> Show(Session& session, const ViewOptions& options);
+Result<int> Transcript(Session& session, const ViewOptions& options);
+
+struct EventsOptions {
+  std::string run;  // Empty for the feed.
+  std::string after;
+  std::string type;
+  std::size_t limit = 0;
+  bool follow = false;
+};
+Result<int> Events(Session& session, const EventsOptions& options);
+
+struct AppendOptions {
+  std::string run;
+  std::string type;
+  std::string data = "{}";
+  std::string id;
+  std::string file;
+  std::uint64_t epoch = 0;
+  std::int64_t expect_version = -1;
+};
+Result<int> Append(Session& session, const AppendOptions& options);
+
+Result<int> Recover(Session& session, const std::string& run);
+
+struct SettleOptions {
+  std::string run;
+  std::string call;
+  std::string outcome;
+  std::int64_t attempt = -1;  // The latest.
+  std::string content;
+  std::string value;
+  std::string reason;
+};
+Result<int> Settle(Session& session, const SettleOptions& options);
+
+Result<int> Alerts(Session& session);
+
+}  // namespace oncelog::cli

@@ -1,0 +1,258 @@
+// The command line's words. The commands themselves are in the files beside this one.
+#include <CLI/CLI.hpp>
+#include <functional>
+
+#include "base/json_writer.h"
+#include "base/text.h"
+#include "server/serve.h"
+#include "tools/bench/bench.h"
+#include "tools/cli/children.h"
+#include "tools/cli/commands.h"
+#include "tools/demo/demo.h"
+
+namespace oncelog::cli {
+namespace {
+
+class Program {
+ public:
+  Program() {
+    app_.set_version_flag("--version", "oncelog " ONCELOG_VERSION);
+    app_.add_flag_callback("--child", BecomeChild)->group("");
+    app_.require_subcommand(0, 1);
+    app_.footer(Examples({"demo", "serve --data ./oncelog-data", "runs --status interrupted",
+                          "show order-42", "settle --help"}));
+    AddServe();
+    AddDemo();
+    AddReading();
+    AddWriting();
+    AddBench();
+  }
+
+  int Run(int count, char** words) {
+    try {
+      app_.parse(count, words);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : 2;
+    }
+    if (!action_) {
+      fmt::print(stderr, "{}", app_.help());
+      return 2;
+    }
+    const Result<int> status = action_();
+    if (status) return *status;
+    const Error& error = status.error();
+    fmt::print(stderr, "oncelog: {}\n", Printable(error.message));
+    if (json_)
+      fmt::print("{}\n", json::ObjectOf("code", Name(error.code), "detail", error.message));
+    return 1;
+  }
+
+ private:
+  static std::string Examples(std::initializer_list<std::string_view> examples) {
+    std::string text = "Examples:";
+    for (const std::string_view example : examples) text += fmt::format("\n  oncelog {}", example);
+    return text;
+  }
+
+  // Adds a command. Its options live as long as the program, and go to `act` if it is chosen.
+  template <class Options, class Act>
+  std::pair<CLI::App&, Options&> Command(const std::string& name, const std::string& about,
+                                         std::initializer_list<std::string_view> examples,
+                                         Act act) {
+    const auto options = std::make_shared<Options>();
+    CLI::App& command = *app_.add_subcommand(name, about)->footer(Examples(examples));
+    command.add_flag("--json", json_, "Print JSON, for programs");
+    command.callback([this, options, act] { action_ = [options, act] { return act(*options); }; });
+    return {command, *options};
+  }
+
+  // The same, for one that talks to a server.
+  template <class Options, class Act>
+  std::pair<CLI::App&, Options&> Remote(const std::string& name, const std::string& about,
+                                        std::initializer_list<std::string_view> examples, Act act) {
+    auto added = Command<Options>(name, about, examples, [this, act](const Options& options) {
+      const std::string fallback = UrlFromEnvironment().value_or(std::string(kDefaultUrl));
+      Session session{Api(url_.empty() ? fallback : url_), json_, !url_.empty()};
+      return act(session, options);
+    });
+    added.first.add_option("--url", url_,
+                           fmt::format("The server; else ONCELOG_URL, else {}", kDefaultUrl));
+    return added;
+  }
+
+  static std::optional<std::string> UrlFromEnvironment() {
+    const char* url = std::getenv("ONCELOG_URL");  // NOLINT(concurrency-mt-unsafe): no threads yet.
+    return url != nullptr && *url != '\0' ? std::optional<std::string>(url) : std::nullopt;
+  }
+
+  void AddServe() {
+    struct Options {
+      std::string data, listen, config;
+      bool reindex = false;
+    };
+    auto [serve, options] =
+        Command<Options>("serve", "Run the server",
+                         {"serve", "serve --data /var/lib/oncelog --config oncelog.toml",
+                          "serve --data :memory: --listen 127.0.0.1:0"},
+                         [](const Options& given) -> Result<int> {
+                           auto config = given.config.empty() ? Result<server::Config>()
+                                                              : server::LoadConfig(given.config);
+                           if (!config) return Fail(config);
+                           if (!given.data.empty()) config->data = given.data;
+                           if (!given.listen.empty()) config->listen = given.listen;
+                           const Result<void> served = server::Serve(*config, given.reindex);
+                           return served ? Result<int>(0) : Fail(served);
+                         });
+    serve.add_option("--data", options.data, "The store's directory (./oncelog-data), or :memory:");
+    serve.add_option("--listen", options.listen,
+                     "HOST:PORT (127.0.0.1:7447); port 0 takes a free one");
+    serve.add_option("--config", options.config, "A TOML file; flags win over it");
+    serve.add_flag("--reindex", options.reindex,
+                   "First rebuild snapshots and indexes from the events");
+  }
+
+  void AddDemo() {
+    auto [demo, data] = Command<std::string>(
+        "demo", "Kill a worker twice, and see each mail sent once",
+        {"demo", "demo --data ./demo-data"},
+        [this](const std::string& directory) { return demo::Demo(directory, json_); });
+    demo.add_option("--data", data, "Keep the store in this directory, to look at");
+
+    Command<int>("demo-mail", "", {}, [](int) { return demo::MailService(); }).first.group("");
+    auto [worker, options] = Command<demo::WorkerOptions>("demo-worker", "", {}, demo::Worker);
+    worker.group("");
+    worker.add_option("mail", options.mail_url)->required();
+    worker.add_option("run", options.run)->required();
+    worker.add_option("--log", options.log_url);
+    worker.add_option("--stall", options.stall);
+  }
+
+  void AddReading() {
+    auto [runs, list] = Remote<RunsOptions>(
+        "runs", "List runs", {"runs", "runs --status interrupted --label team:billing"}, Runs);
+    runs.add_option("--status", list.status, "Only runs with this status")
+        ->check(CLI::IsMember({"running", "interrupted", "idle", "ended"}));
+    runs.add_option("--label", list.labels, "Only runs with this NAME:VALUE; may be repeated");
+    runs.add_option("--prefix", list.prefix, "Only runs whose id begins with this");
+    runs.add_option("--limit", list.limit, "At most this many")
+        ->check(CLI::PositiveNumber.description(""));
+
+    const auto add_view = [](std::pair<CLI::App&, ViewOptions&> added) {
+      added.first.add_option("RUN", added.second.run, "The run's id")->required();
+      added.first.add_option("--at", added.second.at, "As it stood at this seq")
+          ->check(CLI::PositiveNumber.description("SEQ"));
+    };
+    add_view(Remote<ViewOptions>("show", "Say what is done, what may be, and what never started",
+                                 {"show order-42", "show order-42 --at 17"}, Show));
+    add_view(Remote<ViewOptions>("transcript", "Print a run's messages",
+                                 {"transcript order-42", "transcript order-42 --at 17 --json"},
+                                 Transcript));
+
+    auto [events, query] =
+        Remote<EventsOptions>("events", "Print a run's events, or all runs'",
+                              {"events order-42", "events --follow --type tool.settled",
+                               "events order-42 --after 100 --json"},
+                              Events);
+    events.add_option("RUN", query.run, "The run's id; leave it out for the feed");
+    events.add_option("--after", query.after, "Begin after this seq, or this cursor of the feed");
+    events.add_option("--type", query.type, "Only events of this type");
+    events.add_option("--limit", query.limit, "At most this many")
+        ->check(CLI::PositiveNumber.description(""));
+    events.add_flag("-f,--follow", query.follow, "Go on printing new events as they come");
+
+    Remote<int>("alerts", "List overdue calls and contradictions; exits 1 if there are any",
+                {"alerts"}, [](Session& session, int) { return Alerts(session); });
+  }
+
+  void AddWriting() {
+    auto [append, batch] = Remote<AppendOptions>(
+        "append", "Append one event, or a batch from a file or standard input",
+        {R"(append order-42 user.message '{"content":"Go on."}')",
+         "append order-42 --file events.jsonl"},
+        Append);
+    append.add_option("RUN", batch.run, "The run's id")->required();
+    CLI::Option* type = append.add_option("TYPE", batch.type, "The event's type");
+    append.add_option("DATA", batch.data, "Its data, as JSON");
+    append.add_option("--id", batch.id, "Its id, which makes a resend safe; else a random one")
+        ->needs(type);
+    append
+        .add_option("--file", batch.file,
+                    "One event, a list, or one on each line; - is standard input")
+        ->excludes(type);
+    append.add_option("--epoch", batch.epoch, "The lease to append under");
+    append
+        .add_option("--expect-version", batch.expect_version,
+                    "Refuse unless the run is at this version")
+        ->check(CLI::NonNegativeNumber.description(""));
+
+    auto [recover, run] =
+        Remote<std::string>("recover", "Probe a run's calls in doubt; exits 1 if any remain",
+                            {"recover order-42"}, Recover);
+    recover.add_option("RUN", run, "The run's id")->required();
+
+    auto [settle, word] = Remote<SettleOptions>(
+        "settle", "Say what became of a call in doubt",
+        {"settle order-42 charge done --content 'Charge ch_1 is in the dashboard'",
+         "settle order-42 charge not_done --attempt 1 --reason 'The worker is gone, and there is "
+         "no charge'"},
+        Settle);
+    settle.add_option("RUN", word.run, "The run's id")->required();
+    settle.add_option("CALL", word.call, "The call's id, as `show` prints it")->required();
+    settle
+        .add_option("OUTCOME", word.outcome,
+                    "not_done lets it run again; cancelled is for one that never started")
+        ->required()
+        ->check(CLI::IsMember({"done", "failed", "not_done", "abandoned", "cancelled"}));
+    settle.add_option("--attempt", word.attempt, "Refuse unless this is still the latest attempt")
+        ->check(CLI::NonNegativeNumber.description(""));
+    settle.add_option("--content", word.content, "The result, as text for the model");
+    settle.add_option("--value", word.value, "The result, as JSON for the program");
+    settle.add_option("--reason", word.reason, "Why, for the record");
+  }
+
+  void AddBench() {
+    auto [bench, options] = Command<bench::Options>(
+        "bench", "Measure appends and tool steps over HTTP, beside the disk's own sync rate",
+        {"bench", "bench --clients 1,8,64 --seconds 10 --dir /mnt/fast",
+         "bench --resume 1000,100000"},
+        [this](bench::Options given) {
+          given.json = json_;
+          if (given.url.empty()) given.url = UrlFromEnvironment().value_or("");
+          return bench::Bench(given);
+        });
+    bench.add_option("--url", options.url,
+                     "A server to fill with runs named bench-…; else ONCELOG_URL, else our own");
+    bench.add_option("--dir", options.directory, "The disk to use, for a scratch directory (.)");
+    bench.add_option("--clients", options.clients, "How many at once (1,64)")
+        ->delimiter(',')
+        ->check(CLI::Range(1, 10'000));
+    bench.add_option("--seconds", options.seconds, "For each line (3)")
+        ->check(CLI::Range(0.01, 3600.0));
+    bench.add_option("--bytes", options.bytes, "In each append or result (1024)")
+        ->check(CLI::Range(1, 500'000));
+    bench
+        .add_option("--resume", options.resume_events,
+                    "Instead, time cold resumes of compacted runs with so many events")
+        ->delimiter(',')
+        ->check(CLI::PositiveNumber.description(""));
+  }
+
+  CLI::App app_{
+      "A log for agent runs that tells \"done\" from \"maybe done\" after a crash, and settles it.",
+      "oncelog"};
+  std::function<Result<int>()> action_;
+  bool json_ = false;
+  std::string url_;
+};
+
+}  // namespace
+}  // namespace oncelog::cli
+
+int main(int count, char** words) {
+  try {
+    return oncelog::cli::Program().Run(count, words);
+  } catch (const std::exception& exception) {
+    static_cast<void>(std::fprintf(stderr, "oncelog: %s\n", exception.what()));
+    return 1;
+  }
+}

@@ -1,0 +1,204 @@
+// `show`, `recover` and `settle`: a run in plain words, and the ways out of its doubts.
+#include <map>
+
+#include "base/http_client.h"
+#include "base/json_writer.h"
+#include "base/text.h"
+#include "tools/cli/output.h"
+
+namespace oncelog::cli {
+namespace {
+
+constexpr std::size_t kClosedShownMax = 20;
+
+std::string_view StatusInWords(const json::Object& run) {
+  if (run["status"].is("running")) return "a worker holds its lease";
+  if (run["status"].is("interrupted")) return "its worker went silent, and the lease expired";
+  if (run["status"].is("idle")) return "no worker holds it";
+  if (run["outcome"].is("completed")) return "it completed";
+  return run["outcome"].is("failed") ? "it failed" : "it was cancelled";
+}
+
+std::string_view NextInWords(std::string_view next) {
+  static const std::map<std::string_view, std::string_view> kWords = {
+      {"wait_model", "wait for the model's turn to end"},
+      {"settle", "settle what may have happened, then resume the run"},
+      {"run_tools", "a worker can run the calls that are allowed to start"},
+      {"wait_tools", "wait for the running calls"},
+      {"call_model", "a worker can call the model"}};
+  const auto found = kWords.find(next);
+  return found != kWords.end() ? found->second : "nothing is waiting";
+}
+
+void PrintCall(const json::Object& call) {
+  fmt::print("  step {}  {}: {} {}\n", Shown(call["step"]), Shown(call["call"]),
+             Shown(call["tool"]), Printable(call["input"].text(), 80));
+  for (const char* name : {"content", "value", "reason"}) {
+    if (call[name]) fmt::print("      {}: {}\n", name, Shown(call[name], 100));
+  }
+}
+
+// The latest word from a probe for each call, among the run's last few.
+Result<std::map<std::string, std::string>> LastProbes(Session& session, const json::Object& run) {
+  const auto page = session.api.Get(fmt::format("{}/events?type=tool.probe&order=desc&before={}",
+                                                RunPath(run["run"].String()),
+                                                run["version"].Integer().value_or(0) + 1));
+  if (!page) return Fail(page);
+  std::map<std::string, std::string> words;
+  for (const json::Value event : json::Value(*page)["events"].Items()) {
+    const json::Object data(event["data"]);
+    words.emplace(
+        data["call"].String() + '\n' + Shown(data["attempt"]),
+        Shown(data["answer"]) + (data["reason"] ? " (" + Shown(data["reason"], 200) + ")" : ""));
+  }
+  return words;
+}
+
+void PrintWaysOut(const Session& session, const std::string& run, const json::Object& call,
+                  const std::map<std::string, std::string>& probes) {
+  const std::string attempt = Shown(call["attempt"]);
+  if (call["recorded"]) {
+    fmt::print("      It was recorded after the fact, with no result and no key.\n");
+  } else {
+    fmt::print("      Attempt {} began with the key {}, and its outcome is not known.\n", attempt,
+               Shown(call["key"]));
+  }
+  if (const auto probe = probes.find(call["call"].String() + '\n' + attempt);
+      probe != probes.end()) {
+    fmt::print("      The last probe said: {}\n", probe->second);
+  }
+  if (call["may_call"].is_true())
+    fmt::print("      A repeat is harmless, so the next worker runs it again.\n");
+  const auto settle = [&](const char* outcome) {
+    return Suggest(session, "settle", {run, call["call"].String(), outcome},
+                   "--attempt " + attempt);
+  };
+  if (!call["recorded"])
+    fmt::print("      to ask its probe:     {}\n", Suggest(session, "recover", {run}));
+  fmt::print("      if it happened:       {}\n", settle("done"));
+  fmt::print("      if it never can:      {}\n", settle("not_done"));
+  fmt::print("      to go on regardless:  {}\n", settle("abandoned"));
+}
+
+// Returns how many calls are in doubt.
+Result<std::size_t> PrintCalls(Session& session, const json::Object& run,
+                               const std::vector<json::Value>& calls) {
+  constexpr std::pair<std::string_view, std::string_view> kGroups[] = {
+      {"done", "Done"},
+      {"failed", "Ran and failed"},
+      {"cancelled", "Cancelled, never ran"},
+      {"abandoned", "Abandoned, may have happened"},
+      {"running", "Running"},
+      {"maybe_done", "May have happened"},
+      {"intended", "Never started"}};
+  const auto probes = LastProbes(session, run);
+  if (!probes) return Fail(probes);
+  std::size_t doubts = 0;
+  for (const auto& [state, heading] : kGroups) {
+    bool first = true;
+    for (const json::Value value : calls) {
+      const json::Object call(value);
+      if (!call["state"].is(state)) continue;
+      if (std::exchange(first, false)) fmt::print("\n{}:\n", heading);
+      PrintCall(call);
+      if (state != "maybe_done") continue;
+      ++doubts;
+      PrintWaysOut(session, run["run"].String(), call, *probes);
+    }
+  }
+  return doubts;
+}
+
+void PrintHeading(const json::Object& run) {
+  fmt::print("Run {} is {} at version {}: {}", Shown(run["run"]), Shown(run["status"]),
+             Shown(run["version"]), StatusInWords(run));
+  if (const json::Object lease(run["lease"]); lease["worker"]) {
+    fmt::print(" ({}, epoch {})", Shown(lease["worker"]), Shown(lease["epoch"]));
+  }
+  fmt::print(".\n");
+  if (const json::Object usage(run["usage"]);
+      usage["output"].text() != "0" || usage["input"].text() != "0") {
+    fmt::print("Tokens: {} in, {} out, {} read from the cache, {} written to it. Cost: ${:.4f}.\n",
+               Shown(usage["input"]), Shown(usage["output"]), Shown(usage["cache_read"]),
+               Shown(usage["cache_write"]), usage["cost_usd"].Number().value_or(0));
+  }
+}
+
+}  // namespace
+
+Result<int> Show(Session& session, const ViewOptions& options) {
+  const auto view = session.api.Get(RunPath(options.run) + "?" + Parameter("at", options.at));
+  if (!view) return Fail(view);
+  if (session.json) return PrintJson(*view);
+  const json::Object run{json::Value(*view)};
+  const std::size_t steps = run["cursor"]["step"].Integer().value_or(0);
+  const std::size_t skipped = steps - std::min(steps, kClosedShownMax);
+  const auto recent =
+      session.api.Get(fmt::format("{}/calls?after={}&limit={}{}", RunPath(options.run), skipped,
+                                  kClosedShownMax, Parameter("at", Shown(run["version"]))));
+  if (!recent) return Fail(recent);
+  std::vector<json::Value> calls = json::Value(*recent)["calls"].Items();
+  std::vector<json::Value> older = run["calls"].Items();
+  std::erase_if(older,
+                [&](json::Value call) { return call["step"].Integer() > std::int64_t(skipped); });
+  calls.insert(calls.begin(), older.begin(), older.end());
+
+  PrintHeading(run);
+  if (skipped > older.size()) {
+    fmt::print("Not shown: {}, all closed.\n", Counted(skipped - older.size(), "earlier call"));
+  }
+  if (const auto printed = PrintCalls(session, run, calls); !printed) return Fail(printed);
+  if (!run["status"].is("ended"))
+    fmt::print("\nNext: {}.\n", NextInWords(run["cursor"]["next"].String()));
+  return 0;
+}
+
+Result<int> Recover(Session& session, const std::string& run) {
+  const auto reply = session.api.Post(RunPath(run) + "/recover", "{}");
+  if (!reply) return Fail(reply);
+  const json::Object view{json::Value(*reply)};
+  std::vector<json::Value> doubts = view["calls"].Items();
+  std::erase_if(doubts, [](json::Value call) { return !call["state"].is("maybe_done"); });
+  const int status = doubts.empty() ? 0 : 1;
+  if (session.json) return PrintJson(*reply) + status;
+
+  std::vector<json::Value> calls = view["settled"].Items();
+  fmt::print("Probes settled {}; {} left in doubt.\n", Counted(calls.size(), "call"),
+             doubts.size());
+  calls.insert(calls.end(), doubts.begin(), doubts.end());
+  if (const auto printed = PrintCalls(session, view, calls); !printed) return Fail(printed);
+  if (!doubts.empty()) {
+    fmt::print(
+        "\nOnly a tool with a probe_url or a probe_command in the server's configuration is "
+        "probed.\n");
+  }
+  return status;
+}
+
+Result<int> Settle(Session& session, const SettleOptions& options) {
+  const std::string path = RunPath(options.run);
+  const auto view = session.api.Get(path + "/calls/" + PercentEncoded(options.call));
+  if (!view) return Fail(view);
+  json::Writer data;
+  data.BeginObject().Field("call", options.call).Field("outcome", options.outcome);
+  data.Field("attempt", options.attempt >= 0 ? options.attempt
+                                             : json::Value(*view)["attempt"].Integer().value_or(0));
+  if (!options.content.empty()) data.Field("content", options.content);
+  if (!options.reason.empty()) data.Field("reason", options.reason);
+  if (!options.value.empty()) {
+    const auto value = json::Parse(options.value);
+    if (!value) return Fail("--value", value);
+    data.Field("value", json::Value(*value));
+  }
+  const auto reply = session.api.Post(path + "/events",
+                                      OneEvent(NewId(), "tool.settled", data.EndObject().Finish()));
+  if (!reply) return Fail(reply);
+  if (session.json) return PrintJson(*reply);
+  const json::Object result{json::Value(*reply)};
+  fmt::print("Call {} is now {}. Next: {}.\n", Printable(options.call),
+             Shown(result["calls"].Items().at(0)["state"]),
+             NextInWords(result["cursor"]["next"].String()));
+  return 0;
+}
+
+}  // namespace oncelog::cli
