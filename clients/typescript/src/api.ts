@@ -1,0 +1,266 @@
+// One method for each route. Each is sent again, unchanged, until it has an answer.
+import { randomUUID } from "node:crypto";
+
+import type { JsonObject } from "./json.js";
+import { type ClientOptions, path, Transport } from "./transport.js";
+import type * as wire from "./types.js";
+
+export interface Abortable {
+  signal?: AbortSignal;
+}
+
+interface At extends Abortable {
+  /** As it stood at this seq. */
+  at?: number;
+}
+
+interface Paged extends Abortable {
+  /** How many items each request fetches. The iterator itself ends only with the list. */
+  limit?: number;
+}
+
+interface Following extends Paged {
+  type?: string;
+  /** At the end, wait for more. */
+  follow?: boolean;
+}
+
+export interface EventsQuery extends Following {
+  after?: number;
+  before?: number;
+  order?: "asc" | "desc";
+}
+
+export interface FeedQuery extends Following {
+  cursor?: string;
+}
+
+export interface FeedPage {
+  events: wire.Event[];
+  /** Save it once these events are dealt with, to go on from here. */
+  cursor: string;
+}
+
+export interface RunsQuery extends Paged {
+  status?: wire.Status;
+  labels?: Record<string, string>;
+  prefix?: string;
+}
+
+const PAGE_ITEMS = 1000;
+const FOLLOW_WAIT_MS = 30_000;
+
+// An event's hash stands before its data, and no earlier event can hold it, so it marks the start.
+function textsOf(events: wire.Event[], page: string): string[] {
+  let at = 0;
+  const starts = events.map(({ hash }) => {
+    at = page.indexOf(`"hash":"${hash}"`, at);
+    return page.lastIndexOf('{"run":', at);
+  });
+  const end = page.lastIndexOf("]") + 1;
+  return starts.map((start, index) => page.slice(start, (starts[index + 1] ?? end) - 1));
+}
+
+export class Api {
+  protected readonly transport: Transport;
+
+  constructor(options: ClientOptions = {}) {
+    this.transport = new Transport(options);
+  }
+
+  get url(): string {
+    return this.transport.url;
+  }
+
+  /** Writes the batch whole or not at all, and resolves once it is on disk. */
+  async append(
+    run: string,
+    events: readonly wire.NewEvent[],
+    { signal, ...options }: wire.AppendOptions & Abortable = {},
+  ): Promise<wire.Appended> {
+    const body = { events, ...options };
+    return this.transport.json({ path: path`/v1/runs/${run}/events`, body, signal });
+  }
+
+  /** Records an intent and asks for permission. Run the tool only if `execute` is true. */
+  async ask(
+    run: string,
+    { signal, ...body }: wire.AskRequest & Abortable,
+  ): Promise<wire.CallView & { execute: boolean }> {
+    return this.transport.json({ path: path`/v1/runs/${run}/calls`, body, signal });
+  }
+
+  /** Begins a lease, and recovers the run. */
+  async resume(
+    run: string,
+    { signal, ...request }: wire.ResumeRequest & Abortable,
+  ): Promise<wire.Resumed> {
+    const body = { ...request, id: request.id ?? randomUUID() };
+    return this.transport.json({ path: path`/v1/runs/${run}/resume`, body, signal });
+  }
+
+  async renew(run: string, epoch: number, { signal }: Abortable = {}): Promise<void> {
+    await this.transport.json({ path: path`/v1/runs/${run}/lease`, body: { epoch }, signal });
+  }
+
+  async release(run: string, epoch: number, { signal }: Abortable = {}): Promise<void> {
+    const body = { epoch, release: true };
+    await this.transport.json({ path: path`/v1/runs/${run}/lease`, body, signal });
+  }
+
+  /** Takes the `answers` of your own probes, and has the server run its own. */
+  async recover(
+    run: string,
+    options: { answers?: (wire.Answer & { call: string; attempt: number })[] } & Abortable = {},
+  ): Promise<wire.Recovered> {
+    const { signal, ...body } = options;
+    return this.transport.json({ path: path`/v1/runs/${run}/recover`, body, signal });
+  }
+
+  /** Says what became of a call in doubt, as `oncelog settle` does. */
+  async settle(
+    run: string,
+    call: string,
+    { signal, ...settlement }: wire.Settlement & Abortable,
+  ): Promise<wire.CallView> {
+    const event = { id: randomUUID(), type: "tool.settled", data: { call, ...settlement } };
+    return (await this.append(run, [event], { signal })).calls[0] as wire.CallView;
+  }
+
+  async getRun(run: string, { signal, ...query }: At = {}): Promise<wire.RunView> {
+    return this.transport.json({ path: path`/v1/runs/${run}`, query, signal });
+  }
+
+  async getCall(run: string, call: string, { signal }: Abortable = {}): Promise<wire.CallView> {
+    return this.transport.json({ path: path`/v1/runs/${run}/calls/${call}`, signal });
+  }
+
+  async getEvent(run: string, id: string, { signal }: Abortable = {}): Promise<wire.Event> {
+    return this.transport.json({ path: path`/v1/runs/${run}/events/${id}`, signal });
+  }
+
+  /** The neutral transcript; with `format`, that provider's request body less the model. */
+  transcript(run: string, options?: At): Promise<wire.Transcript>;
+  transcript<Body = JsonObject>(run: string, options: At & { format: wire.Format }): Promise<Body>;
+  async transcript(run: string, { signal, ...query }: At = {}): Promise<unknown> {
+    return this.transport.json({ path: path`/v1/runs/${run}/transcript`, query, signal });
+  }
+
+  /** Where to compact so that about `keep_tokens` stay, and the part to summarise. */
+  cut(run: string, options: Abortable & { keep_tokens: number }): Promise<wire.Cut>;
+  cut<Body = JsonObject>(
+    run: string,
+    options: Abortable & { keep_tokens: number; format: wire.Format },
+  ): Promise<wire.Cut<Body>>;
+  async cut(run: string, { signal, ...query }: Abortable): Promise<unknown> {
+    const request = { path: path`/v1/runs/${run}/transcript`, query, signal };
+    const { through, tokens, kept_tokens, ...transcript } =
+      await this.transport.json<JsonObject>(request);
+    return { through, tokens, kept_tokens, transcript };
+  }
+
+  async *runs({ signal, labels, ...filter }: RunsQuery = {}): AsyncGenerator<wire.RunSummary> {
+    const label = Object.entries(labels ?? {}).map(([name, value]) => `${name}:${value}`);
+    let cursor: string | undefined;
+    do {
+      const query = { limit: PAGE_ITEMS, ...filter, label, cursor };
+      const page: { runs: wire.RunSummary[]; cursor: string | null } = await this.transport.json({
+        path: "/v1/runs",
+        query,
+        signal,
+      });
+      yield* page.runs;
+      cursor = page.cursor ?? undefined;
+    } while (cursor !== undefined);
+  }
+
+  /** A run's calls, by step. */
+  async *calls(
+    run: string,
+    { signal, ...options }: At & Paged & { after?: number } = {},
+  ): AsyncGenerator<wire.CallView> {
+    const query = { limit: PAGE_ITEMS, ...options };
+    const request = { path: path`/v1/runs/${run}/calls`, query, signal };
+    for (;;) {
+      const { calls } = await this.transport.json<{ calls: wire.CallView[] }>(request);
+      query.after = calls.at(-1)?.step;
+      if (query.after === undefined) return;
+      yield* calls;
+    }
+  }
+
+  async *events(
+    run: string,
+    { signal, follow, ...options }: EventsQuery = {},
+  ): AsyncGenerator<wire.Event> {
+    const descending = options.order === "desc";
+    if (follow && descending) throw new TypeError("follow cannot go with order: desc");
+    const query = { limit: PAGE_ITEMS, ...options, wait_ms: follow ? FOLLOW_WAIT_MS : undefined };
+    const request = { path: path`/v1/runs/${run}/events`, query, signal };
+    for (;;) {
+      const page = await this.transport.json<{ events: wire.Event[]; version: number }>(request);
+      const last = page.events.at(-1)?.seq;
+      yield* page.events;
+      if (last !== undefined) query[descending ? "before" : "after"] = last;
+      else if (!follow || page.version + 1 >= (query.before ?? Infinity)) return;
+    }
+  }
+
+  /** Every run's events, each once. To go on after a restart of your own, use `feedPages`. */
+  async *feed(query: FeedQuery = {}): AsyncGenerator<wire.Event> {
+    for await (const page of this.feedPages(query)) yield* page.events;
+  }
+
+  async *feedPages({ signal, follow, ...options }: FeedQuery = {}): AsyncGenerator<FeedPage> {
+    const query = { limit: PAGE_ITEMS, ...options, wait_ms: follow ? FOLLOW_WAIT_MS : undefined };
+    for (;;) {
+      const page = await this.transport.json<FeedPage>({ path: "/v1/events", query, signal });
+      query.cursor = page.cursor;
+      if (page.events.length > 0) yield page;
+      else if (!follow) return;
+    }
+  }
+
+  /** A run as lines of JSON for `importLines`. They stay text, since hashes cover their very bytes. */
+  async *exportLines(
+    run: string,
+    { signal, ...options }: Paged & { after?: number; before?: number } = {},
+  ): AsyncGenerator<string> {
+    const query = { limit: PAGE_ITEMS, ...options };
+    for (;;) {
+      const page = await this.transport.text({ path: path`/v1/runs/${run}/export`, query, signal });
+      const { events } = JSON.parse(page) as { events: wire.Event[] };
+      query.after = events.at(-1)?.seq;
+      if (query.after === undefined) return;
+      yield* textsOf(events, page);
+    }
+  }
+
+  /** Takes lines of an export, 64 MiB at most. `more` says that the last line's run goes on. */
+  async importLines(
+    lines: string | readonly string[],
+    { signal, more }: { more?: boolean } & Abortable = {},
+  ): Promise<wire.Imported[]> {
+    const text = typeof lines === "string" ? lines : lines.join("\n");
+    const request = { path: "/v1/import", query: { more }, lines: text, signal };
+    return (await this.transport.json<{ runs: wire.Imported[] }>(request)).runs;
+  }
+
+  async alerts({ signal }: Abortable = {}): Promise<wire.Alert[]> {
+    const request = { path: "/v1/alerts", signal };
+    return (await this.transport.json<{ alerts: wire.Alert[] }>(request)).alerts;
+  }
+
+  health({ signal }: Abortable = {}): Promise<{ status: string; version: string }> {
+    return this.transport.json({ path: "/healthz", signal });
+  }
+
+  /** In Prometheus's text format. */
+  metrics({ signal }: Abortable = {}): Promise<string> {
+    return this.transport.text({ path: "/metrics", signal });
+  }
+
+  openapi({ signal }: Abortable = {}): Promise<JsonObject> {
+    return this.transport.json({ path: "/openapi.json", signal });
+  }
+}

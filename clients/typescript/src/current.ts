@@ -1,0 +1,27 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+
+import { OncelogError } from "./errors.js";
+import type { Json } from "./json.js";
+
+/** The attempt that a tool is making, or that a probe is asked about. */
+export interface Current {
+  run: string;
+  call: string;
+  /** The idempotency key: the same for every attempt of the call. */
+  key: string;
+  attempt: number;
+  /** The key and the attempt, to send with the tool's own request. */
+  headers: { "Idempotency-Key": string; "Oncelog-Attempt": string };
+  /** What the run recorded as its environment. */
+  env: Json;
+  /** The caller's signal. Losing the lease does not abort it: that would turn a result into a doubt. */
+  signal: AbortSignal | undefined;
+}
+
+export const storage = new AsyncLocalStorage<Current>();
+
+export function current(): Current {
+  const found = storage.getStore();
+  if (!found) throw new OncelogError("current() works only inside a tool or its probe");
+  return found;
+}

@@ -1,0 +1,154 @@
+import { inspect } from "node:util";
+
+import { type JsonObject, parse } from "./json.js";
+import type { CallView } from "./types.js";
+
+/** The base of every error of this package, except a `TypeError` for a wrong argument. */
+export class OncelogError extends Error {
+  constructor(message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.name = new.target.name;
+  }
+}
+
+/** The server refused a request. */
+export class ApiError extends OncelogError {
+  readonly code: string;
+
+  constructor(
+    readonly status: number,
+    /** The server's whole reply, which may hold more, such as `version` or `retry_after_ms`. */
+    readonly problem: JsonObject & { code: string; detail: string },
+  ) {
+    super(problem.detail);
+    this.code = problem.code;
+  }
+}
+
+/** The lease is lost. Start nothing more. */
+export class Fenced extends ApiError {}
+
+/** Another worker has the run. */
+export class LeaseHeld extends ApiError {
+  get retryAfterMs(): number {
+    return Number(this.problem.retry_after_ms ?? 0);
+  }
+}
+
+/** The run has ended, and takes no new step. */
+export class RunEnded extends ApiError {}
+
+/** Resends ran out of time. The request may or may not have been written. */
+export class Unreachable extends OncelogError {
+  constructor(url: string, cause: unknown) {
+    super(`no answer from oncelog at ${url} (${describe(cause)}); is it running?`, { cause });
+  }
+}
+
+/** A step's name is in the log with another tool or input. */
+export class StepChanged extends OncelogError {}
+
+/** A value is not JSON, or is past the server's limits. */
+export class Unstorable extends OncelogError {}
+
+/** The agent loop stopped at `maxTurns`. Calling it again goes on. */
+export class TooManyTurns extends OncelogError {}
+
+/** A probe has promised that this attempt takes no effect. */
+export class Sealed extends OncelogError {}
+
+/** Thrown by a tool, it is the tool's final answer. A call throws it again on every replay. */
+export class Failed extends OncelogError {
+  readonly value: unknown;
+  /** The call that failed. Set only where the error came from the log. */
+  readonly call: CallView | undefined;
+
+  constructor(message: string, options: ErrorOptions & { value?: unknown; call?: CallView } = {}) {
+    super(message, options);
+    this.value = options.value;
+    this.call = options.call;
+  }
+}
+
+/** A call whose state gives it no result. */
+export class CallError extends OncelogError {
+  constructor(
+    readonly run: string,
+    readonly call: CallView,
+    what: string,
+    options?: ErrorOptions,
+  ) {
+    const reason = call.reason === undefined ? "" : ` (${quote(call.reason)})`;
+    super(`call ${quote(call.call)} of run ${quote(run)} ${what}${reason}`, options);
+  }
+}
+
+/** The call never ran and never will. */
+export class Cancelled extends CallError {}
+
+/** Someone chose to go on without knowing whether the call happened. */
+export class Abandoned extends CallError {}
+
+/** This worker has the call under way elsewhere. */
+export class StillRunning extends CallError {}
+
+/** The call may have happened, and no probe could tell. */
+export class InDoubt extends CallError {
+  /** For a shell. Replace `OUTCOME`. */
+  readonly command: string;
+
+  constructor(run: string, call: CallView, options?: ErrorOptions) {
+    const dashes = run.startsWith("-") || call.call.startsWith("-");
+    const words = `${shellWord(run)} ${shellWord(call.call)} OUTCOME`;
+    const attempt = `--attempt ${call.attempt}`;
+    const command = `oncelog settle ${dashes ? `${attempt} -- ${words}` : `${words} ${attempt}`}`;
+    const advice = call.may_call
+      ? "Its tool allows a repeat, so call it again; or find out, and run"
+      : "Find out, then run";
+    const outcomes = "where OUTCOME is done, failed, not_done or abandoned";
+    super(run, call, `may have happened. ${advice} \`${command}\`, ${outcomes}`, options);
+    this.command = command;
+  }
+}
+
+function shellWord(word: string): string {
+  return /^[\w@%+:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+}
+
+export function quote(text: string): string {
+  return JSON.stringify(text);
+}
+
+/** A short text for anything that can be thrown. */
+export function describe(error: unknown): string {
+  // A refused connection to a name with several addresses has no message of its own.
+  if (error instanceof AggregateError && !error.message) return describe(error.errors[0]);
+  const text = error instanceof Error ? `${error.name}: ${error.message}` : inspect(error);
+  return text.slice(0, 4000);
+}
+
+export function hasCode(error: unknown, ...codes: string[]): error is ApiError {
+  return error instanceof ApiError && codes.includes(error.code);
+}
+
+const BY_CODE = new Map([
+  ["fenced", Fenced],
+  ["lease_held", LeaseHeld],
+  ["run_ended", RunEnded],
+]);
+
+/** The error for a reply other than 200. */
+export function refusal(status: number, body: string): ApiError {
+  let problem: JsonObject | null = null;
+  try {
+    problem = parse(body) as JsonObject | null;
+  } catch {
+    // A proxy's own page, which is quoted below.
+  }
+  const { code, detail } = problem ?? {};
+  if (typeof code === "string" && typeof detail === "string") {
+    return new (BY_CODE.get(code) ?? ApiError)(status, { ...problem, code, detail });
+  }
+  const text = `HTTP ${status}, and not from oncelog: ${quote(body.slice(0, 200))}`;
+  return new ApiError(status, { code: "http", detail: text });
+}

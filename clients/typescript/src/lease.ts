@@ -1,0 +1,61 @@
+// One lease: its renewal in the background, and the requests that are made under it.
+import { Fenced } from "./errors.js";
+import { path, type Request, type Transport } from "./transport.js";
+
+// A connection that has gone quiet is given up while there is still time for another.
+const RENEWAL_TIMEOUT_MS_MIN = 1000;
+
+export class Lease {
+  readonly #lost = new AbortController();
+  #renewing = new AbortController();
+
+  constructor(
+    private readonly transport: Transport,
+    private readonly run: string,
+    readonly epoch: number,
+    private readonly ttlMs: number,
+  ) {}
+
+  /** Aborted, with the `Fenced` as its reason, once the lease is known to be lost. */
+  get lost(): AbortSignal {
+    return this.#lost.signal;
+  }
+
+  /** Posts `body` with the epoch to a route of the run. */
+  async post<T>(route: string, body: object, options?: Omit<Request, "path">): Promise<T> {
+    try {
+      return await this.transport.json<T>({
+        ...options,
+        path: path`/v1/runs/${this.run}/${route}`,
+        body: { ...body, epoch: this.epoch },
+      });
+    } catch (error) {
+      if (error instanceof Fenced) {
+        this.#lost.abort(error);
+        this.stopRenewing();
+      }
+      throw error;
+    }
+  }
+
+  startRenewing(): void {
+    if (this.lost.aborted) return;
+    const { signal } = (this.#renewing = new AbortController());
+    const everyMs = this.ttlMs / 3;
+    const timeoutMs = Math.max(everyMs, RENEWAL_TIMEOUT_MS_MIN);
+    let underWay = false;
+    const timer = setInterval(() => {
+      if (underWay) return;
+      underWay = true;
+      this.post("lease", {}, { signal, timeoutMs })
+        // `post` has noted a Fenced. Any other error is for the next step to meet.
+        .catch(() => undefined)
+        .finally(() => (underWay = false));
+    }, everyMs).unref();
+    signal.addEventListener("abort", () => clearInterval(timer));
+  }
+
+  stopRenewing(): void {
+    this.#renewing.abort();
+  }
+}

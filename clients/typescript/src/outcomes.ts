@@ -1,0 +1,148 @@
+// From what a tool or a probe did to what the log is told, and from a call's view to its result.
+import * as errors from "./errors.js";
+import { type Json, stored } from "./json.js";
+import type { AnyTool } from "./tool.js";
+import type { Answer, CallView, Content } from "./types.js";
+
+/** What a result or an answer says besides its verdict. */
+export interface Said {
+  content?: Content;
+  value?: unknown;
+}
+
+export interface Result extends Said {
+  outcome: "done" | "failed" | "not_done" | "unknown";
+}
+
+const UNSTORABLE = "oncelog:unstorable";
+const ANSWERS = new Set(["done", "failed", "absent", "running", "unknown"]);
+
+/** Stands in for a value, so that the effect is on record although its result is not. */
+export function marker(reason: string): Json {
+  return { [UNSTORABLE]: reason };
+}
+
+/** `value` as the log would give it back. `what` names it in the error. */
+export function storable(value: unknown, what: string): Json {
+  try {
+    return stored(value);
+  } catch (cause) {
+    throw new errors.Unstorable(`${what} cannot be stored: ${errors.describe(cause)}`, { cause });
+  }
+}
+
+function valueOrMarker(value: unknown): Json {
+  try {
+    return stored(value);
+  } catch (error) {
+    return marker(errors.describe(error));
+  }
+}
+
+/** Never throws: whatever a tool returned, the call is done. */
+export function saidOfOutput(tool: AnyTool, output: unknown, forModel: boolean): Said {
+  if (!forModel) return { value: valueOrMarker(output) };
+  if (!tool.toContent) {
+    return typeof output === "string" ? { content: output } : { value: valueOrMarker(output) };
+  }
+  try {
+    return { content: stored(tool.toContent(output)) as Content };
+  } catch (error) {
+    return { value: marker(errors.describe(error)) };
+  }
+}
+
+function saidOfFailure({ message, value }: errors.Failed): Said {
+  return { content: message, value: value === undefined ? undefined : valueOrMarker(value) };
+}
+
+// One that came from the log is the answer of some other call, made inside this tool.
+function isOwnFailure(error: unknown): error is errors.Failed {
+  return error instanceof errors.Failed && error.call === undefined;
+}
+
+function neverLeft({ notDone = [] }: AnyTool, error: unknown): boolean {
+  try {
+    if (typeof notDone !== "function") return notDone.some((type) => error instanceof type);
+    // Only true itself: a promise, or a class given without its list, must not pass for proof.
+    return (notDone(error) as unknown) === true;
+  } catch {
+    return false;
+  }
+}
+
+export function resultOfError(tool: AnyTool, error: unknown): Result {
+  if (isOwnFailure(error)) return { outcome: "failed", ...saidOfFailure(error) };
+  const outcome = neverLeft(tool, error) ? "not_done" : "unknown";
+  return { outcome, content: errors.describe(error) };
+}
+
+/** Runs a probe. `error` is why it could not tell, if it threw or returned nonsense. */
+export async function answerOf(
+  tool: AnyTool,
+  probe: () => unknown,
+  forModel: boolean,
+): Promise<{ answer: Answer; error?: unknown }> {
+  try {
+    const found = ((await probe()) ?? { answer: "unknown" }) as Answer;
+    if (found instanceof errors.Failed) throw found;
+    if (!ANSWERS.has(found.answer)) {
+      throw new TypeError("a probe returns done(), absent(), a Failed or nothing");
+    }
+    const { answer, content, value } = found;
+    if (answer === "absent") return { answer: { answer, sealed: found.sealed === true } };
+    if (answer === "done" && content === undefined) {
+      return { answer: { answer, ...saidOfOutput(tool, value, forModel) } };
+    }
+    return { answer: { answer, content, value: valueOrMarker(value) } };
+  } catch (error) {
+    if (isOwnFailure(error)) return { answer: { answer: "failed", ...saidOfFailure(error) } };
+    return { answer: { answer: "unknown" }, error };
+  }
+}
+
+/** Sends `said`; or, if the server will not take it, the same verdict with only the reason. */
+export async function sendOrShrink<T>(
+  verdict: string,
+  said: Said,
+  send: (said: Said) => Promise<T>,
+): Promise<T> {
+  try {
+    return await send(said);
+  } catch (error) {
+    if (!errors.hasCode(error, "invalid", "too_large")) throw error;
+    if (verdict === "done") return send({ value: marker(error.message) });
+    return send({ content: textOf(said.content).slice(0, 4000), value: marker(error.message) });
+  }
+}
+
+function textOf(content: Content | undefined): string {
+  if (!Array.isArray(content)) return content ?? "";
+  return content.map((block) => (block.type === "text" ? block.text : "")).join("");
+}
+
+/** The call's value, or the error for its state. `thrown` holds what its tool or probe threw. */
+export function valueOf(run: string, call: CallView, thrown?: { cause: unknown }): Json {
+  switch (call.state) {
+    case "done": {
+      const reason = (call.value as Record<string, Json> | undefined)?.[UNSTORABLE];
+      if (typeof reason !== "string") return call.value ?? null;
+      const name = errors.quote(call.call);
+      throw new errors.Unstorable(`call ${name} is done, but its value was not stored: ${reason}`);
+    }
+    case "failed": {
+      const message = textOf(call.content) || call.reason || `${errors.quote(call.call)} failed`;
+      throw new errors.Failed(message, { ...thrown, value: call.value, call });
+    }
+    case "maybe_done":
+      throw new errors.InDoubt(run, call, thrown);
+    case "cancelled":
+      throw new errors.Cancelled(run, call, "was cancelled, and did not run");
+    case "abandoned":
+      throw new errors.Abandoned(run, call, "was abandoned: nobody knows whether it happened");
+    case "running":
+      throw new errors.StillRunning(run, call, "is still running in this worker");
+    default:
+      throw thrown ? thrown.cause : new errors.CallError(run, call, `is ${call.state}`);
+  }
+}

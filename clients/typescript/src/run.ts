@@ -1,0 +1,236 @@
+// A run as its worker holds it.
+import { randomUUID } from "node:crypto";
+
+import type { Abortable, Api } from "./api.js";
+import { Calls, runEnded, type Step } from "./calls.js";
+import { storage } from "./current.js";
+import { hasCode, OncelogError, quote, Unstorable } from "./errors.js";
+import { equal, type Json, type Stored } from "./json.js";
+import type { Lease } from "./lease.js";
+import { storable } from "./outcomes.js";
+import { type AnyTool, parseInput, type Tool } from "./tool.js";
+import type * as wire from "./types.js";
+
+/** Each field given replaces the earlier one. */
+export interface Configuration {
+  /** What rebuilds the tools' environment. They read it as `current().env`. */
+  env?: unknown;
+  labels?: Record<string, string>;
+  agent?: wire.Agent;
+}
+
+export class Run {
+  readonly id: string;
+  /** Aborted when the run's own signal is, or when the lease is known to be lost. */
+  readonly signal: AbortSignal;
+  readonly #calls: Calls;
+  readonly #underWay = new Set<Promise<unknown>>();
+  readonly #callerSignal: AbortSignal | undefined;
+  readonly #configured: Record<keyof Configuration, unknown>;
+  // None once the run has ended.
+  #lease: Lease | undefined;
+  #closing: Promise<void> | undefined;
+
+  /** Use `Client.run` or `Client.open`. */
+  constructor(
+    readonly client: Api,
+    /** The run as it stood when it was resumed. */
+    readonly resumed: wire.Resumed,
+    lease: Lease | undefined,
+    signal: AbortSignal | undefined,
+  ) {
+    this.id = resumed.run;
+    this.signal = AbortSignal.any([signal, lease?.lost].filter((each) => each !== undefined));
+    this.#calls = new Calls(client, this.id);
+    this.#callerSignal = signal;
+    this.#configured = { env: resumed.env, labels: resumed.labels, agent: resumed.agent };
+    this.#lease = lease;
+    lease?.startRenewing();
+  }
+
+  /** Undefined once the run has ended. */
+  get epoch(): number | undefined {
+    return this.#lease?.epoch;
+  }
+
+  get ended(): boolean {
+    return this.#lease === undefined;
+  }
+
+  get env(): Json {
+    return this.#configured.env as Json;
+  }
+
+  /**
+   * Runs the tool unless the log has this step's result. Resolves once the result is on disk, with
+   * the value as the log holds it. `name` must be the same on every replay, and unique in the run.
+   */
+  call<Input, Output, Parsed>(
+    name: string,
+    tool: Tool<Input, Output, Parsed>,
+    ...rest: object extends Input
+      ? [input?: NoInfer<Input>, options?: Abortable]
+      : [input: NoInfer<Input>, options?: Abortable]
+  ): Promise<Stored<Output>>;
+  call(name: string, tool: AnyTool, input: unknown = {}, options?: Abortable): Promise<unknown> {
+    return this.#step(name, tool, input, false, options?.signal);
+  }
+
+  /** Runs a call that a model asked for, or recovers it. Its result is stored for the model. */
+  async perform(call: wire.CallView, tool: AnyTool, options?: Abortable): Promise<void> {
+    await this.#step(call.call, tool, call.input, true, options?.signal);
+  }
+
+  /** Computes a value unless the log has it. A crash may repeat `compute`, so give it no effects. */
+  memo<T>(name: string, compute: () => T | PromiseLike<T>): Promise<Stored<T>> {
+    const id = `memo:${name}`;
+    const read = async (): Promise<Stored<T>> => {
+      const { data } = await this.client.getEvent(this.id, id, { signal: this.#callerSignal });
+      return (data.value ?? null) as Stored<T>;
+    };
+    return this.#track(async () => {
+      try {
+        return await read();
+      } catch (error) {
+        if (!hasCode(error, "no_such_event")) throw error;
+      }
+      this.signal.throwIfAborted();
+      const what = `the memo ${quote(name)}`;
+      this.#needLease(what);
+      const value = storable(await compute(), what);
+      try {
+        await this.#append([{ id, type: "x.memo", data: { value } }]);
+        return value as Stored<T>;
+      } catch (cause) {
+        if (hasCode(cause, "id_conflict")) return read();
+        if (!hasCode(cause, "invalid", "too_large")) throw cause;
+        throw new Unstorable(`${what} cannot be stored: ${cause.message}`, { cause });
+      }
+    });
+  }
+
+  /** Adds a user's message, once for each `name`. */
+  message(name: string, content: wire.Content): Promise<void> {
+    const id = `message:${name}`;
+    return this.#track(async () => {
+      if (this.#lease) {
+        await this.#append([{ id, type: "user.message", data: { content } }]);
+        return;
+      }
+      await this.client.getEvent(this.id, id).catch((error: unknown) => {
+        throw hasCode(error, "no_such_event")
+          ? runEnded(this.id, `the message ${quote(name)}`)
+          : error;
+      });
+    });
+  }
+
+  /** Records the fields that differ from what the run has. Does nothing once it has ended. */
+  async configure(configuration: Configuration): Promise<void> {
+    const data: Record<string, Json> = {};
+    for (const name of ["env", "labels", "agent"] as const) {
+      const value = storable(configuration[name], name);
+      if (value !== null && !equal(value, this.#configured[name])) data[name] = value;
+    }
+    if (this.ended || Object.keys(data).length === 0) return;
+    await this.append([{ id: `configured:${randomUUID()}`, type: "run.configured", data }]);
+    Object.assign(this.#configured, data);
+  }
+
+  /** Appends under the lease. */
+  append(
+    events: readonly wire.NewEvent[],
+    options?: Pick<wire.AppendOptions, "expect_version" | "transcript">,
+  ): Promise<wire.Appended> {
+    return this.#track(() => this.#append(events, options));
+  }
+
+  /** The run as it stands now. */
+  view(): Promise<wire.RunView> {
+    return this.client.getRun(this.id, { signal: this.#callerSignal });
+  }
+
+  /** Ends the run for good. The same code can still replay it. */
+  end(outcome: wire.RunOutcome = "completed", content?: wire.Content): Promise<void> {
+    return this.#track(async () => {
+      const lease = this.#lease;
+      if (!lease) return;
+      await this.#calls.payDebts(this.#callerSignal);
+      // A renewal that crossed the end would be fenced.
+      lease.stopRenewing();
+      try {
+        await this.#append([{ id: "run:ended", type: "run.ended", data: { outcome, content } }]);
+        this.#lease = undefined;
+      } catch (error) {
+        lease.startRenewing();
+        throw error;
+      }
+    });
+  }
+
+  /** Waits for the steps under way, and releases the lease. Throws `Fenced` if that was lost. */
+  close(): Promise<void> {
+    return (this.#closing ??= this.#close());
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #close(): Promise<void> {
+    while (this.#underWay.size > 0) await Promise.allSettled(this.#underWay);
+    const stopResending = this.#callerSignal;
+    try {
+      await this.#calls.payDebts(stopResending);
+    } finally {
+      this.#lease?.stopRenewing();
+    }
+    this.#lease?.lost.throwIfAborted();
+    await this.#lease?.post("lease", { release: true }, { stopResending });
+  }
+
+  #step(
+    name: string,
+    tool: AnyTool,
+    given: unknown,
+    forModel: boolean,
+    own: AbortSignal | undefined,
+  ): Promise<Json> {
+    return this.#track(async () => {
+      const shared = this.#callerSignal;
+      const signal = own && shared ? AbortSignal.any([own, shared]) : (own ?? shared);
+      const input = storable(given, `the input of the call ${quote(name)}`);
+      // The tool gets what a replay would give it, in a copy that it may change.
+      const parsed = await parseInput(tool, structuredClone(input));
+      const step: Step = { name, tool, input, parsed, forModel, env: this.env, signal };
+      return this.#lease ? this.#calls.make(this.#lease, step) : this.#calls.replay(step);
+    });
+  }
+
+  #append(events: readonly wire.NewEvent[], options?: object): Promise<wire.Appended> {
+    const lease = this.#needLease("these events");
+    return lease.post("events", { ...options, events }, { stopResending: this.#callerSignal });
+  }
+
+  #needLease(what: string): Lease {
+    if (!this.#lease) throw runEnded(this.id, what);
+    return this.#lease;
+  }
+
+  async #track<T>(work: () => Promise<T>): Promise<T> {
+    // A tool that `close` is waiting for may still need steps of its own.
+    if (this.#closing && !(this.#underWay.size > 0 && storage.getStore()?.run === this.id)) {
+      throw new OncelogError(
+        `run ${quote(this.id)} was closed; await every step before leaving it`,
+      );
+    }
+    this.#lease?.lost.throwIfAborted();
+    const promise = work();
+    this.#underWay.add(promise);
+    try {
+      return await promise;
+    } finally {
+      this.#underWay.delete(promise);
+    }
+  }
+}

@@ -1,0 +1,80 @@
+// Kills an example before and after each of its writes to the log. An effect lies between two
+// writes, so it is also killed just before and just after each effect.
+import assert from "node:assert/strict";
+import { join } from "node:path";
+
+import Database from "libsql";
+
+import { fresh, launch, proxy, ROOT, scratch, serve } from "./harness.js";
+import { response } from "./providers.js";
+
+/** Calls `check({ id, cwd, start })` after each kill. Returns how many kills there were. */
+export async function killAtEveryStep(server, example, env, check) {
+  const program = join(ROOT, "examples/typescript/dist", example);
+  const lanes = ["before", "after"].map(async (hook) => {
+    for (let nth = 1; ; nth++) {
+      const [id, cwd] = [fresh(), scratch()];
+      const start = (url = server.url) =>
+        launch(process.execPath, [program, id], { cwd, env: { ...env, ONCELOG_URL: url } });
+      const front = await proxy(server);
+      const doomed = start(front.url);
+      let writes = 0;
+      front[hook] = async ({ method }) => {
+        if (method !== "POST" || ++writes < nth) return undefined;
+        doomed.kill("SIGKILL");
+        await doomed.ended;
+        return "drop";
+      };
+      const { code, signal, err } = await doomed.ended;
+      front.stop();
+      if (signal === null) assert.equal(code, 0, err);
+      await check({ id, cwd, start });
+      if (signal === null) return nth - 1;
+    }
+  });
+  const [before, after] = await Promise.all(lanes);
+  return before + after;
+}
+
+/** The receipts, by payee, after checking that each payment was made once. */
+export function receipts(cwd) {
+  const db = new Database(join(cwd, "bank.db"));
+  const rows = db.prepare("SELECT rowid, payee, cents FROM payments ORDER BY payee").all();
+  db.close();
+  assert.deepEqual(
+    rows.map(({ payee, cents }) => [payee, cents]),
+    [
+      ["ink", 1250],
+      ["paper", 4000],
+    ],
+  );
+  return Object.fromEntries(rows.map(({ payee, rowid }) => [payee, rowid]));
+}
+
+export async function testAgent(t, server, example, format) {
+  // It asks for both payments until it is shown receipts, so a lost turn would pay twice.
+  const mock = await serve(({ body }, reply) => {
+    const seen = [...body.matchAll(/receipt\W+(\d+)/g)].map((match) => match[1]);
+    const calls = [
+      ["pay", { payee: "paper", cents: 4000 }],
+      ["pay", { payee: "ink", cents: 1250 }],
+    ];
+    const answer = seen.length
+      ? response(format, `Receipts ${seen.join(" and ")}.`)
+      : response(format, "Paying.", calls);
+    reply.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(answer));
+  });
+  t.after(mock.stop);
+  const env = { MODEL: "mock", GOOGLE_GENAI_USE_VERTEXAI: "false" };
+  for (const name of ["ANTHROPIC", "OPENAI", "GEMINI", "GOOGLE"]) env[`${name}_API_KEY`] = "none";
+  for (const name of ["ANTHROPIC", "OPENAI", "GOOGLE_GEMINI"]) env[`${name}_BASE_URL`] = mock.url;
+
+  const kills = await killAtEveryStep(server, example, env, async ({ cwd, start }) => {
+    const { code, out, err } = await start().ended;
+    assert.equal(code, 0, err);
+    const { paper, ink } = receipts(cwd);
+    assert.equal(out, `Receipts ${paper} and ${ink}.\n`);
+  });
+  // Resume, message, configure, two turns, two calls, release.
+  assert.equal(kills, 2 * 12);
+}

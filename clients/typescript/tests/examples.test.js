@@ -1,0 +1,43 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { after, test } from "node:test";
+
+import { killAtEveryStep, receipts, testAgent } from "./examples.js";
+import { BINARY, launch, Server } from "./harness.js";
+
+const server = await new Server().start();
+after(() => server.kill());
+
+test("the job sends each mail once, and leaves to a person what it cannot prove", async () => {
+  let doubts = 0;
+  const kills = await killAtEveryStep(server, "job.js", {}, async ({ cwd, start }) => {
+    let last = await start().ended;
+    if (last.err.includes("InDoubt")) {
+      // The worker is dead and its mail is not there, so we run the command that the error names.
+      doubts++;
+      const command = last.err.match(/`(oncelog settle .*?)`/)[1].replace("OUTCOME", "not_done");
+      const env = { ONCELOG_URL: server.url, PATH: `${dirname(BINARY)}:${process.env.PATH}` };
+      assert.equal((await launch("sh", ["-c", command], { env }).ended).code, 0);
+      last = await start().ended;
+    }
+    assert.equal(last.code, 0, last.err);
+    const mails = readFileSync(join(cwd, "outbox.txt"), "utf8").replace(/^\S+ /gm, "");
+    assert.equal(mails, `customer@example.com ${last.out}shop@example.com ${last.out}`);
+  });
+  // Only a kill between a permission and its mail needs a person.
+  assert.deepEqual({ kills, doubts }, { kills: 2 * 7, doubts: 2 });
+});
+
+test("the payment pays once, and needs nobody", async () => {
+  const kills = await killAtEveryStep(server, "payment.js", {}, async ({ cwd, start }) => {
+    const { code, out, err } = await start().ended;
+    assert.equal(code, 0, err);
+    assert.deepEqual(receipts(cwd), { paper: 1, ink: 2 });
+    assert.equal(out, "Receipts 1 and 2.\n");
+  });
+  assert.equal(kills, 2 * 6);
+});
+
+test("the agent on Anthropic's SDK pays once", (t) =>
+  testAgent(t, server, "agent-anthropic.js", "anthropic"));

@@ -1,0 +1,23 @@
+// An agent on Anthropic's SDK: MODEL=… ANTHROPIC_API_KEY=… node dist/agent-anthropic.js [RUN].
+import Anthropic from "@anthropic-ai/sdk";
+import { Client, runAgent } from "oncelog";
+
+import { pay } from "./bank.js";
+
+type Body = Pick<Anthropic.MessageCreateParams, "system" | "messages" | "tools">;
+
+const anthropic = new Anthropic();
+const model = process.env.MODEL;
+if (!model) throw new Error("name a model in MODEL");
+
+await new Client().run(process.argv[2] ?? "agent-anthropic", { takeOver: true }, async (run) => {
+  await run.message("task", "Pay 4000 cents to paper, and 1250 to ink.");
+  const answer = await runAgent<Body>(run, {
+    format: "anthropic",
+    system: "You pay invoices.",
+    tools: [pay],
+    model: (body, options) =>
+      anthropic.messages.create({ ...body, model, max_tokens: 4096 }, options),
+  });
+  console.log(answer);
+});

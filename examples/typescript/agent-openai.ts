@@ -1,0 +1,26 @@
+// An agent on OpenAI's SDK: MODEL=… OPENAI_API_KEY=… node dist/agent-openai.js [RUN].
+import OpenAI from "openai";
+import { Client, runAgent } from "oncelog";
+
+import { pay } from "./bank.js";
+
+type Body = Pick<OpenAI.Responses.ResponseCreateParams, "instructions" | "input" | "tools">;
+
+const openai = new OpenAI();
+const model = process.env.MODEL;
+if (!model) throw new Error("name a model in MODEL");
+
+await new Client().run(process.argv[2] ?? "agent-openai", { takeOver: true }, async (run) => {
+  await run.message("task", "Pay 4000 cents to paper, and 1250 to ink.");
+  const answer = await runAgent<Body>(run, {
+    format: "openai-responses",
+    system: "You pay invoices.",
+    tools: [pay],
+    model: (body, options) =>
+      openai.responses.create(
+        { ...body, model, store: false, include: ["reasoning.encrypted_content"] },
+        options,
+      ),
+  });
+  console.log(answer);
+});
