@@ -38,12 +38,21 @@ def faults(value, schema, where="", closed=True):
             yield f"{where}: {value!r} is not listed"
         if "pattern" in part and not re.search(part["pattern"], value):
             yield f"{where}: {value!r} does not fit {part['pattern']}"
+        if "not" in part and not any(faults(value, part["not"], closed=False)):
+            yield f"{where}: {value!r} fits what it must not"
         fitting = [s for s in part.get("oneOf", []) if not any(faults(value, s, closed=False))]
         if "oneOf" in part and len(fitting) != 1:
             yield f"{where}: {value!r} fits {len(fitting)} alternatives"
         yield from (f"{where} lacks {n}" for n in part.get("required", []) if n not in value)
         for item in value if "items" in part else []:
             yield from faults(item, part["items"], f"{where}[]")
+        if len(fitting) == 1:
+            described |= {
+                n: s
+                for p in parts_of(fitting[0])
+                for n, s in p.get("properties", {}).items()
+                if n not in described
+            }
     for name, member in value.items() if described else []:
         if name in described:
             yield from faults(member, described[name], f"{where}.{name}")
@@ -60,7 +69,7 @@ class RoutesTest(Case):
         """Sends a request about the run `r`, and checks both it and its reply."""
         operation = SPEC["paths"][route][method]
         self.visited.add((method, route))
-        if body:
+        if isinstance(body, dict):
             schema = operation["requestBody"]["content"]["application/json"]["schema"]
             self.assertEqual(list(faults(body, schema)), [])
         target = route.format(run="r", id="a", call="a") + query
@@ -110,6 +119,10 @@ class RoutesTest(Case):
         self.assertEqual(self.visit("get", f"{run}/events/{{id}}")["type"], "tool.intent")
         own = self.visit("get", f"{run}/events")["events"]
         self.assertEqual(self.visit("get", "/v1/events")["events"], own)
+        exported = self.visit("get", f"{run}/export")["events"]
+        lines = "\n".join(json.dumps(line) for line in exported).encode()
+        self.assertEqual(self.visit("post", "/v1/import", lines)["runs"][0]["added"], 0)
+        self.assertIn("through", self.visit("get", f"{run}/transcript", query="?keep_tokens=1"))
         self.assertEqual(self.visit("get", "/v1/runs")["runs"][0]["version"], len(own))
         self.assertEqual(self.visit("get", "/healthz")["version"], SPEC["info"]["version"])
         self.assertIn("# TYPE oncelog_appends_total counter", self.visit("get", "/metrics"))
