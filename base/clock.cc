@@ -3,6 +3,7 @@
 #include <fmt/compile.h>
 
 #include <chrono>
+#include <ctime>
 
 namespace oncelog {
 
@@ -24,6 +25,14 @@ std::string FormatTime(Millis time) {
   return fmt::format(FMT_COMPILE("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}Z"), int(date.year()),
                      unsigned(date.month()), unsigned(date.day()), clock.hours().count(),
                      clock.minutes().count(), clock.seconds().count(), clock.subseconds().count());
+}
+
+std::optional<Millis> ParseTime(const std::string& text) {
+  std::tm parts{};
+  const char* fraction = strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S.", &parts);
+  if (fraction == nullptr) return std::nullopt;
+  const Millis time = Millis{timegm(&parts)} * 1000 + std::strtol(fraction, nullptr, 10) % 1000;
+  return FormatTime(time) == text ? std::optional(time) : std::nullopt;
 }
 
 }  // namespace oncelog

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace oncelog {
@@ -19,5 +20,7 @@ class Clock {
 
 // RFC 3339, UTC, with milliseconds.
 std::string FormatTime(Millis time);
+// Reads just what FormatTime writes.
+std::optional<Millis> ParseTime(const std::string& text);
 
 }  // namespace oncelog

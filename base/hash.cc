@@ -38,6 +38,15 @@ Hash Hasher::Finish() {
 
 Hash Sha256(std::string_view bytes) { return Hasher().Bytes(bytes).Finish(); }
 
+bool ParseHex(std::string_view text, std::span<std::uint8_t> bytes) {
+  if (text.size() != 2 * bytes.size() ||
+      text.find_first_not_of("0123456789abcdef") != std::string_view::npos) {
+    return false;
+  }
+  boost::algorithm::unhex(text.begin(), text.end(), bytes.data());
+  return true;
+}
+
 std::string Hex(std::span<const std::uint8_t> bytes) {
   std::string text(2 * bytes.size(), '\0');
   boost::algorithm::hex_lower(bytes.begin(), bytes.end(), text.begin());

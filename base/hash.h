@@ -32,5 +32,7 @@ class Hasher {
 Hash Sha256(std::string_view bytes);
 
 std::string Hex(std::span<const std::uint8_t> bytes);
+// False unless `text` spells exactly as many bytes.
+bool ParseHex(std::string_view text, std::span<std::uint8_t> bytes);
 
 }  // namespace oncelog

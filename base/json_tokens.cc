@@ -118,6 +118,19 @@ void AppendQuoted(std::string& out, std::string_view text) {
   out += '"';
 }
 
+std::string WithoutSurrogateEscapes(std::string_view json) {
+  std::string text(json);
+  for (auto at = json.find('\\'); at != kNowhere; at = json.find('\\', at + 2)) {
+    const unsigned half = CodeUnit(json.substr(at)).value_or(0) >> 10;
+    if (half == 0x36 && CodeUnit(json.substr(at + 6)).value_or(0) >> 10 == 0x37) {
+      at += 6;
+    } else if (half == 0x36 || half == 0x37) {
+      text.replace(at, 6, "\\ufffd");
+    }
+  }
+  return text;
+}
+
 std::string WithoutSurrogates(std::string text) {
   for (auto at = text.find('\xED'); at != kNowhere; at = text.find('\xED', at + 1)) {
     if (Surrogate(std::string_view(text).substr(at))) text.replace(at, 3, kReplacement);

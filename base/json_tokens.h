@@ -21,5 +21,7 @@ void AppendQuoted(std::string& out, std::string_view text);
 
 // Makes decoded text valid UTF-8: each lone surrogate becomes U+FFFD.
 std::string WithoutSurrogates(std::string text);
+// The same for JSON text, in which nothing else is respelled.
+std::string WithoutSurrogateEscapes(std::string_view json);
 
 }  // namespace oncelog::json

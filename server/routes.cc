@@ -20,7 +20,14 @@ Result<Response> Json(Result<std::string> body) {
   return Response{.body = std::move(*body)};
 }
 
-template <Async<std::string> (Service::*operation)(std::string, std::string)>
+Result<Response> Json(Result<service::Rendered> rendered) {
+  if (!rendered) return Fail(rendered);
+  Response response{.body = std::move(rendered->json)};
+  if (rendered->thinking_dropped) response.headers.emplace_back("Oncelog-Thinking", "dropped");
+  return response;
+}
+
+template <auto operation>
 Async<Response> Post(Exchange& exchange) {
   if (exchange.run.starts_with(kServerPrefix)) {
     co_return Fail(Code::kInvalid, "runs that begin with 'oncelog:' are the server's");
@@ -29,7 +36,13 @@ Async<Response> Post(Exchange& exchange) {
       co_await (exchange.service.*operation)(exchange.run, std::move(exchange.request.body)));
 }
 
-template <Async<std::string> (Service::*operation)(std::string, std::string)>
+Async<Response> PostImport(Exchange& exchange) {
+  const bool more = exchange.query.Word("more", {"true", "false"}) == "true";
+  if (!exchange.query.status()) co_return Fail(exchange.query.status());
+  co_return Json(co_await exchange.service.Import(std::move(exchange.request.body), more));
+}
+
+template <auto operation>
 Async<Response> GetNamed(Exchange& exchange) {
   co_return Json(co_await (exchange.service.*operation)(exchange.run, exchange.name));
 }
@@ -42,9 +55,10 @@ Async<Response> GetRun(Exchange& exchange) {
 
 Async<Response> GetTranscript(Exchange& exchange) {
   const std::optional<Seq> at = exchange.query.Count("at", 1);
-  const std::string format = exchange.query.Word("format", service::TranscriptFormats());
+  const service::TranscriptQuery query{exchange.query.Word("format", service::TranscriptFormats()),
+                                       exchange.query.Count("keep_tokens")};
   if (!exchange.query.status()) co_return Fail(exchange.query.status());
-  co_return Json(co_await exchange.service.Transcript(exchange.run, at, format));
+  co_return Json(co_await exchange.service.Transcript(exchange.run, at, query));
 }
 
 Async<Response> GetCalls(Exchange& exchange) {
@@ -123,6 +137,15 @@ Async<Response> GetEvents(Exchange& exchange) {
   co_return response;
 }
 
+Async<Response> GetExport(Exchange& exchange) {
+  Result<service::EventQuery> query = ReadEventQuery(exchange, false);
+  if (!query) co_return Fail(query);
+  query->for_export = true;
+  const Result<service::EventPage> page = co_await exchange.service.Events(*query, 0);
+  if (!page) co_return Fail(page);
+  co_return Json(page->ToJson());
+}
+
 Async<Response> GetAlerts(Exchange& exchange) { co_return Json(exchange.service.Alerts()); }
 
 Async<Response> GetHealth(Exchange& /*exchange*/) {
@@ -185,9 +208,10 @@ const std::vector<Route>& Routes() {
       {"POST", "/v1/runs/{run}/resume", {}, Post<&Service::Resume>},
       {"POST", "/v1/runs/{run}/lease", {}, Post<&Service::Lease>},
       {"POST", "/v1/runs/{run}/recover", {}, Post<&Service::Recover>},
+      {"POST", "/v1/import", {"more"}, PostImport},
       {"GET", "/v1/runs", {"status", "label", "prefix", "cursor", "limit"}, GetRuns},
       {"GET", "/v1/runs/{run}", {"at"}, GetRun},
-      {"GET", "/v1/runs/{run}/transcript", {"at", "format"}, GetTranscript},
+      {"GET", "/v1/runs/{run}/transcript", {"at", "format", "keep_tokens"}, GetTranscript},
       {"GET",
        "/v1/runs/{run}/events",
        {"after", "before", "order", "type", "limit", "wait_ms"},
@@ -195,6 +219,7 @@ const std::vector<Route>& Routes() {
       {"GET", "/v1/runs/{run}/events/{id}", {}, GetNamed<&Service::OneEvent>},
       {"GET", "/v1/runs/{run}/calls", {"at", "after", "limit"}, GetCalls},
       {"GET", "/v1/runs/{run}/calls/{call}", {}, GetNamed<&Service::Call>},
+      {"GET", "/v1/runs/{run}/export", {"after", "before", "limit"}, GetExport},
       {"GET", "/v1/events", {"cursor", "type", "limit", "wait_ms"}, GetEvents},
       {"GET", "/v1/alerts", {}, GetAlerts},
       {"GET", "/healthz", {}, GetHealth},

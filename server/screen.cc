@@ -21,7 +21,8 @@ bool IsJson(std::string_view content_type) {
   std::string_view essence = content_type.substr(0, content_type.find(';'));
   essence = essence.substr(0, essence.find_last_not_of(" \t") + 1);
   // A browser goes by the last of several types, so a list could pass as a form's.
-  return boost::istarts_with(essence, "application/") && boost::iends_with(essence, "json") &&
+  return boost::istarts_with(essence, "application/") &&
+         (boost::iends_with(essence, "json") || boost::iends_with(essence, "jsonl")) &&
          content_type.find(',') == std::string_view::npos;
 }
 

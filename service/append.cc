@@ -3,6 +3,8 @@
 #include <unordered_set>
 
 #include "base/text.h"
+#include "formats/conversation.h"
+#include "formats/response.h"
 #include "projector/cursor.h"
 #include "projector/fence.h"
 #include "service/transcripts.h"
@@ -15,20 +17,80 @@ using projector::Call;
 using projector::Draft;
 constexpr auto kRequired = Fields::kRequired;
 
-Result<Draft> ParseEvent(json::Value event, std::size_t index) {
+// A model.response stands for several events.
+constexpr std::size_t kExpandedEventsMax = 10 * kBatchEventsMax;
+
+Result<void> AddDraft(std::string id, const std::string& type, json::Value data, json::Value meta,
+                      std::vector<Draft>& drafts) {
+  Result<Draft> draft = Prepare(std::move(id), type, data, meta);
+  if (!draft) return Fail(draft);
+  if (draft->author == projector::Author::kServer) {
+    return Fail(Code::kInvalid, "only the server writes {}", type);
+  }
+  drafts.push_back(std::move(*draft));
+  return {};
+}
+
+Result<void> AddResponse(const std::string& id, json::Value data, json::Value meta,
+                         AppendRequest& request) {
+  if (data.text().size() > kDataBytesMax) {
+    return Fail(Code::kTooLarge, "data may have at most {} MiB", kDataBytesMax / kMiB);
+  }
+  const auto events = formats::ExpandResponse(id, data);
+  if (!events) return Fail(events);
+  for (const formats::NewEvent& event : *events) {
+    auto added = AddDraft(event.id, event.type, json::Value(event.data),
+                          event.id == id ? meta : json::Value(), request.drafts);
+    if (!added) return added;
+    request.drafts.back().author = projector::Author::kWorker;
+    if (formats::LooksLikeAlias(request.drafts.back().event.tool))
+      request.aliased.push_back(request.drafts.size() - 1);
+  }
+  if (request.drafts.size() <= kExpandedEventsMax) return {};
+  return Fail(Code::kInvalid, "the batch stands for more than {} events; split it",
+              kExpandedEventsMax);
+}
+
+Result<void> ParseEvent(json::Value event, std::size_t index, AppendRequest& request) {
   Fields fields(event, fmt::format("events[{}]", index));
   fields.AllowOnly({"id", "type", "data", "meta"});
   const std::string id = ReadEventId(fields, "id", kRequired);
   const std::string type = fields.Id("type", kRequired);
   const json::Value data = fields.Object("data", kRequired);
   const json::Value meta = fields.Object("meta");
-  if (!fields.status()) return Fail(fields.status());
-  Result<Draft> draft = Prepare(id, type, data, meta);
-  if (draft && draft->author == projector::Author::kServer) {
-    draft = Fail(Code::kInvalid, "only the server writes {}", type);
+  if (!fields.status()) return fields.status();
+  const Result<void> added = type == "model.response"
+                                 ? AddResponse(id, data, meta, request)
+                                 : AddDraft(id, type, data, meta, request.drafts);
+  return added ? added : Fail(fmt::format("events[{}] ('{}')", index, id), added);
+}
+
+// A model calls a tool by the name that it was shown. The intent gets the tool's own, on which its
+// repeat and its probe depend.
+Result<void> ResolveAliases(const Transaction& transaction, AppendRequest& request) {
+  if (request.aliased.empty() || transaction.state().agent == 0) return {};
+  const Result<Event> configured = transaction.history().Read(transaction.state().agent);
+  if (!configured) return Fail(configured);
+  std::unordered_map<std::string, json::Value> tools;
+  for (const json::Value tool : configured->data()["agent"]["tools"].Items()) {
+    tools.emplace(formats::Alias(tool["name"].String()), tool["name"]);
   }
-  if (!draft) return Fail(fmt::format("events[{}] ('{}')", index, id), draft);
-  return draft;
+  for (const std::size_t index : request.aliased) {
+    Draft& draft = request.drafts[index];
+    const auto tool = tools.find(draft.event.tool);
+    if (tool == tools.end()) continue;
+    json::Writer data;
+    data.BeginObject();
+    for (const json::Object intent{json::Value(draft.event.data)};
+         const auto& [name, value] : intent.members()) {
+      data.Add(name).Add(name.is("tool") ? tool->second : value);
+    }
+    Result<Draft> renamed =
+        Prepare(draft.event.id, draft.event.type, json::Value(data.EndObject().Finish()));
+    if (!renamed) return Fail(renamed);
+    draft = std::move(*renamed);
+  }
+  return {};
 }
 
 bool SameEvent(const Event& stored, const Draft& draft) {
@@ -152,9 +214,7 @@ Result<AppendRequest> ParseAppend(json::Value body) {
 
   request.drafts.reserve(events.size());
   for (std::size_t index = 0; index < events.size(); ++index) {
-    Result<Draft> draft = ParseEvent(events[index], index);
-    if (!draft) return Fail(draft);
-    request.drafts.push_back(std::move(*draft));
+    if (auto parsed = ParseEvent(events[index], index, request); !parsed) return Fail(parsed);
   }
   std::unordered_set<std::string_view> ids;
   for (const Draft& draft : request.drafts) {
@@ -165,6 +225,7 @@ Result<AppendRequest> ParseAppend(json::Value body) {
 }
 
 Result<void> Append(Transaction& transaction, AppendRequest& request, json::Writer& reply) {
+  if (auto resolved = ResolveAliases(transaction, request); !resolved) return resolved;
   std::vector<Draft>& drafts = request.drafts;
   std::vector<std::optional<Event>> stored;
   Result<void> repeats;

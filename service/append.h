@@ -12,6 +12,7 @@ namespace oncelog::service {
 
 struct AppendRequest {
   std::vector<projector::Draft> drafts;
+  std::vector<std::size_t> aliased;  // Intents from a response whose tool may be an alias.
   Epoch epoch = 0;
   std::optional<Seq> expect_version;
   bool imported = false;

@@ -19,6 +19,7 @@ struct Staged {
   log::Batch batch;
   std::unordered_map<std::string_view, Seq> ids;
   std::map<Step, projector::Call> closed;
+  bool unwatched = false;
 
   // Notes the calls that the event at `seq` closed, and adds their index entries.
   void AddClosed(std::string_view run, Seq seq, std::vector<projector::Call> calls);

@@ -18,6 +18,7 @@ inline constexpr char kRuns = 'r';
 inline constexpr char kSnapshots = 's';
 inline constexpr char kByStatus = 'u';
 inline constexpr char kBuiltBy = 'v';
+// The value is empty, or the version at which an import left the run unwatched.
 inline constexpr char kWatched = 'w';
 
 // Both sort newest first, so a scan from a seq's key finds what held at that seq.

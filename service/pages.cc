@@ -1,13 +1,15 @@
 #include "service/pages.h"
 
 #include "base/json_writer.h"
+#include "service/transfer.h"
 
 namespace oncelog::service {
 namespace {
 
-std::string EventJson(const Event& event) {
+std::string EventJson(const Event& event, bool for_export = false) {
   json::Writer out;
   projector::WriteEvent(out.BeginObject(), event);
+  if (for_export) WriteExported(out, event);
   return out.EndObject().Finish();
 }
 
@@ -61,7 +63,7 @@ Result<EventPage> ReadEvents(const log::Log& log, EventQuery& query) {
   EventPage page;
   std::size_t bytes = 0;
   const auto add = [&](const Event& event, std::string_view place) {
-    page.items.push_back({std::string(place), EventJson(event)});
+    page.items.push_back({std::string(place), EventJson(event, query.for_export)});
     bytes += page.items.back().json.size();
     return page.items.size() < query.limit && bytes <= kPageBytesMax;
   };

@@ -16,6 +16,7 @@ struct EventQuery {
   log::Range range;
   std::string cursor;
   std::size_t limit = kPageItemsDefault;
+  bool for_export = false;
 
   // Whether nothing that a run at `version` can still get lies in the range.
   bool Exhausted(Seq version) const { return range.before <= version + 1; }

@@ -4,7 +4,7 @@
 #include "service/append.h"
 #include "service/leases.h"
 #include "service/reindex.h"
-#include "service/transcripts.h"
+#include "service/transfer.h"
 
 namespace oncelog::service {
 
@@ -26,7 +26,8 @@ Result<std::unique_ptr<Service>> Service::Open(Options options) {
   if (auto indexed = Reindex(*self->log_, self->options_.reindex); !indexed) return Fail(indexed);
   const auto durable = [self](const Staged& staged, const projector::State& before,
                               const projector::State& after) {
-    self->watchdog_.Observe(staged.batch.extensions.front().run, after);
+    self->watchdog_.Observe(staged.batch.extensions.front().run,
+                            staged.unwatched ? projector::State() : after);
     self->metrics_.CountCalls(staged, before, after);
   };
   self->engine_.emplace(self->runs_.emplace(*self->log_, self->options_.tools, self->clock_,
@@ -52,17 +53,49 @@ Async<std::string> Service::Write(const std::string& run, Epoch epoch, Engine::W
   co_return text;
 }
 
-Async<std::string> Service::Append(std::string run, std::string body) {
+Async<Rendered> Service::Append(std::string run, std::string body) {
   Engine::Weight weight = Engine::WeightOf(body);
   auto request = co_await engine_->Parse(std::move(body), ParseAppend);
   if (!request) co_return Fail(request);
   if (!request->transcript.empty()) weight = Engine::kHeavy;
+  Result<bool> dropped = false;
   const Writing write = [&](Transaction& transaction, json::Writer& reply) -> Result<void> {
     if (auto appended = service::Append(transaction, *request, reply); !appended) return appended;
     if (request->transcript.empty()) return {};
-    return WriteTranscript(reply.Name("transcript"), transaction.View(), request->transcript);
+    dropped = WriteTranscript(reply.Name("transcript"), transaction.View(), {request->transcript});
+    return dropped ? Result<void>() : Fail(dropped);
   };
-  co_return co_await Write(run, request->epoch, weight, write);
+  Result<std::string> reply = co_await Write(run, request->epoch, weight, write);
+  if (!reply) co_return Fail(reply);
+  co_return Rendered{std::move(*reply), *dropped};
+}
+
+Async<std::string> Service::Import(std::string body, bool more) {
+  Result<std::vector<ImportedRun>> runs;
+  std::string last_run;
+  const std::function<void()> parse = [&] {
+    runs = ParseImport(std::exchange(body, {}), last_run);
+  };
+  co_await engine_->Offload(parse);
+  if (!runs) co_return Fail(runs);
+  json::Writer out;
+  out.BeginObject().BeginArray("runs");
+  for (ImportedRun& imported : *runs) {
+    const bool unfinished = more && imported.run == last_run;
+    const Writing write = [&](Transaction& transaction, json::Writer& reply) -> Result<void> {
+      const Result<std::size_t> added = service::Import(transaction, imported);
+      if (!added) return Fail(added);
+      if (unfinished) transaction.LeaveUnwatched();
+      reply.Field("run", imported.run)
+          .Field("version", transaction.state().version)
+          .Field("added", *added);
+      return {};
+    };
+    const Result<std::string> line = co_await Write(imported.run, 0, Engine::kHeavy, write);
+    if (!line) co_return Fail(line);
+    out.Add(json::Value(*line));
+  }
+  co_return out.EndArray().EndObject().Finish();
 }
 
 Async<std::string> Service::Ask(std::string run, std::string body) {

@@ -17,6 +17,7 @@
 #include "service/metrics.h"
 #include "service/news.h"
 #include "service/pages.h"
+#include "service/transcripts.h"
 
 namespace oncelog::service {
 
@@ -38,14 +39,16 @@ class Service {
   // No operation may be under way.
   ~Service();
 
-  Async<std::string> Append(std::string run, std::string body);
+  Async<Rendered> Append(std::string run, std::string body);
   Async<std::string> Ask(std::string run, std::string body);
   Async<std::string> Resume(std::string run, std::string body);
   Async<std::string> Lease(std::string run, std::string body);
   Async<std::string> Recover(std::string run, std::string body);
+  // `more`: the run of the last line goes on in a later request.
+  Async<std::string> Import(std::string body, bool more);
 
   Async<std::string> Run(std::string run, std::optional<Seq> at);
-  Async<std::string> Transcript(std::string run, std::optional<Seq> at, std::string format);
+  Async<Rendered> Transcript(std::string run, std::optional<Seq> at, TranscriptQuery query);
   Async<std::string> Calls(std::string run, std::optional<Seq> at, Step after, std::size_t limit);
   Async<std::string> Call(std::string run, std::string call);
   Async<std::string> OneEvent(std::string run, std::string id);

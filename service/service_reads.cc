@@ -1,6 +1,5 @@
 // The service's reads.
 #include "service/service.h"
-#include "service/transcripts.h"
 
 namespace oncelog::service {
 
@@ -40,16 +39,18 @@ Async<std::string> Service::Run(std::string run, std::optional<Seq> at) {
   co_return co_await Read(run, at, view);
 }
 
-Async<std::string> Service::Transcript(std::string run, std::optional<Seq> at, std::string format) {
+Async<Rendered> Service::Transcript(std::string run, std::optional<Seq> at, TranscriptQuery query) {
+  Result<bool> dropped;
   const Viewer view = [&](const History& history, const State& state,
                           Millis now) -> Result<std::string> {
     json::Writer out;
-    if (auto written = WriteTranscript(out, history.View(state, now), format); !written) {
-      return Fail(written);
-    }
+    dropped = WriteTranscript(out, history.View(state, now), query);
+    if (!dropped) return Fail(dropped);
     return out.Finish();
   };
-  co_return co_await Read(run, at, view);
+  Result<std::string> reply = co_await Read(run, at, view);
+  if (!reply) co_return Fail(reply);
+  co_return Rendered{std::move(*reply), *dropped};
 }
 
 Async<std::string> Service::Calls(std::string run, std::optional<Seq> at, Step after,

@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "log/chain.h"
 #include "projector/intent.h"
+#include "recovery/watchdog.h"
 
 namespace oncelog::service {
 namespace {
@@ -35,24 +36,28 @@ Transaction::Transaction(const log::Log& log, const recovery::Tools& tools, cons
       history_(log, run, With(std::move(under_way), staged_)) {}
 
 Result<Event> Transaction::Add(projector::Draft& draft, Epoch epoch, bool imported) {
+  fb::EventT& fields = draft.event;
+  fields.run = run();
+  fields.seq = state().version + 1;
+  fields.at = now_;
+  fields.epoch = epoch;
+  fields.imported = imported;
+  if (fields.kind == fb::Kind::tool_intent) {
+    const recovery::Tool& tool = tools_[fields.tool];
+    projector::ResolveRepeat(state(), tool.policy, tool.max_attempts, draft);
+  }
+  return Admit(draft);
+}
+
+Result<Event> Transaction::Admit(projector::Draft& draft) {
   if (!next_) {
     next_ = std::make_shared<projector::State>(*base_);
     staged_->batch.extensions.push_back({run(), {base_->version, base_->hash}, {}});
   }
   fb::EventT& fields = draft.event;
-  fields.run = run();
-  fields.seq = next_->version + 1;
-  fields.at = now_;
-  fields.epoch = epoch;
-  fields.imported = imported;
-  const bool is_intent = fields.kind == fb::Kind::tool_intent;
-  if (is_intent) {
-    const recovery::Tool& tool = tools_[fields.tool];
-    projector::ResolveRepeat(*next_, tool.policy, tool.max_attempts, draft);
-  }
   const Hash hash = log::ChainHash(next_->hash, fields, draft.payload_digest);
   fields.hash = std::make_unique<fb::Sha256>(hash);
-  if (is_intent) projector::AssignKey(*next_, hash, draft);
+  if (fields.kind == fb::Kind::tool_intent) projector::AssignKey(*next_, hash, draft);
 
   const Event event = Event::Pack(fields);
   auto closed = history_.Apply(*next_, event);
@@ -78,6 +83,9 @@ std::shared_ptr<Staged> Transaction::Finish(index::SnapshotSchedule& schedule) {
   if (!next_) return nullptr;
   log::Batch& batch = staged_->batch;
   index::AddChanges(run(), *base_, *next_, batch.entries);
+  if (staged_->unwatched && recovery::NeedsWatching(*next_)) {
+    batch.entries.push_back({Key(index::kWatched, run()), std::to_string(next_->version)});
+  }
   for (const Event& event : batch.extensions.front().events) schedule.Count(event);
   schedule.AddIfDue(run(), *next_, batch.entries);
   return staged_;

@@ -34,8 +34,13 @@ class Transaction {
 
   // Gives the draft its place and its hash, and admits it. A refusal takes back all that was added.
   Result<Event> Add(projector::Draft& draft, Epoch epoch, bool imported = false);
+  // The same for a draft that has its whole header, as in an import.
+  Result<Event> Admit(projector::Draft& draft);
   // An event of the server's own.
   Result<Event> Add(std::string id, std::string type, const std::string& data, Epoch epoch = 0);
+
+  // Keeps the watchdog off the run until its next batch, since more of its history is to come.
+  void LeaveUnwatched() { staged_->unwatched = true; }
 
   // What to write, with its index entries; null if nothing was added.
   std::shared_ptr<Staged> Finish(index::SnapshotSchedule& schedule);

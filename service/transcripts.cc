@@ -1,21 +1,41 @@
 #include "service/transcripts.h"
 
+#include "formats/cut.h"
+#include "formats/provider.h"
 #include "projector/transcript.h"
 
 namespace oncelog::service {
 
 const std::vector<std::string_view>& TranscriptFormats() {
-  static const std::vector<std::string_view> kFormats = {"neutral"};
+  static const std::vector<std::string_view> kFormats = [] {
+    std::vector<std::string_view> names = formats::ProviderNames();
+    names.insert(names.begin(), "neutral");
+    return names;
+  }();
   return kFormats;
 }
 
-Result<void> WriteTranscript(json::Writer& out, const projector::Viewpoint& view,
-                             std::string_view /*format*/) {
+Result<bool> WriteTranscript(json::Writer& out, const projector::Viewpoint& view,
+                             const TranscriptQuery& query) {
   projector::Transcript transcript;
-  if (auto built = BuildTranscript(view, transcript); !built) return built;
-  projector::WriteTranscript(out.BeginObject(), transcript);
+  if (auto built = BuildTranscript(view, transcript); !built) return Fail(built);
+  out.BeginObject();
+  if (query.keep_tokens) {
+    const formats::Cut cut = formats::CutOlderPart(view.state, *query.keep_tokens, transcript);
+    out.Field("through", cut.through)
+        .Field("tokens", cut.tokens)
+        .Field("kept_tokens", cut.kept_tokens);
+  }
+  bool thinking_dropped = false;
+  if (const formats::Provider* provider = formats::FindProvider(query.format)) {
+    const formats::Conversation conversation = formats::Repair(transcript, provider->dialect);
+    provider->write(out, conversation);
+    thinking_dropped = conversation.thinking_dropped;
+  } else {
+    projector::WriteTranscript(out, transcript);
+  }
   out.EndObject();
-  return {};
+  return thinking_dropped;
 }
 
 }  // namespace oncelog::service

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -8,10 +10,22 @@
 
 namespace oncelog::service {
 
+// "neutral", and the providers'.
 const std::vector<std::string_view>& TranscriptFormats();
 
-// Writes the transcript as one value, in one of those formats.
-Result<void> WriteTranscript(json::Writer& out, const projector::Viewpoint& view,
-                             std::string_view format);
+struct TranscriptQuery {
+  std::string format;                             // Empty is neutral.
+  std::optional<std::uint64_t> keep_tokens = {};  // Only the older part, and where to compact.
+};
+
+// A reply that may hold a transcript.
+struct Rendered {
+  std::string json;
+  bool thinking_dropped = false;  // Signed thinking was left out of the tool loop in progress.
+};
+
+// Writes the transcript as one value. Returns whether thinking was dropped.
+Result<bool> WriteTranscript(json::Writer& out, const projector::Viewpoint& view,
+                             const TranscriptQuery& query);
 
 }  // namespace oncelog::service

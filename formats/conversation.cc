@@ -1,0 +1,266 @@
+#include "formats/conversation.h"
+
+#include <algorithm>
+
+#include "base/json_writer.h"
+#include "base/text.h"
+
+namespace oncelog::formats {
+namespace {
+
+using projector::Block;
+using projector::CallState;
+using projector::Message;
+using projector::Role;
+using Kind = Piece::Kind;
+
+// A model may have seen these words, and what it has seen must not change: never reword them.
+constexpr std::string_view kOpening = "(The conversation begins.)";
+constexpr std::string_view kGoOn = "(Continue.)";
+constexpr std::string_view kEmptyMessage = "(An empty message.)";
+constexpr std::string_view kNoOutput = "(No output.)";
+constexpr std::string_view kMediaOnly = "(See the attached media.)";
+
+constexpr std::size_t kAliasDigits = 8;
+
+std::string CleanText(json::Value text) { return json::WithoutSurrogates(text.String()); }
+std::string CleanJson(json::Value value) { return json::WithoutSurrogateEscapes(value.text()); }
+
+// Providers take only objects as inputs, so any other goes inside one, and its schema likewise.
+std::string InputObject(json::Value input) {
+  return input.is_object() ? CleanJson(input)
+                           : json::ObjectOf("input", json::Value(CleanJson(input)));
+}
+
+std::string ObjectSchema(json::Value schema) {
+  if (!schema || schema.text() == "{}") return R"({"type":"object","properties":{}})";
+  const json::Object members(schema);
+  if (members["type"].is("object")) return CleanJson(schema);
+  json::Writer out;
+  out.BeginObject().Field("type", "object");
+  if (members["type"].is_string()) {
+    out.BeginObject("properties").Field("input", schema).EndObject();
+    out.BeginArray("required").Add("input").EndArray();
+  } else {
+    for (const auto& [name, value] : members.members()) {
+      if (!name.is("type")) out.Add(name).Add(value);
+    }
+  }
+  return CleanJson(json::Value(out.EndObject().Finish()));
+}
+
+class Repairer {
+ public:
+  Repairer(const projector::Transcript& transcript, const Dialect& dialect)
+      : transcript_(transcript), dialect_(dialect) {}
+
+  Conversation Run() {
+    for (const Block& block : projector::BlocksOf(transcript_.system)) {
+      const std::string text = block.kind == Kind::kText ? CleanText(block.text) : "";
+      if (!IsBlank(text)) out_.system += (out_.system.empty() ? "" : "\n\n") + text;
+    }
+    AddTools();
+    for (const Message& message : transcript_.messages) {
+      if (message.role == Role::kUser) AddUser(message);
+      if (message.role == Role::kAssistant) AddAssistant(message);
+      if (message.role == Role::kTool) AddOutcome(message);
+    }
+    if (!transcript_.messages.empty() && !transcript_.messages.back().final_answer)
+      PromptTheModel();
+    return std::move(out_);
+  }
+
+ private:
+  std::string Name(json::Value tool) const {
+    const std::string name = tool.String();
+    return dialect_.valid_name(name) ? name : Alias(name);
+  }
+
+  void AddTools() {
+    std::unordered_set<std::string> names;
+    for (const json::Value value : transcript_.tools.Items()) {
+      const json::Object tool(value);
+      std::string name = Name(tool["name"]);
+      if (!names.insert(name).second) continue;
+      out_.tools.push_back(
+          {std::move(name), CleanText(tool["description"]), ObjectSchema(tool["input_schema"])});
+    }
+  }
+
+  bool IsOwn(json::Value tagged) const { return tagged["format"].is(dialect_.format); }
+
+  // Text and media. Media that the provider would refuse becomes words.
+  Piece Plain(const Block& block, Dialect::Place place) const {
+    if (block.kind == Kind::kText) return {.text = CleanText(block.text)};
+    const json::Object media(block.source);
+    Piece piece{Kind::kMedia, CleanText(media["data"]), CleanText(media["media_type"])};
+    if (!piece.text.empty() && dialect_.takes_media(piece.media_type, place)) return piece;
+    return {.text =
+                fmt::format("(Media of type {} is left out.)", Printable(piece.media_type, 100))};
+  }
+
+  Piece CallPiece(const Block& block, Seq turn) {
+    const json::Object intent(block.source);
+    const bool own = IsOwn(intent["native"]);
+    Piece call{.kind = Kind::kCall, .id = intent["provider_id"].String(), .own_id = own};
+    if (!dialect_.valid_id(call.id) || !call_ids_.insert(call.id).second) {
+      call.own_id = false;
+      call.id = fmt::format("call_{}_{}", turn, ++calls_in_turn_);
+      while (!call_ids_.insert(call.id).second)
+        call.id = "call_" + Hex(Sha256(call.id)).substr(0, 24);
+    }
+    call.name = Name(intent["tool"]);
+    call.arguments = call.input = InputObject(intent["input"]);
+    const std::string spelled = own ? intent["native"]["arguments"].String() : "";
+    if (!spelled.empty() && json::Parse(spelled).value_or("") == call.input)
+      call.arguments = spelled;
+    return call;
+  }
+
+  void AddUser(const Message& message) {
+    Entry entry;
+    for (const Block& block : message.content) {
+      if (block.kind != Kind::kOpaque) {
+        entry.pieces.push_back(Plain(block, Dialect::kUser));
+        continue;
+      }
+      const json::Value inner = block.source["block"];
+      if (IsOwn(block.source) &&
+          std::ranges::count(dialect_.user_blocks, inner["type"].String()) > 0) {
+        entry.pieces.push_back({.kind = Kind::kOpaque, .block = CleanJson(inner)});
+      }
+    }
+    DropBlankText(entry.pieces);
+    if (entry.pieces.empty()) entry.pieces.push_back({.text = std::string(kEmptyMessage)});
+    out_.entries.push_back(std::move(entry));
+  }
+
+  void AddAssistant(const Message& message) {
+    const bool signatures_hold = message.seq > transcript_.signed_from;
+    bool dropped = false;
+    bool has_calls = false;
+    calls_in_turn_ = 0;
+    Entry entry{.assistant = true};
+    for (const Block& block : message.content) {
+      const bool opaque = block.kind == Kind::kOpaque;
+      const json::Value tag = opaque ? block.source : block.source["native"];
+      const bool own = IsOwn(tag);
+      dropped |= own && !signatures_hold && (opaque || tag["thoughtSignature"]);
+      has_calls |= block.kind == Kind::kCall;
+      if (opaque) {
+        if (!own || !signatures_hold || !tag["block"].is_object()) continue;
+        entry.pieces.push_back({.kind = Kind::kOpaque, .block = CleanJson(tag["block"])});
+        continue;
+      }
+      Piece piece = block.kind == Kind::kCall ? CallPiece(block, message.seq)
+                                              : Plain(block, Dialect::kAssistant);
+      if (own && signatures_hold && piece.kind == block.kind) piece.native = CleanJson(tag);
+      Append(entry.pieces, std::move(piece));
+    }
+    out_.thinking_dropped = has_calls && (out_.thinking_dropped || dropped);
+    dialect_.prune(entry.pieces, item_ids_);
+    if (entry.pieces.empty()) return;
+    PromptTheModel();
+    out_.entries.push_back(std::move(entry));
+    paused_ = !message.final_answer;
+  }
+
+  // A streamed answer has blank blocks between its words, which must not be lost.
+  static void Append(std::vector<Piece>& pieces, Piece piece) {
+    const auto plain = [](const Piece& any) {
+      return any.kind == Kind::kText && any.native.empty();
+    };
+    if (plain(piece) && !pieces.empty() && plain(pieces.back()) &&
+        (IsBlank(piece.text) || IsBlank(pieces.back().text))) {
+      pieces.back().text += piece.text;
+    } else {
+      pieces.push_back(std::move(piece));
+    }
+  }
+
+  void AddOutcome(const Message& message) {
+    Outcome outcome;
+    outcome.error = message.state == CallState::failed || message.state == CallState::cancelled;
+    for (const Block& block : message.content) {
+      if (block.kind == Kind::kOpaque) continue;
+      Piece piece = Plain(block, Dialect::kResult);
+      if (piece.kind == Kind::kMedia) {
+        outcome.media.push_back(std::move(piece));
+      } else if (!IsBlank(piece.text)) {
+        outcome.text += (outcome.text.empty() ? "" : "\n") + piece.text;
+      }
+    }
+    if (outcome.text.empty()) outcome.text = outcome.media.empty() ? kNoOutput : kMediaOnly;
+    out_.entries.back().outcomes.push_back(std::move(outcome));
+  }
+
+  // Sees to it that the model has something to answer.
+  void PromptTheModel() {
+    if (!out_.entries.empty()) {
+      const Entry& last = out_.entries.back();
+      if (!last.assistant || !last.outcomes.empty()) return;
+      if (paused_ && dialect_.resumes_pauses && last.pieces.back().kind == Kind::kOpaque) return;
+    }
+    const std::string_view words = out_.entries.empty() ? kOpening : kGoOn;
+    out_.entries.push_back({.pieces = {{.text = std::string(words)}}});
+  }
+
+  const projector::Transcript& transcript_;
+  const Dialect& dialect_;
+  Conversation out_;
+  UsedIds call_ids_;
+  UsedIds item_ids_;
+  std::size_t calls_in_turn_ = 0;
+  bool paused_ = false;
+};
+
+}  // namespace
+
+void Entry::ForEachCall(const std::function<void(const Piece&, const Outcome&)>& visit) const {
+  auto outcome = outcomes.begin();
+  for (const Piece& piece : pieces) {
+    if (piece.kind == Kind::kCall) visit(piece, *outcome++);
+  }
+}
+
+Conversation Repair(const projector::Transcript& transcript, const Dialect& dialect) {
+  return Repairer(transcript, dialect).Run();
+}
+
+std::string Alias(std::string_view tool) {
+  std::string alias(tool.substr(0, 54));
+  std::ranges::replace_if(
+      alias,
+      [](char byte) {
+        return !IsPlainWord({&byte, 1}, 1);
+      },
+      '_');
+  if (std::isalpha(static_cast<unsigned char>(alias[0])) == 0 && alias[0] != '_')
+    alias.insert(0, "_");
+  return alias + '_' + Hex(Sha256(tool)).substr(0, kAliasDigits);
+}
+
+bool LooksLikeAlias(std::string_view name) {
+  const std::size_t last = name.find_last_not_of("0123456789abcdef");
+  return last != std::string_view::npos && name[last] == '_' &&
+         name.size() - last - 1 == kAliasDigits;
+}
+
+bool IsPlainWord(std::string_view word, std::size_t size_max, std::string_view extra) {
+  return !word.empty() && word.size() <= size_max && std::ranges::all_of(word, [&](char byte) {
+    return std::isalnum(static_cast<unsigned char>(byte)) != 0 || byte == '_' || byte == '-' ||
+           extra.find(byte) != std::string_view::npos;
+  });
+}
+
+bool IsCommonImage(std::string_view media_type) {
+  return media_type == "image/png" || media_type == "image/jpeg" || media_type == "image/gif" ||
+         media_type == "image/webp";
+}
+
+void DropBlankText(std::vector<Piece>& pieces) {
+  std::erase_if(
+      pieces, [](const Piece& piece) { return piece.kind == Kind::kText && IsBlank(piece.text); });
+}
+
+}  // namespace oncelog::formats

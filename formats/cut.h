@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+
+#include "projector/state.h"
+#include "projector/transcript.h"
+
+namespace oncelog::formats {
+
+struct Cut {
+  Seq through = 0;                // 0: nothing to summarise.
+  std::uint64_t tokens = 0;       // Of all the messages, by estimate.
+  std::uint64_t kept_tokens = 0;  // Of those after the cut.
+};
+
+// Leaves in `transcript` only its older part: the least that a compaction can cover so that no more
+// than about `keep_tokens` remain, or as much as it can cover. A turn stays with its results.
+Cut CutOlderPart(const projector::State& state, std::uint64_t keep_tokens,
+                 projector::Transcript& transcript);
+
+}  // namespace oncelog::formats

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.h"
+#include "schemas/event.h"
+
+namespace oncelog::formats {
+
+// Content blocks, as JSON. `native` is an object for one format's rendering alone, or empty.
+std::string TextBlock(json::Value text, std::string_view native = "");
+std::string MediaBlock(json::Value media_type, json::Value data, std::string_view native = "");
+std::string OpaqueBlock(std::string_view format, json::Value block);
+
+// What a model said in one turn, in our words and in its order. Each provider's file fills one in.
+struct Reply {
+  // One event's worth: a tool.intent, or else a model.output.
+  struct Piece {
+    std::vector<std::string> blocks = {};
+    std::string intent = {};  // Its data, if this is a call.
+    std::string broken = {};  // Why that call must not run, if it must not.
+
+    // The data of the model.output.
+    std::string Output() const;
+  };
+
+  struct Call {
+    json::Value name;
+    json::Value provider_id = {};
+    json::Value input = {};      // As a value,
+    json::Value arguments = {};  // or as a string that holds JSON.
+    std::string_view format = {};
+    // More members for `native`; those without a value are left out.
+    std::vector<std::pair<std::string_view, json::Value>> native = {};
+    bool cut_off = false;
+  };
+
+  struct Usage {
+    std::int64_t input = 0;  // Without the cached tokens.
+    std::int64_t output = 0;
+    std::int64_t cache_read = 0;
+    std::int64_t cache_write = 0;
+  };
+
+  // Blocks in a row share one model.output.
+  void Add(std::string block);
+  void Add(const Call& call);
+  bool HasCalls() const;
+
+  std::vector<Piece> pieces;
+  fb::Stop stop = fb::Stop::end;
+  Usage usage;
+  json::Value model;
+};
+
+// A count of tokens; 0 where there is none.
+std::int64_t Tokens(json::Value count);
+
+// Each adds one part of a provider's response to `reply`. History files hold these parts too.
+void ReadAnthropicBlock(json::Value block, Reply& reply, bool cut_off = false);
+Reply::Usage ReadAnthropicUsage(json::Value usage);
+void ReadChatMessage(json::Value message, Reply& reply, bool cut_off = false);
+void ReadResponsesItem(json::Value item, Reply& reply);
+
+}  // namespace oncelog::formats

@@ -1,0 +1,140 @@
+#include "service/transfer.h"
+
+#include "base/random.h"
+#include "base/text.h"
+#include "log/chain.h"
+
+namespace oncelog::service {
+namespace {
+
+using projector::Draft;
+constexpr auto kRequired = Fields::kRequired;
+
+void ReadResolved(Fields& line, fb::EventT& event) {
+  using enum fb::Repeat;
+  Fields resolved(line, line.Object("resolved", kRequired), "resolved");
+  event.repeat =
+      projector::ReadWord(resolved, "repeat", kRequired, fb::EnumNameRepeat, {safe, keyed, unsafe});
+  event.key_ttl_ms = resolved.Integer("key_ttl_ms", kRequired).value_or(0);
+  event.max_attempts = resolved.Integer("max_attempts", kRequired, 1, UINT32_MAX).value_or(0);
+  event.step = resolved.Integer("step", kRequired, 1).value_or(0);
+  event.key = resolved.Id("key", kRequired);
+}
+
+Result<Draft> ParseLine(std::string_view text, std::string& hash) {
+  const Result<std::string> parsed = json::Parse(text);
+  if (!parsed) return Fail(parsed);
+  Fields line(json::Value(*parsed), "");
+  const std::string run = line.Id("run", kRequired);
+  const std::string id = line.Id("id", kRequired);
+  const std::string type = line.Id("type", kRequired);
+  const json::Value data = line.Object("data", kRequired);
+  const json::Value meta = line.Object("meta");
+  if (run.starts_with(kServerPrefix)) line.Refuse("run", "must not begin with 'oncelog:'");
+  if (!line.status()) return Fail(line.status());
+  Result<Draft> draft = projector::MakeDraft(id, type, data, meta);
+  if (!draft) return Fail(draft);
+
+  fb::EventT& event = draft->event;
+  event.run = run;
+  event.seq = line.Integer("seq", kRequired, 1).value_or(0);
+  event.epoch = line.Integer("epoch", kRequired).value_or(0);
+  event.actor = line.Id("actor");
+  event.imported = line.Flag("imported");
+  const std::optional<Millis> at = ParseTime(line.String("at", kRequired).String());
+  if (!at) line.Refuse("at", "must be a time as reads give it");
+  event.at = at.value_or(0);
+  Random128 salt{};
+  if (!ParseHex(line.String("salt", kRequired).String(), salt))
+    line.Refuse("salt", "must be 32 hex digits");
+  event.salt = std::make_unique<fb::Salt>(salt);
+  if (event.kind == fb::Kind::tool_intent) ReadResolved(line, event);
+  hash = line.String("hash", kRequired).String();
+  if (!line.status()) return Fail(line.status());
+
+  draft->payload_digest = log::PayloadDigest(event);
+  return draft;
+}
+
+Failure OtherHistory(const Transaction& transaction, Seq seq) {
+  return Fail(Code::kIdConflict,
+              "run '{}' is here with another history: it differs at or before seq {}",
+              transaction.run(), seq);
+}
+
+// What the line states is trusted only once its hash has come out the same.
+Result<void> ImportOne(Transaction& transaction, Draft& draft, const std::string& hash,
+                       bool follows_ours) {
+  const projector::State& state = transaction.state();
+  fb::EventT& event = draft.event;
+  if (event.seq <= state.version) {
+    const Result<Event> ours = transaction.history().Read(event.seq);
+    if (!ours) return Fail(ours);
+    return Hex(ours->hash()) == hash ? Result<void>() : OtherHistory(transaction, event.seq);
+  }
+  const std::string place = fmt::format("event {} of run '{}'", event.seq, event.run);
+  if (event.seq != state.version + 1) {
+    return Fail(Code::kInvalid, "{}: event {} must come before it", place, state.version + 1);
+  }
+  if (Hex(log::ChainHash(state.hash, event, draft.payload_digest)) != hash) {
+    if (!follows_ours) return OtherHistory(transaction, event.seq);
+    return Fail(Code::kInvalid, "{} does not match its hash: the line was changed", place);
+  }
+  const auto taken = transaction.history().Find(event.id);
+  if (!taken) return Fail(taken);
+  if (taken->has_value() || event.at < state.at) {
+    return Fail(Code::kInvalid, "{} repeats an id, or goes back in time", place);
+  }
+  const std::string key = event.key;
+  const Result<Event> added = transaction.Admit(draft);
+  if (!added) return Fail(place, added);
+  if (event.key == key) return {};
+  const std::string ours = std::exchange(event.key, key);
+  return Fail(Code::kInvalid, "{} has the key {}, but its history gives {}", place, key, ours);
+}
+
+}  // namespace
+
+void WriteExported(json::Writer& out, const Event& event) {
+  const auto* salt = event->salt()->bytes();
+  out.Field("salt", Hex({salt->data(), salt->size()}));
+  if (event->kind() != fb::Kind::tool_intent) return;
+  out.BeginObject("resolved").Field("step", event->step()).Field("key", Text(event->key()));
+  out.Field("repeat", EnumNameRepeat(event->repeat())).Field("key_ttl_ms", event->key_ttl_ms());
+  out.Field("max_attempts", event->max_attempts()).EndObject();
+}
+
+Result<std::vector<ImportedRun>> ParseImport(std::string_view lines, std::string& last_run) {
+  std::vector<ImportedRun> runs;
+  std::unordered_map<std::string, std::size_t> places;
+  lines = WithoutByteOrderMark(lines);
+  for (std::size_t number = 1; !lines.empty(); ++number) {
+    const std::string_view line = lines.substr(0, lines.find('\n'));
+    lines.remove_prefix(std::min(lines.size(), line.size() + 1));
+    if (IsBlank(line)) continue;
+    std::string hash;
+    Result<Draft> draft = ParseLine(line, hash);
+    if (!draft) return Fail(fmt::format("line {}", number), draft);
+    last_run = draft->event.run;
+    const auto [place, is_new] = places.emplace(last_run, runs.size());
+    if (is_new) runs.push_back({last_run, {}, {}});
+    runs[place->second].drafts.push_back(std::move(*draft));
+    runs[place->second].hashes.push_back(std::move(hash));
+  }
+  if (runs.empty()) return Fail(Code::kInvalid, "the body must hold lines of an export");
+  return runs;
+}
+
+Result<std::size_t> Import(Transaction& transaction, ImportedRun& imported) {
+  const Seq before = transaction.state().version;
+  for (std::size_t i = 0; i < imported.drafts.size(); ++i) {
+    const bool follows_ours = i > 0 || before == 0;
+    if (auto one = ImportOne(transaction, imported.drafts[i], imported.hashes[i], follows_ours);
+        !one) {
+      return Fail(one);
+    }
+  }
+  return transaction.state().version - before;
+}
+
+}  // namespace oncelog::service
