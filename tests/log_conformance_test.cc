@@ -1,0 +1,207 @@
+// What every store behind log::Log must do.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <latch>
+#include <thread>
+
+#include "log/memory_log.h"
+#include "log/rocks_log.h"
+#include "tests/log_fixtures.h"
+#include "tools/cli/children.h"
+
+namespace oncelog::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+class Conformance : public testing::TestWithParam<std::string> {
+ protected:
+  std::unique_ptr<log::Log> Open(const std::string& name) {
+    const log::Observer observer{nullptr, [this](std::string_view) { ++grown_; }};
+    if (GetParam() == "Memory") return log::NewMemoryLog(observer);
+    return log::OpenRocksLog({scratch_.path() / name, 8 * kMiB, observer}).value();
+  }
+
+  std::optional<Code> Write(log::Batch batch) {
+    return CodeOf(log::AppendAndWait(*log_, std::move(batch)));
+  }
+
+  log::Head Add(const std::string& run, log::Head head, const std::vector<std::string>& types) {
+    const log::Extension extension = Extend(run, head, types);
+    EXPECT_EQ(Write(BatchOf(extension)), std::nullopt);
+    return log::HeadAfter(extension);
+  }
+
+  std::vector<Seq> Seqs(const std::string& run, const log::Range& range,
+                        std::size_t limit = SIZE_MAX) {
+    std::vector<Seq> seqs;
+    EXPECT_TRUE(log_->Read(run, range, [&](const Event& event) {
+      seqs.push_back(event->seq());
+      return seqs.size() < limit;
+    }));
+    return seqs;
+  }
+
+  const cli::ScratchDirectory scratch_;
+  std::atomic<int> grown_ = 0;
+  std::unique_ptr<log::Log> log_ = Open("store");
+};
+
+TEST_P(Conformance, EventsComeBackBySeqIdAndRange) {
+  const log::Extension written = Extend("r", {}, {"a", "b", "a", "b", "a"});
+  ASSERT_EQ(Write(BatchOf(written)), std::nullopt);
+  EXPECT_EQ(log_->Get("r", 2).value().value().bytes(), written.events[1].bytes());
+  EXPECT_FALSE(log_->Get("r", 0).value());
+  EXPECT_FALSE(log_->Get("r", 6).value());
+  EXPECT_EQ(log_->Find("r", "id4").value(), 4U);
+  EXPECT_FALSE(log_->Find("r", "id").value());
+  EXPECT_THAT(Seqs("r", {}), ElementsAre(1, 2, 3, 4, 5));
+  EXPECT_THAT(Seqs("r", {1, 5}), ElementsAre(2, 3, 4));
+  EXPECT_THAT(Seqs("r", {1, 5, true}, 2), ElementsAre(4, 3));
+  EXPECT_THAT(Seqs("r", {.descending = true, .type = "a"}), ElementsAre(5, 3, 1));
+  EXPECT_THAT(Seqs("r", {.after = 2, .type = "b"}), ElementsAre(4));
+  for (const log::Range& empty :
+       {log::Range{3, 4}, log::Range{4, 2}, log::Range{9}, log::Range{0, 0, true}}) {
+    EXPECT_THAT(Seqs("r", empty), IsEmpty());
+  }
+}
+
+TEST_P(Conformance, RunsAndTypesWithACommonPrefixStayApart) {
+  for (const char* run : {"a", "a/b", "ab", "é"}) Add(run, {}, {"x.a", "x.ab"});
+  EXPECT_THAT(Seqs("a", {.descending = true}), ElementsAre(2, 1));
+  EXPECT_THAT(Seqs("a", {.type = "x.a"}), ElementsAre(1));
+  EXPECT_THAT(Seqs("a/", {}), IsEmpty());
+}
+
+TEST_P(Conformance, AnAppendNeedsTheVeryHeadThatItExpects) {
+  const log::Head head = Add("r", {}, {"a"});
+  const log::Head same_length = log::HeadAfter(Extend("r", {}, {"a"}));
+  for (const log::Head& wrong : {log::Head{}, same_length, log::Head{2, head.hash}}) {
+    EXPECT_EQ(Write(BatchOf(Extend("r", wrong, {"b"}))), Code::kHeadMoved);
+  }
+  EXPECT_EQ(Write(BatchOf(Extend("new", head, {"b"}))), Code::kHeadMoved);
+  EXPECT_THAT(FeedOf(*log_), ElementsAre("r:1"));
+}
+
+TEST_P(Conformance, ABatchAcrossRunsAndKeysIsWholeOrAbsent) {
+  const log::Head head = Add("a", {}, {"x"});
+  const auto batch = [&](log::Head expected, std::optional<std::string> held) {
+    return log::Batch{{Extend("b", {}, {"x"}), Extend("a", expected, {"x"})},
+                      {{{"once", "b"}, std::move(held)}},
+                      {{"index", "1"}}};
+  };
+  EXPECT_EQ(Write(batch({}, std::nullopt)), Code::kHeadMoved);
+  EXPECT_EQ(Write(batch(head, "other")), Code::kKeyTaken);
+  EXPECT_THAT(FeedOf(*log_), ElementsAre("a:1"));
+  EXPECT_FALSE(log_->GetEntry("once").value() || log_->GetEntry("index").value());
+
+  EXPECT_EQ(Write(batch(head, std::nullopt)), std::nullopt);
+  EXPECT_THAT(FeedOf(*log_), ElementsAre("a:1", "b:1", "a:2"));
+  EXPECT_EQ(Write({{}, {{{"once", "c"}, std::nullopt}}, {}}), Code::kKeyTaken);
+  EXPECT_EQ(Write({{}, {{{"once", std::nullopt}, "b"}}, {}}), std::nullopt);
+  EXPECT_FALSE(log_->GetEntry("once").value());
+}
+
+TEST_P(Conformance, BatchesUnderWayBuildOnEachOtherAndFinishInOrder) {
+  std::vector<int> finished;
+  std::latch all(300);
+  log::Head head;
+  for (int i = 0; i < 300; ++i) {
+    const log::Extension extension = Extend("r", head, {"x"});
+    head = log::HeadAfter(extension);
+    log_->Append(std::make_shared<log::Batch>(BatchOf(extension)),
+                 [&, i](const Result<void>& result) {
+                   finished.push_back(result ? i : -1);
+                   all.count_down();
+                 });
+  }
+  all.wait();
+  for (int i = 0; i < 300; ++i) ASSERT_EQ(finished[i], i);
+  log_.reset();
+  EXPECT_EQ(grown_, 300);
+}
+
+TEST_P(Conformance, OneOfManyWinsAHeadOrAKey) {
+  std::atomic<int> heads = 0;
+  std::atomic<int> keys = 0;
+  {
+    std::vector<std::jthread> rivals(16);
+    for (std::jthread& rival : rivals) {
+      rival = std::jthread([&] {
+        heads += Write(BatchOf(Extend("r", {}, {"x"}))) ? 0 : 1;
+        keys += Write({{}, {{{"key", "mine"}, std::nullopt}}, {}}) ? 0 : 1;
+      });
+    }
+  }
+  EXPECT_EQ(heads, 1);
+  EXPECT_EQ(keys, 1);
+}
+
+TEST_P(Conformance, TheFeedGoesOnFromAnyCursor) {
+  const log::Head head = Add("a", {}, std::vector<std::string>(600, "x"));
+  Add("b", {}, {"y"});
+  Add("a", head, {"y"});
+  const std::vector<std::string> all = FeedOf(*log_);
+  ASSERT_EQ(all.size(), 602U);
+  std::string cursor;
+  for (const std::string& expected : all) {
+    std::string past;
+    cursor = log_->Follow(cursor, "",
+                          [&](const Event& event, std::string_view place) {
+                            EXPECT_EQ(fmt::format("{}:{}", event.run(), event->seq()), expected);
+                            past = place;
+                            return false;
+                          })
+                 .value();
+    ASSERT_EQ(cursor, past);
+  }
+  EXPECT_THAT(FeedOf(*log_, cursor), IsEmpty());
+  EXPECT_THAT(FeedOf(*log_, "", "y"), ElementsAre("b:1", "a:601"));
+  EXPECT_EQ(log_->Follow("", "none", nullptr).value(), cursor);
+}
+
+TEST_P(Conformance, ACursorFromElsewhereIsRefused) {
+  Add("r", {}, {"x"});
+  const std::string foreign = Open("other")->Follow("", "", nullptr).value();
+  const std::string ahead = log_->Follow("", "none", nullptr).value() + "0";
+  for (const std::string& cursor : {foreign, ahead, std::string("7"), std::string("-")}) {
+    const auto followed = log_->Follow(cursor, "", nullptr);
+    ASSERT_FALSE(followed) << cursor;
+    EXPECT_EQ(followed.error().code, Code::kInvalid);
+  }
+}
+
+TEST_P(Conformance, EntriesAreScannedInByteOrder) {
+  ASSERT_EQ(Write({{},
+                   {},
+                   {{"a", "0"},
+                    {"b\xFF", "3"},
+                    {"b\xFF\xFF", "4"},
+                    {std::string("b\0", 2), "1"},
+                    {"ba", "2"},
+                    {"c", "5"},
+                    {"bz", "gone"}}}),
+            std::nullopt);
+  ASSERT_EQ(Write({{}, {}, {{"bz", std::nullopt}}}), std::nullopt);
+  const auto values = [&](std::string_view prefix, std::string_view from) {
+    std::string found;
+    EXPECT_TRUE(log_->Scan(prefix, from, [&](std::string_view, std::string_view value) {
+      found += value;
+      return true;
+    }));
+    return found;
+  };
+  EXPECT_EQ(values("", ""), "012345");
+  EXPECT_EQ(values("b", "a"), "1234");
+  EXPECT_EQ(values("b", "ba"), "234");
+  EXPECT_EQ(values("b\xFF", ""), "34");
+  EXPECT_EQ(values("b", "d"), "");
+}
+
+INSTANTIATE_TEST_SUITE_P(Store, Conformance, testing::Values("Memory", "RocksDb"),
+                         [](const auto& named) { return named.param; });
+
+}  // namespace
+}  // namespace oncelog::test

@@ -1,0 +1,221 @@
+// What must hold of any history. A failure names its seed; run that alone with --gtest_filter.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <map>
+
+#include "base/json_writer.h"
+#include "formats/provider.h"
+#include "projector/snapshot.h"
+#include "service/history.h"
+#include "tests/provider_rules.h"
+#include "tests/random_history.h"
+
+namespace oncelog::test {
+namespace {
+
+using json::Value;
+
+class Property : public testing::TestWithParam<unsigned> {
+ protected:
+  Answer Get(std::string_view route) { return rig_.Get(RandomHistory::kPath + std::string(route)); }
+
+  void Steps(int count) {
+    for (int i = 0; i < count; ++i) history_.Step();
+  }
+
+  std::vector<Event> Events() const {
+    std::vector<Event> events;
+    EXPECT_TRUE(rig_.log->Read("r", {}, [&](const Event& event) {
+      events.push_back(event);
+      return true;
+    }));
+    return events;
+  }
+
+  static std::string ViewsAt(Rig& rig, Seq seq) {
+    std::string all;
+    for (const char* route : {"?", "/transcript?", "/calls?limit=1000&"}) {
+      all += rig.Get(fmt::format("{}{}at={}", RandomHistory::kPath, route, seq)).body + '\n';
+    }
+    return all;
+  }
+
+  // Replaces or deletes the service's entries that begin with `prefix`. Returns how many.
+  std::size_t Spoil(const std::string& prefix, bool remove) {
+    log::Batch batch;
+    EXPECT_TRUE(rig_.log->Scan(prefix, "", [&](std::string_view key, std::string_view value) {
+      std::string damaged(value);
+      if (!remove) damaged[damaged.size() / 2] ^= 1;
+      batch.entries.push_back({std::string(key), remove ? std::nullopt : std::optional(damaged)});
+      return true;
+    }));
+    const std::size_t count = batch.entries.size();
+    EXPECT_TRUE(log::AppendAndWait(*rig_.log, std::move(batch)));
+    rig_.Restart();
+    return count;
+  }
+
+  Rig rig_;
+  RandomHistory history_{rig_, GetParam()};
+};
+
+TEST_P(Property, ReplayEqualsTheLiveStateWithSnapshotsAndWithout) {
+  std::map<Seq, std::string> live;
+  for (int i = 0; i < 12; ++i) {
+    Steps(25);
+    const Seq version = Get("")["version"].Integer().value_or(0);
+    live[version] = ViewsAt(rig_, version);
+  }
+  const auto listed = [&] {
+    return rig_.Get("/v1/runs?label=team:a").body + rig_.Get("/v1/runs?status=idle").body +
+           rig_.Get("/v1/alerts").body;
+  };
+  const std::string lists = listed();
+  const auto expect_same = [&](const char* when) {
+    for (const auto& [seq, views] : live)
+      ASSERT_EQ(ViewsAt(rig_, seq), views) << when << ", at " << seq;
+    EXPECT_EQ(listed(), lists) << when;
+  };
+  rig_.Restart();
+  expect_same("after a restart");
+  Spoil(Key(service::index::kSnapshots), false);
+  expect_same("with damaged snapshots");
+  Spoil(Key(service::index::kSnapshots), true);
+  expect_same("without snapshots");
+  EXPECT_GT(Spoil("", true), 0U);
+  expect_same("without any index");
+}
+
+TEST_P(Property, ASnapshotHoldsTheWholeState) {
+  Steps(300);
+  const service::History history(*rig_.log, "r");
+  projector::State state;
+  for (const Event& event : Events()) {
+    const auto closed = history.Replay(state, event);
+    ASSERT_TRUE(closed) << closed.error().message;
+    ASSERT_TRUE(projector::UnpackState(projector::PackState(state)) == state)
+        << "at " << state.version;
+    for (const projector::Call& call : *closed)
+      ASSERT_TRUE(projector::UnpackCall(projector::PackCall(call)) == call);
+  }
+}
+
+// The promise, checked from the events alone and without the projector.
+TEST_P(Property, NoSecondPermissionWithoutProofOrAHarmlessRepeat) {
+  struct Known {
+    Event intent;
+    std::map<std::uint64_t, Event> may_have_happened = {};  // By attempt.
+    std::uint64_t attempts = 0;
+    bool closed = false;
+  };
+  Steps(600);
+  std::map<std::string_view, Known> calls;
+  Epoch open_epoch = 0;
+  bool proof = false;
+  for (const Event& event : Events()) {
+    if (event.type() == "lease.began") open_epoch = event->epoch();
+    if (event.type() == "lease.ended") open_epoch = 0;
+    if (event.type() == "tool.intent") calls.emplace(event.id(), Known{event});
+    if (event->call() == nullptr || calls.count(Text(event->call())) == 0) continue;
+    Known& call = calls.at(Text(event->call()));
+    const Value outcome = event.data()["outcome"];
+    if (event.type() == "tool.result" && outcome.is("not_done"))
+      call.may_have_happened.erase(event->attempt());
+    if (event.type() == "tool.settled" && outcome.is("not_done")) {
+      EXPECT_TRUE(proof || !event.id().starts_with("oncelog:"))
+          << "settled without a seal at " << event->seq();
+      call.may_have_happened.clear();
+    }
+    proof = event.data()["answer"].is("absent") && event.data()["sealed"].is_true();
+    call.closed |=
+        outcome.is("done") || (event.type() == "tool.settled" && !outcome.is("not_done"));
+    if (event.type() != "tool.call") continue;
+
+    EXPECT_FALSE(call.closed) << "at " << event->seq();
+    EXPECT_EQ(event->epoch(), open_epoch) << "at " << event->seq();
+    for (const auto& [number, earlier] : call.may_have_happened) {
+      const bool key_holds = call.intent->repeat() == fb::Repeat::keyed && earlier->epoch() != 0 &&
+                             event->at() - earlier->at() < call.intent->key_ttl_ms();
+      EXPECT_TRUE(call.intent->repeat() == fb::Repeat::safe || key_holds) << "at " << event->seq();
+    }
+    call.may_have_happened.emplace(++call.attempts, event);
+  }
+  EXPECT_GT(calls.size(), 0U);
+}
+
+TEST_P(Property, EachRequestIsAPrefixOfTheNextAndBreaksNoProvidersRule) {
+  Steps(200);
+  std::map<std::string_view, std::vector<std::string>> before;
+  for (const Event& event : Events()) {
+    // These rewrite the past on purpose.
+    if (event.type() == "compaction" || event->continues()) before.clear();
+    if (event.type() == "run.configured")
+      std::erase_if(before, [](auto& entry) { return entry.first != "neutral"; });
+    const bool request = event.type() == "model.request" && !event->continues();
+    if (!request && event->seq() % 7 != 0) continue;
+    const Seq idle_or_not = request ? event->seq() - 1 : event->seq();
+    const bool ready = Get(fmt::format("?at={}", idle_or_not))["cursor"]["next"].is("call_model");
+
+    std::vector<std::string_view> formats = formats::ProviderNames();
+    formats.emplace_back("neutral");
+    for (const std::string_view format : formats) {
+      const Answer body = Get(fmt::format("/transcript?format={}&at={}", format, event->seq()));
+      if (format != "neutral") {
+        ASSERT_THAT(BrokenRules(format, Value(body.body), ready), testing::IsEmpty())
+            << format << ": " << body.body;
+      }
+      if (!request) continue;
+      std::vector<std::string> now;
+      for (const Value message : MessagesOf(Value(body.body))) now.emplace_back(message.text());
+      const std::vector<std::string> old = std::exchange(before[format], now);
+      now.resize(old.size());
+      ASSERT_EQ(now, old) << format << " at " << event->seq();
+    }
+  }
+}
+
+TEST_P(Property, AnyCutCanBeCompactedAndPartsNoCallFromItsResult) {
+  for (int round = 0; round < 8; ++round) {
+    Steps(25);
+    Seq through = 0;
+    for (const int keep : {100'000, 2000, 300, 40 * round}) {
+      const Answer older = Get(fmt::format("/transcript?format=anthropic&keep_tokens={}", keep));
+      ASSERT_THAT(BrokenRules("anthropic", Value(older.body), false), testing::IsEmpty());
+      ASSERT_GE(older["through"].Integer(), std::int64_t(through));
+      through = older["through"].Integer().value_or(0);
+    }
+    const Answer view = Get("");
+    if (through == 0 || view["status"].is("ended")) continue;
+    const Answer compacted = rig_.Post(
+        std::string(RandomHistory::kPath) + "/events",
+        BatchJson({EventJson("compaction", json::ObjectOf("through", through, "summary", "s"))},
+                  view["lease"]["epoch"].Integer().value_or(0)));
+    ASSERT_EQ(compacted.status, 200U) << compacted.body;
+  }
+}
+
+TEST_P(Property, AnExportGivesAnotherStoreTheSameRun) {
+  Steps(200);
+  Rig other;
+  const Seq version = Get("")["version"].Integer().value_or(0);
+  for (Seq after = 0; after < version; after += 37) {
+    std::string lines;
+    // The pages overlap, as when an import is run again.
+    const Answer page = Get(fmt::format("/export?after={}&limit=50", after));
+    for (const Value event : page["events"].Items()) lines += std::string(event.text()) + '\n';
+    const Answer imported =
+        other.Post(after + 50 < version ? "/v1/import?more=true" : "/v1/import", lines);
+    ASSERT_EQ(imported.status, 200U) << imported.body;
+    if (after + 50 >= version) break;
+    other.Restart();
+    other.Wait(60'000);
+  }
+  EXPECT_EQ(other.Get("/v1/runs/r/export?limit=1000").body, Get("/export?limit=1000").body);
+  EXPECT_EQ(ViewsAt(other, version), ViewsAt(rig_, version));
+}
+
+INSTANTIATE_TEST_SUITE_P(Seed, Property, testing::Range(0U, SeedCount()));
+
+}  // namespace
+}  // namespace oncelog::test

@@ -1,0 +1,136 @@
+#include "tests/rig.h"
+
+#include <fmt/format.h>
+#include <spdlog/spdlog.h>
+
+#include <boost/asio/co_spawn.hpp>
+
+#include "log/memory_log.h"
+#include "server/routes.h"
+#include "service/service.h"
+
+namespace oncelog::test {
+namespace {
+
+class TappedLog final : public log::Log {
+ public:
+  TappedLog(log::Log& inner, Tap& tap) : inner_(inner), tap_(tap) {}
+
+  void Append(std::shared_ptr<const log::Batch> batch, Done done) override {
+    if (tap_.append) return tap_.append(std::move(batch), std::move(done));
+    inner_.Append(std::move(batch), std::move(done));
+  }
+  Result<std::optional<Event>> Get(std::string_view run, Seq seq) const override {
+    ++tap_.events_read;
+    return inner_.Get(run, seq);
+  }
+  Result<std::optional<Seq>> Find(std::string_view run, std::string_view id) const override {
+    return inner_.Find(run, id);
+  }
+  Result<void> Read(std::string_view run, const log::Range& range,
+                    const std::function<bool(const Event&)>& visit) const override {
+    return inner_.Read(run, range, [&](const Event& event) {
+      ++tap_.events_read;
+      return visit(event);
+    });
+  }
+  Result<std::string> Follow(std::string_view cursor, std::string_view type,
+                             const FeedVisitor& visit) const override {
+    return inner_.Follow(cursor, type, [&](const Event& event, std::string_view place) {
+      ++tap_.events_read;
+      return visit(event, place);
+    });
+  }
+  Result<std::optional<std::string>> GetEntry(std::string_view key) const override {
+    return inner_.GetEntry(key);
+  }
+  Result<void> Scan(std::string_view prefix, std::string_view from,
+                    const EntryVisitor& visit) const override {
+    return inner_.Scan(prefix, from, visit);
+  }
+
+ private:
+  log::Log& inner_;
+  Tap& tap_;
+};
+
+}  // namespace
+
+struct Rig::Running {
+  asio::io_context context{1};
+  std::unique_ptr<service::Service> service;
+};
+
+Rig::Rig(recovery::Tools configured, std::shared_ptr<log::Log> shared)
+    : tools(std::move(configured)), log(shared ? std::move(shared) : log::NewMemoryLog()) {
+  spdlog::set_level(spdlog::level::off);
+  Restart();
+}
+
+Rig::~Rig() = default;
+
+void Rig::Restart(bool reindex) {
+  running_ = std::make_unique<Running>();
+  const auto open = [this](const log::Observer&) -> Result<std::unique_ptr<log::Log>> {
+    return std::make_unique<TappedLog>(*log, tap);
+  };
+  auto service = service::Service::Open({open, tools, cache_bytes, reindex, clock});
+  if (!service) throw std::runtime_error(service.error().message);
+  running_->service = std::move(*service);
+}
+
+std::shared_ptr<Answer> Rig::Start(const std::string& method, const std::string& target,
+                                   const std::string& body) {
+  server::Request request;
+  request.method = method;
+  request.target = target;
+  request.body = body;
+  auto answer = std::make_shared<Answer>();
+  asio::co_spawn(running_->context, server::Dispatch(*running_->service, std::move(request)),
+                 [answer](const std::exception_ptr& thrown, server::Response response) {
+                   if (thrown) std::rethrow_exception(thrown);
+                   const auto header = Headers::value_type("Oncelog-Thinking", "dropped");
+                   *answer = {response.status, std::move(response.body),
+                              std::ranges::count(response.headers, header) > 0};
+                 });
+  return answer;
+}
+
+void Rig::Poll() {
+  running_->context.restart();
+  running_->context.poll();
+}
+
+void Rig::Await(const Answer& answer) {
+  running_->context.restart();
+  while (answer.status == 0) ONCELOG_ASSERT(running_->context.run_one() > 0);
+}
+
+Answer Rig::Send(const std::string& method, const std::string& target, const std::string& body) {
+  const std::shared_ptr<Answer> answer = Start(method, target, body);
+  Await(*answer);
+  return *answer;
+}
+
+void Rig::Wait(Millis milliseconds) {
+  clock->Pass(milliseconds);
+  asio::co_spawn(running_->context, running_->service->DoDuties(),
+                 [](const std::exception_ptr& thrown) {
+                   if (thrown) std::rethrow_exception(thrown);
+                 });
+  running_->context.restart();
+  running_->context.run();
+}
+
+std::string EventJson(std::string_view type, std::string_view data, std::string id) {
+  static std::atomic<int> count = 0;
+  if (id.empty()) id = fmt::format("e{}", ++count);
+  return json::ObjectOf("id", id, "type", type, "data", json::Value(data));
+}
+
+std::string BatchJson(const std::vector<std::string>& events, Epoch epoch, std::string_view more) {
+  return fmt::format(R"({{"epoch":{},"events":[{}]{}{}}})", epoch, fmt::join(events, ","),
+                     more.empty() ? "" : ",", more);
+}
+
+}  // namespace oncelog::test
