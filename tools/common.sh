@@ -1,0 +1,70 @@
+# shellcheck shell=bash
+# What tools/run, tools/test and tools/lint share. All that it prints goes to standard error.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+# Installs those of the Debian packages that are missing, and says so first.
+need_packages() {
+  local package missing=() sudo=()
+  if ! command -v apt-get >/dev/null; then
+    echo "oncelog: there is no apt here. If the next step fails, install your system's" \
+      "equivalents of these Debian packages: $*" >&2
+    return
+  fi
+  for package; do
+    if [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) != installed ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]} > 0)) || return 0
+  ((EUID == 0)) || sudo=(sudo)
+  echo "oncelog: installing with ${sudo[*]:+sudo }apt-get: ${missing[*]}" >&2
+  if [[ ${missing[*]} == *libboost1.81-dev* ]]; then
+    echo "oncelog: Boost 1.81's headers replace those of any other version of Boost" >&2
+  fi
+  "${sudo[@]}" apt-get update -qq >&2 </dev/null
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 </dev/null
+}
+
+# The same for the packages that files list, one on each line.
+need_listed() {
+  local packages
+  mapfile -t packages < <(cd "$root" && grep -hv -e '^#' -e '^$' "$@")
+  need_packages "${packages[@]}"
+}
+
+# Makes build/conda from tools/conda-packages.txt, unless it is there and up to date.
+need_conda() {
+  export ONCELOG_CONDA=$root/build/conda
+  cmp -s "$root/tools/conda-packages.txt" "$ONCELOG_CONDA/made-from.txt" && return
+  if ! command -v micromamba >/dev/null; then
+    echo "oncelog: this needs micromamba, to install tools/conda-packages.txt from conda-forge" >&2
+    return 1
+  fi
+  echo "oncelog: installing tools/conda-packages.txt from conda-forge into build/conda" >&2
+  micromamba create -q -y -p "$ONCELOG_CONDA" -c conda-forge -f "$root/tools/conda-packages.txt" >&2
+  cp "$root/tools/conda-packages.txt" "$ONCELOG_CONDA/made-from.txt"
+}
+
+# configure DIRECTORY [CMAKE OPTIONS…]. Warnings are errors in CI.
+configure() {
+  local directory=$root/$1 log
+  shift
+  [[ -z ${CI:-} ]] || set -- "$@" -DONCELOG_WERROR=ON
+  if ! log=$(cmake -S "$root" -B "$directory" -G Ninja "$@" 2>&1); then
+    echo "$log" >&2
+    return 1
+  fi
+}
+
+# build DIRECTORY TARGET… A compiler can take 2 GiB, so memory bounds the jobs as the cores do.
+build() {
+  local directory=$root/$1 jobs
+  shift
+  jobs=$(awk -v cores="$(nproc)" \
+    '/^MemTotal/ { n = int($2 / 2e6); print (n < 1 ? 1 : n < cores ? n : cores) }' /proc/meminfo)
+  if ! ninja -C "$directory" -n "$@" | grep -q 'no work to do'; then
+    ninja -C "$directory" -j "$jobs" "$@" >&2 </dev/null
+  fi
+}
