@@ -1,0 +1,313 @@
+"""One call, from asking for it to what the log says came of it."""
+
+import contextlib
+import functools
+import traceback
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, TypeAlias, TypeVar, cast
+
+from ._api import Api, fresh_id, new_event
+from ._lease import Lease
+from ._transport import logger
+from ._values import as_stored, decode, encode, given, marker, same, text_of, unless_marker
+from .errors import (
+    Abandoned,
+    ApiError,
+    Cancelled,
+    Failed,
+    InDoubt,
+    OncelogError,
+    StepChanged,
+    StillRunning,
+    Unstorable,
+)
+from .tools import CURRENT, Absent, Current, Done, Tool, Unknown
+from .views import Answer, Asked, Call
+
+T = TypeVar("T")
+AnyTool: TypeAlias = "Tool[..., Any]"
+# Asks for an attempt under the given id. Asking again with that id is a resend.
+Ask: TypeAlias = Callable[[Api, str], Awaitable[Asked]]
+Debt: TypeAlias = Callable[[Api], Awaitable[object]]
+
+OPEN_STATES = ("intended", "running", "maybe_done")
+_ERROR_CHARS_MAX = 4000
+
+
+def refused_as_unstorable(error: Exception) -> bool:
+    refused = isinstance(error, ApiError) and error.code in ("invalid", "too_large")
+    return refused or isinstance(error, Unstorable)
+
+
+def _describe(error: BaseException) -> str:
+    return "".join(traceback.format_exception_only(type(error), error)).strip()[:_ERROR_CHARS_MAX]
+
+
+def _failure(failed: Failed) -> dict[str, Any]:
+    return given(content=str(failed), value=failed.value)
+
+
+def _stand_in(result: dict[str, Any], why: Exception) -> dict[str, Any]:
+    """For a result that cannot be stored. A short text, such as a failure's message, stays."""
+    text = result.get("content")
+    short = isinstance(text, str) and len(text) <= _ERROR_CHARS_MAX
+    return given(value=marker(str(why)[:_ERROR_CHARS_MAX]), content=text if short else None)
+
+
+async def _store(send: Callable[[dict[str, Any]], Awaitable[T]], result: dict[str, Any]) -> T:
+    """Sends a result, or else a marker for it: the outcome must be recorded either way."""
+    try:
+        return await send(result)
+    except OncelogError as error:
+        if not refused_as_unstorable(error):
+            raise
+        return await send(_stand_in(result, error))
+
+
+def value_of(run: str, call: Call, cause: BaseException | None = None) -> Any:
+    """What a call returns or raises. It comes from the view, so that a replay is no different."""
+    match call["state"]:
+        case "done":
+            return unless_marker(call.get("value"), f"call {call['call']!r}")
+        case "failed":
+            message = text_of(call.get("content", "")) or call.get("reason", "the tool failed")
+            raise Failed(message, call.get("value")) from cause
+        case "cancelled":
+            raise Cancelled(run, call) from cause
+        case "abandoned":
+            raise Abandoned(run, call) from cause
+        case "maybe_done":
+            raise InDoubt(run, call) from cause
+        case "running":
+            raise StillRunning(run, call) from cause
+        case state:
+            raise cause or OncelogError(f"call {call['call']!r} is {state}, and was not permitted")
+
+
+class Calls:
+    """A worker's calls. Any number may be under way at once."""
+
+    def __init__(self, lease: Lease) -> None:
+        self._lease = lease
+        self._run = lease.run
+        # What an interruption or an outage kept this worker from telling the log, by attempt id.
+        self._debts: dict[str, tuple[str, Debt]] = {}
+
+    async def step(self, name: str, tool: AnyTool, arguments: dict[str, Any]) -> Any:
+        """A call of the program's own."""
+        tool.check(arguments)
+        input = as_stored(arguments, f"the arguments of call {name!r}")
+        changed = StepChanged(
+            f"run {self._run!r} has a step {name!r} with another tool or other arguments. "
+            "Give a new step a new name, and put what varies between replays in a memo"
+        )
+        if self._lease.epoch is None:
+            call = await self._read(name)
+            if call["tool"] != tool.name or not same(call["input"], input):
+                raise changed
+            return value_of(self._run, *await self.recover(call, tool))
+
+        async def ask(api: Api, attempt_id: str) -> Asked:
+            try:
+                with self._lease.using() as epoch:
+                    return await api.ask(
+                        self._run,
+                        epoch=epoch,
+                        id=name,
+                        attempt_id=attempt_id,
+                        tool=tool.name,
+                        input=input,
+                        repeat=tool.repeat,
+                        key_ttl_ms=tool.key_ttl_ms,
+                    )
+            except ApiError as error:
+                if error.code == "id_conflict":
+                    raise changed from None
+                raise
+
+        return value_of(self._run, *await self._drive(name, tool, ask, for_model=False))
+
+    async def wished(self, name: str, tool: AnyTool) -> tuple[Call, Exception | None]:
+        """A call whose intent a model wrote. Gives its view, and what the tool or probe raised."""
+
+        # Not by `ask`, which needs the input again: a model's numbers may not survive Python.
+        async def ask(api: Api, attempt_id: str) -> Asked:
+            event = new_event(attempt_id, "tool.call", call=name)
+            try:
+                with self._lease.using() as epoch:
+                    call = (await api.append(self._run, [event], epoch=epoch))["calls"][0]
+            except ApiError as error:
+                if error.code == "not_callable":
+                    return cast(Asked, {**error.problem["call"], "execute": False})
+                raise
+            return cast(Asked, {**call, "execute": call["state"] == "running"})
+
+        return await self._drive(name, tool, ask, for_model=True)
+
+    async def _read(self, name: str) -> Call:
+        try:
+            return await self._lease.api.get_call(self._run, name)
+        except ApiError as error:
+            if error.code == "no_such_call":
+                self._lease.check()
+            raise
+
+    async def _drive(
+        self, name: str, tool: AnyTool, ask: Ask, *, for_model: bool
+    ) -> tuple[Call, Exception | None]:
+        """Makes at most one attempt."""
+        await self.pay_debts(self._lease.api, name)
+        epoch = self._lease.check()
+        attempt_id, asked = await self._ask(epoch, name, ask)
+        if not asked["execute"]:
+            call, error = await self.recover(asked, tool)
+            if not call["may_call"]:
+                return call, error
+            attempt_id, asked = await self._ask(epoch, name, ask)
+            if not asked["execute"]:
+                return asked, None
+
+        call, error = await self._attempt(epoch, attempt_id, asked, tool, for_model)
+        if self._lease.epoch is not None:
+            self._lease.check()
+            if call["state"] in OPEN_STATES:
+                await self._lease.renew(self._lease.api)
+        call, _ = await self.recover(call, tool)
+        return call, error
+
+    async def _ask(self, epoch: int, name: str, ask: Ask) -> tuple[str, Asked]:
+        attempt_id = fresh_id("attempt")
+
+        # The permission may have been given with nobody here to hear it. The tool did not run.
+        async def take_back(api: Api) -> None:
+            asked = await ask(api, attempt_id)
+            if asked["execute"]:
+                await self._report(api, epoch, attempt_id, asked, "not_done", {})
+
+        with self._owing(attempt_id, name, take_back):
+            return attempt_id, await ask(self._lease.api, attempt_id)
+
+    async def _attempt(
+        self, epoch: int, attempt_id: str, call: Call, tool: AnyTool, for_model: bool
+    ) -> tuple[Call, Exception | None]:
+        error: BaseException | None = None
+        started = False
+        try:
+            self._lease.check()
+            started = True
+            returned = await self._invoke(tool.function, call)
+            if isinstance(returned, Failed):
+                raise returned
+        except GeneratorExit:
+            raise
+        except Failed as failed:
+            error, outcome, result = failed, "failed", _failure(failed)
+        except BaseException as raised:
+            outcome = "unknown" if started and not isinstance(raised, tool.not_done) else "not_done"
+            error, result = raised, {"content": _describe(raised)}
+        else:
+            if for_model and isinstance(returned, str):
+                returned = Done(content=returned)
+            done = returned if isinstance(returned, Done) else Done(returned)
+            outcome, result = "done", given(value=done.value, content=done.content)
+        try:
+            # A copy, so that a later resend is the same whatever becomes of the tool's objects.
+            result = decode(encode(result))
+        except Unstorable as unstorable:
+            result = _stand_in(result, unstorable)
+
+        async def report(api: Api) -> Call:
+            return await self._report(api, epoch, attempt_id, call, outcome, result)
+
+        if error is None or isinstance(error, Exception):
+            with self._owing(attempt_id, call["call"], report):
+                return await report(self._lease.api), error
+        # Ctrl-C, an exit or a cancellation: it must get out soon, and as itself.
+        with contextlib.suppress(OncelogError), self._owing(attempt_id, call["call"], report):
+            await report(self._lease.hurried)
+        raise error
+
+    async def _invoke(self, function: Callable[..., Any], call: Call) -> Any:
+        token = CURRENT.set(
+            Current(
+                run=self._run,
+                call=call["call"],
+                key=call["key"],
+                attempt=call["attempt"],
+                env=self._lease.env,
+            )
+        )
+        try:
+            return await self._lease.io.invoke(functools.partial(function, **call["input"]))
+        finally:
+            CURRENT.reset(token)
+
+    async def _report(
+        self,
+        api: Api,
+        epoch: int,
+        attempt_id: str,
+        call: Call,
+        outcome: str,
+        result: dict[str, Any],
+    ) -> Call:
+        """Not through the lease: a result is evidence, which a fenced worker gives too."""
+
+        async def send(fields: dict[str, Any]) -> Call:
+            data = {"call": call["call"], "attempt": call["attempt"], "outcome": outcome, **fields}
+            event = new_event(f"{attempt_id}:result", "tool.result", **data)
+            return (await api.append(self._run, [event], epoch=epoch))["calls"][0]
+
+        return await _store(send, result)
+
+    async def recover(self, call: Call, tool: "AnyTool | None") -> tuple[Call, Exception | None]:
+        """Tries to end a doubt. Gives the call's view, and what its probe raised."""
+        if call["state"] != "maybe_done":
+            return call, None
+        api, error = self._lease.api, None
+        # A call that was recorded without a lease carried no key to look for.
+        if tool and tool.probe and not call.get("recorded"):
+            found, error = await self._probe(tool.probe, call)
+            word = {"call": call["call"], "attempt": call["attempt"], "answer": found.pop("answer")}
+            await _store(lambda rest: api.recover(self._run, [cast(Answer, word | rest)]), found)
+        else:
+            await api.recover(self._run)
+        return await api.get_call(self._run, call["call"]), error
+
+    async def _probe(
+        self, probe: Callable[..., Any], call: Call
+    ) -> tuple[dict[str, Any], Exception | None]:
+        try:
+            found = await self._invoke(probe, call)
+            if isinstance(found, Failed):
+                raise found
+            if found is not None and not isinstance(found, Done | Absent | Unknown):
+                raise TypeError(f"a probe returns Done, Absent, Failed or Unknown: {type(found)}")
+            return (found or Unknown()).to_json(), None
+        except Failed as failed:
+            return {"answer": "failed", **_failure(failed)}, None
+        except Exception as error:
+            logger.warning("the probe for call %r raised %r", call["call"], error)
+            return Unknown().to_json(), error
+
+    @contextlib.contextmanager
+    def _owing(self, attempt_id: str, name: str, debt: Debt) -> Iterator[None]:
+        """Keeps `debt` for later unless the server gives the block a definite answer."""
+        try:
+            yield
+        except BaseException as error:
+            refused = isinstance(error, ApiError) and error.status < 500
+            if not refused and not isinstance(error, StepChanged):
+                self._debts[attempt_id] = (name, debt)
+            raise
+
+    async def pay_debts(self, api: Api, only: str | None = None) -> None:
+        for attempt_id, (name, debt) in self._debts.copy().items():
+            if only in (None, name) and self._debts.pop(attempt_id, None) is not None:
+                try:
+                    with self._owing(attempt_id, name, debt):
+                        await debt(api)
+                except OncelogError as error:
+                    if attempt_id in self._debts:
+                        raise
+                    logger.info("the log refused a late word on call %r: %s", name, error)

@@ -1,0 +1,174 @@
+"""The two ways to wait.
+
+All logic is written once, as coroutines over an `Io`. Those of `BlockingIo` block and never
+suspend, so `finish` can run the same logic to its end with no event loop.
+"""
+
+import asyncio
+import contextvars
+import functools
+import inspect
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar
+
+import httpx
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Job: TypeAlias = Callable[[], Coroutine[Any, Any, object]]
+
+_THREADS_MAX = 32
+
+
+class Io(Protocol):
+    async def send(self, request: httpx.Request) -> httpx.Response: ...
+
+    async def sleep(self, seconds: float) -> None: ...
+
+    async def invoke(self, function: Callable[[], Any]) -> Any:
+        """Runs a function of the user's, plain or async, in the caller's context."""
+
+    async def side_by_side(self, jobs: Sequence[Job]) -> None:
+        """Lets every job finish, then raises the first error."""
+
+    def every(self, seconds: float, job: Job) -> Callable[[], object]:
+        """Repeats a job in the background, and returns what stops it."""
+
+    async def close(self) -> None: ...
+
+
+class BlockingIo:
+    def __init__(self, **options: Any) -> None:
+        self._http = httpx.Client(**options)
+
+    async def send(self, request: httpx.Request) -> httpx.Response:
+        return self._http.send(request)
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    async def invoke(self, function: Callable[[], Any]) -> Any:
+        result = function()
+        return asyncio.run(resolve(result)) if inspect.isawaitable(result) else result
+
+    async def side_by_side(self, jobs: Sequence[Job]) -> None:
+        def work(context: contextvars.Context, job: Job) -> None:
+            context.run(lambda: finish(job()))
+
+        pool = ThreadPoolExecutor(_THREADS_MAX, "oncelog-tool")
+        try:
+            futures = [pool.submit(work, contextvars.copy_context(), job) for job in jobs]
+            _raise_first([future.exception() for future in futures])
+        finally:
+            # After Ctrl-C no more tools start, and those under way still report their results.
+            pool.shutdown(cancel_futures=True)
+
+    def every(self, seconds: float, job: Job) -> Callable[[], object]:
+        stopped = threading.Event()
+
+        def repeat() -> None:
+            while not stopped.wait(seconds):
+                finish(job())
+
+        threading.Thread(target=repeat, name="oncelog-lease", daemon=True).start()
+        return stopped.set
+
+    async def close(self) -> None:
+        self._http.close()
+
+
+class AsyncIo:
+    def __init__(self, **options: Any) -> None:
+        self._http = httpx.AsyncClient(**options)
+
+    async def send(self, request: httpx.Request) -> httpx.Response:
+        return await self._http.send(request)
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    async def invoke(self, function: Callable[[], Any]) -> Any:
+        if inspect.iscoroutinefunction(function):
+            return await function()
+        # A plain function on the loop would hold up the lease's renewal.
+        return await resolve(await asyncio.to_thread(finish, _call(function)))
+
+    async def side_by_side(self, jobs: Sequence[Job]) -> None:
+        _raise_first(await asyncio.gather(*(job() for job in jobs), return_exceptions=True))
+
+    def every(self, seconds: float, job: Job) -> Callable[[], object]:
+        stopped = asyncio.Event()
+
+        async def repeat() -> None:
+            # The HTTP library can swallow a cancellation that meets a time-out of its own.
+            while not stopped.is_set():
+                await asyncio.sleep(seconds)
+                await job()
+
+        task = asyncio.create_task(repeat(), name="oncelog-lease")
+
+        def stop() -> None:
+            stopped.set()
+            task.cancel()
+
+        return stop
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+
+async def _call(function: Callable[[], T]) -> T:
+    """Turns a StopIteration, which a future cannot carry, into a RuntimeError."""
+    return function()
+
+
+async def resolve(result: Any) -> Any:
+    return await result if inspect.isawaitable(result) else result
+
+
+def _raise_first(outcomes: Sequence[object]) -> None:
+    for outcome in outcomes:
+        if isinstance(outcome, BaseException):
+            raise outcome
+
+
+def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Runs a coroutine that never suspends."""
+    try:
+        coroutine.send(None)
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+    coroutine.close()
+    raise TypeError("a plain oncelog class was given something async; use its Async twin")
+
+
+def blocking(
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Any, P], T]:
+    """The plain form of an async method, for a class that keeps the async object as `_core`."""
+
+    @functools.wraps(method)
+    def plain(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return finish(method(self._core, *args, **kwargs))
+
+    return plain
+
+
+def blocking_iterator(
+    method: Callable[Concatenate[Any, P], AsyncIterator[T]],
+) -> Callable[Concatenate[Any, P], Iterator[T]]:
+    @functools.wraps(method)
+    def plain(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
+        items = method(self._core, *args, **kwargs)
+        while True:
+            try:
+                item = finish(resolve(anext(items)))
+            except StopAsyncIteration:
+                return
+            yield item
+
+    return plain

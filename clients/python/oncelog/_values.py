@@ -1,0 +1,77 @@
+"""Python values as JSON, and back."""
+
+import json
+from decimal import Decimal
+from typing import Any
+
+from .errors import Unstorable
+
+# Stands in the log for the value of a call that happened, but returned what cannot be stored.
+_MARKER = "oncelog:unstorable"
+# Python's own limit: a longer integer takes quadratic time to read.
+_DIGITS_MAX = 4300
+
+
+def encode(value: Any) -> bytes:
+    try:
+        text = json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Unstorable(str(error)) from error
+    # UTF-8 cannot hold a lone surrogate, and Python's escape for one is also JSON's.
+    return text.encode(errors="backslashreplace")
+
+
+def _integer(digits: str) -> int | Decimal:
+    return int(digits) if len(digits.lstrip("-")) <= _DIGITS_MAX else Decimal(digits)
+
+
+def decode(text: bytes | str) -> Any:
+    return json.loads(text, parse_int=_integer)
+
+
+def first_list(reply: str) -> list[str]:
+    """The exact text of each item of the first list in a reply, which has no white space."""
+    items, start = [], reply.index("[") + 1
+    decoder = json.JSONDecoder(parse_int=str)
+    while reply[start] != "]":
+        end = decoder.raw_decode(reply, start)[1]
+        items.append(reply[start:end])
+        start = end + (reply[end] == ",")
+    return items
+
+
+def as_stored(value: Any, what: str) -> Any:
+    """A copy of `value` as the log would give it back."""
+    try:
+        return decode(encode(value))
+    except Unstorable as error:
+        raise Unstorable(f"{what} cannot be stored as JSON: {error}") from None
+
+
+def same(left: Any, right: Any) -> bool:
+    """Equality of JSON values, where true is not 1."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(same, left, right))
+    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
+
+
+def marker(reason: str) -> dict[str, str]:
+    return {_MARKER: reason}
+
+
+def unless_marker(value: Any, what: str) -> Any:
+    if isinstance(value, dict) and value.keys() == {_MARKER}:
+        raise Unstorable(f"{what} is done, but its value could not be stored: {value[_MARKER]}")
+    return value
+
+
+def given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def text_of(content: str | list[dict[str, Any]]) -> str:
+    if isinstance(content, str):
+        return content
+    return "".join(block["text"] for block in content if block["type"] == "text")

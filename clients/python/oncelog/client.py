@@ -1,0 +1,115 @@
+"""The two clients. Each is safe to share: one between threads, the other between tasks."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from . import tools
+from ._api import Api
+from ._io import AsyncIo, BlockingIo, blocking, blocking_iterator, finish
+from ._transport import Transport
+from .run import AsyncRun, Run
+
+
+class AsyncClient(Api):
+    """`Client` for asyncio."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        token: str | None = None,
+        timeout: float = 30,
+        resend_for: float = 60,
+    ) -> None:
+        super().__init__(Transport(AsyncIo, url, token, timeout, resend_for))
+        self.url = self._transport.url
+        self.tool = tools.tool
+
+    def run(
+        self,
+        id: str,
+        *,
+        take_over: bool = False,
+        env: Any = None,
+        labels: Mapping[str, str] | None = None,
+        worker: str | None = None,
+        ttl_ms: int = 30_000,
+    ) -> AsyncRun:
+        """The run `id`, new or not, for an `async with` block."""
+        return AsyncRun(self._transport, id, worker, take_over, ttl_ms, env, labels)
+
+    async def close(self) -> None:
+        await self._transport.io.close()
+
+    async def __aenter__(self) -> "AsyncClient":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+class Client:
+    """Talks to the server at `url` (default $ONCELOG_URL) with `token` (default $ONCELOG_TOKEN).
+
+    A request that has no reply after `timeout` seconds, or whose connection fails, is sent again
+    for `resend_for` seconds.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        token: str | None = None,
+        timeout: float = 30,
+        resend_for: float = 60,
+    ) -> None:
+        self._transport = Transport(BlockingIo, url, token, timeout, resend_for)
+        self._core = Api(self._transport)
+        self.url = self._transport.url
+        self.tool = tools.tool
+
+    def run(
+        self,
+        id: str,
+        *,
+        take_over: bool = False,
+        env: Any = None,
+        labels: Mapping[str, str] | None = None,
+        worker: str | None = None,
+        ttl_ms: int = 30_000,
+    ) -> Run:
+        """The run `id`, new or not, for a `with` block."""
+        return Run(AsyncRun(self._transport, id, worker, take_over, ttl_ms, env, labels))
+
+    def close(self) -> None:
+        finish(self._transport.io.close())
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    append = blocking(Api.append)
+    ask = blocking(Api.ask)
+    resume = blocking(Api.resume)
+    renew = blocking(Api.renew)
+    release = blocking(Api.release)
+    recover = blocking(Api.recover)
+    settle = blocking(Api.settle)
+    get_run = blocking(Api.get_run)
+    get_event = blocking(Api.get_event)
+    get_call = blocking(Api.get_call)
+    transcript = blocking(Api.transcript)
+    cut = blocking(Api.cut)
+    runs = blocking_iterator(Api.runs)
+    events = blocking_iterator(Api.events)
+    calls = blocking_iterator(Api.calls)
+    feed = blocking_iterator(Api.feed)
+    feed_pages = blocking_iterator(Api.feed_pages)
+    export_run = blocking_iterator(Api.export_run)
+    import_runs = blocking(Api.import_runs)
+    alerts = blocking_iterator(Api.alerts)
+    health = blocking(Api.health)
+    metrics = blocking(Api.metrics)
+    openapi = blocking(Api.openapi)

@@ -1,0 +1,121 @@
+"""What the client raises."""
+
+import shlex
+from typing import Any
+
+from .views import Call
+
+
+class OncelogError(Exception):
+    """The base of every error here."""
+
+
+class Unreachable(OncelogError):
+    """Resends ran out of time. The request may or may not have been carried out."""
+
+
+class ApiError(OncelogError):
+    """The server refused a request. `problem` is its whole answer."""
+
+    def __init__(self, problem: dict[str, Any]) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.status: int = problem["status"]
+        self.code: str = problem["code"]
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.problem.get('detail', '')}"
+
+
+class Fenced(ApiError):
+    """This worker's lease has ended, so it may start nothing more."""
+
+
+class LeaseHeld(ApiError):
+    """Another worker has the run. `problem["retry_after_ms"]` is what is left of its lease."""
+
+
+class RunEnded(ApiError):
+    """The run has ended, and takes no new step."""
+
+
+class StepChanged(OncelogError):
+    """A step's name came back with another tool, other arguments or other content."""
+
+
+class Unstorable(OncelogError):
+    """A value is not JSON, or is past the server's limits."""
+
+
+class TooManyTurns(OncelogError):
+    """The agent loop used up `max_turns`. Calling it again goes on from there."""
+
+
+class Sealed(OncelogError):
+    """A Guard has told a probe that this attempt did not happen, so it never may."""
+
+
+class Failed(OncelogError):
+    """A tool's final answer for this key. Raise it in a tool or a probe; a replay raises it too."""
+
+    def __init__(self, message: str, value: Any = None) -> None:
+        super().__init__(message)
+        self.value = value
+
+
+class CallError(OncelogError):
+    """A call has no result to return. `call` is its view."""
+
+    _why = ""
+
+    def __init__(self, run: str, call: Call) -> None:
+        super().__init__(run, call)
+        self.run = run
+        self.call = call
+
+    def __str__(self) -> str:
+        return f"call {self.call['call']!r} ({self.call['tool']}) of run {self.run!r} {self._why}"
+
+
+class Cancelled(CallError):
+    """The call never ran and never will."""
+
+    _why = "was cancelled, and never ran"
+
+
+class Abandoned(CallError):
+    """Someone chose to go on without knowing whether the call happened."""
+
+    _why = "was abandoned: it may have happened"
+
+
+class StillRunning(CallError):
+    """Another thread or task of this worker has the call under way."""
+
+    _why = "is already running; give each step a name of its own"
+
+
+class InDoubt(CallError):
+    """The call may have happened, and no probe could tell."""
+
+    @property
+    def command(self) -> str:
+        """The shell command that settles the call, once OUTCOME is filled in."""
+        names = [self.run, self.call["call"], "OUTCOME"]
+        attempt = ["--attempt", str(self.call["attempt"])]
+        like_option = any(name.startswith("-") or name == "++" for name in names)
+        words = [*attempt, "--", *names] if like_option else [*names, *attempt]
+        return shlex.join(["oncelog", "settle", *words])
+
+    def __str__(self) -> str:
+        again = " A repeat is harmless, so you may also call it again."
+        return (
+            f"{super().__str__()}may have happened. Find out, then run `{self.command}` with done, "
+            f"failed, not_done or abandoned.{again if self.call['may_call'] else ''}"
+        )
+
+
+def refusal(status: int, code: str, detail: str, /, **members: Any) -> ApiError:
+    kinds = {"fenced": Fenced, "lease_held": LeaseHeld, "run_ended": RunEnded}
+    problem = {**members, "status": status, "code": code, "detail": detail}
+    return kinds.get(code, ApiError)(problem)

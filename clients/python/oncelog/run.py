@@ -1,0 +1,217 @@
+"""A run as its worker sees it: steps that happen once, and are then read from the log."""
+
+import os
+import socket
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+from ._api import Api, fresh_id, new_event
+from ._calls import Calls, refused_as_unstorable
+from ._io import blocking, finish
+from ._lease import Lease
+from ._transport import Transport, logger
+from ._values import as_stored, given, same
+from .agent import Compaction, Loop
+from .errors import ApiError, Fenced, OncelogError, StepChanged, Unstorable
+from .tools import as_tool
+from .views import Content, Format
+
+
+class AsyncRun:
+    """Use it in `async with`, which resumes the run and releases its lease."""
+
+    def __init__(
+        self,
+        transport: Transport,
+        id: str,
+        worker: str | None,
+        take_over: bool,
+        ttl_ms: int,
+        env: Any,
+        labels: Mapping[str, str] | None,
+    ) -> None:
+        self.id = id
+        self._transport = transport
+        self._worker = worker or f"{socket.gethostname()}:{os.getpid()}"
+        self._take_over = take_over
+        self._ttl_ms = ttl_ms
+        stated = given(env=env, labels=None if labels is None else dict(labels))
+        self._stated: dict[str, Any] = as_stored(stated, "env or labels")
+        self._held: tuple[Lease, Calls] | None = None
+
+    async def __aenter__(self) -> "AsyncRun":
+        if self._held:
+            raise OncelogError(f"run {self.id!r} is already open")
+        resumed = await Api(self._transport).resume(
+            self.id, worker=self._worker, ttl_ms=self._ttl_ms, take_over=self._take_over
+        )
+        lease = Lease(self._transport, resumed, self._ttl_ms)
+        self._held = lease, Calls(lease)
+        news = {name: new for name, new in self._stated.items() if not same(new, resumed.get(name))}
+        if news and lease.epoch:
+            try:
+                await lease.append(new_event(fresh_id("configured"), "run.configured", **news))
+            except BaseException as error:
+                await self.__aexit__(type(error))
+                raise
+            lease.env = news.get("env", lease.env)
+        return self
+
+    async def __aexit__(self, raised: type[BaseException] | None, *_: object) -> None:
+        lease, calls = self._open()
+        self._held = None
+        api = lease.hurried if raised else lease.api
+        try:
+            await calls.pay_debts(api)
+        except OncelogError as error:
+            logger.warning("run %r is left with a call in doubt: %s", self.id, error)
+        finally:
+            lease.stop_renewing()
+        try:
+            await lease.release(lease.hurried)
+        except Fenced:
+            if not raised:
+                raise
+
+    def _open(self) -> tuple[Lease, Calls]:
+        if self._held is None:
+            raise OncelogError(f"run {self.id!r} is not open; use it in a `with` block")
+        return self._held
+
+    @property
+    def epoch(self) -> int | None:
+        """The lease's epoch, for appending a worker's events yourself. None if the run ended."""
+        return self._open()[0].epoch
+
+    @property
+    def env(self) -> Any:
+        return self._open()[0].env
+
+    async def call(self, name: str, tool: Callable[..., Any], /, **arguments: Any) -> Any:
+        """Runs the tool unless the log has the step `name`, and returns the value in the log."""
+        return await self._open()[1].step(name, as_tool(tool), arguments)
+
+    async def memo(self, name: str, compute: Callable[[], Any], /) -> Any:
+        """Keeps a value that has no effect but may vary. A crash may compute it again."""
+        io = self._open()[0].io
+        return await self._remember(name, lambda: io.invoke(compute))
+
+    async def _remember(self, name: str, compute: Callable[[], Any]) -> Any:
+        lease = self._open()[0]
+        id = f"memo:{name}"
+        try:
+            return await self._recall(id)
+        except ApiError as error:
+            if error.code != "no_such_event":
+                raise
+        await lease.renew(lease.api)  # A replaced worker starts nothing, not even this.
+        value = as_stored(await compute(), f"the value of memo {name!r}")
+        try:
+            await lease.append(new_event(id, "x.memo", value=value))
+        except ApiError as error:
+            if error.code == "id_conflict":
+                return await self._recall(id)
+            if refused_as_unstorable(error):
+                raise Unstorable(f"the value of memo {name!r} cannot be stored: {error}") from None
+            raise
+        return value
+
+    async def _recall(self, id: str) -> Any:
+        event = await self._open()[0].api.get_event(self.id, id)
+        if event["type"] != "x.memo":
+            raise StepChanged(f"run {self.id!r} has a {event['type']} under the memo's id {id!r}")
+        return event["data"].get("value")
+
+    async def say(self, name: str, content: Content, /) -> None:
+        """Adds a user's message to the transcript, once for each name."""
+        lease = self._open()[0]
+        event = new_event(f"message:{name}", "user.message", content=content)
+        try:
+            # With no epoch, an ended run still tells a duplicate from a change.
+            await (lease.append(event) if lease.epoch else lease.api.append(self.id, [event]))
+        except ApiError as error:
+            if error.code == "id_conflict":
+                raise StepChanged(f"run {self.id!r} has another message {name!r}") from None
+            raise
+
+    async def agent(
+        self,
+        name: str,
+        prompt: Content | None = None,
+        /,
+        *,
+        model: Callable[[dict[str, Any]], Any],
+        format: Format,
+        tools: Sequence[Callable[..., Any]] = (),
+        system: Content | None = None,
+        compaction: Compaction | None = None,
+        proceed: bool = False,
+        max_turns: int = 100,
+    ) -> str:
+        """Says `prompt`, lets the model use the tools until it answers, and keeps that as a memo.
+
+        `model` gets a request body in `format`, and returns the provider's response as a dict.
+        With `proceed`, the model goes past a call in doubt, where otherwise InDoubt is raised.
+        """
+        lease, calls = self._open()
+        loop = Loop(
+            lease=lease,
+            calls=calls,
+            model=model,
+            format=format,
+            tools=[as_tool(tool) for tool in tools],
+            system=system,
+            compaction=compaction,
+            proceed=proceed,
+            max_turns=max_turns,
+        )
+        if len({tool.name for tool in loop.tools}) < len(loop.tools):
+            raise ValueError("each tool needs a name of its own")
+        if prompt is not None:
+            await self.say(name, prompt)
+        answer: str = await self._remember(name, loop.answer)
+        return answer
+
+    async def end(
+        self,
+        outcome: Literal["completed", "failed", "cancelled"] = "completed",
+        content: Content | None = None,
+    ) -> None:
+        """Ends the run for good, unless it has ended. Its steps can still be replayed."""
+        lease, calls = self._open()
+        if lease.epoch is None:
+            return
+        await calls.pay_debts(lease.api)
+        event = new_event("run:ended", "run.ended", **given(outcome=outcome, content=content))
+        await lease.append(event)
+        lease.epoch = None
+        lease.stop_renewing()
+
+
+class Run:
+    """Use it in `with`, which resumes the run and releases its lease."""
+
+    def __init__(self, core: AsyncRun) -> None:
+        self._core = core
+        self.id = core.id
+
+    def __enter__(self) -> "Run":
+        finish(self._core.__aenter__())
+        return self
+
+    def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
+        finish(self._core.__aexit__(raised))
+
+    @property
+    def epoch(self) -> int | None:
+        return self._core.epoch
+
+    @property
+    def env(self) -> Any:
+        return self._core.env
+
+    call = blocking(AsyncRun.call)
+    memo = blocking(AsyncRun.memo)
+    say = blocking(AsyncRun.say)
+    agent = blocking(AsyncRun.agent)
+    end = blocking(AsyncRun.end)

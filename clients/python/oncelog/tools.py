@@ -1,0 +1,172 @@
+"""Tools, what their probes answer, and what both can see of their call."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, Generic, ParamSpec, TypeVar, overload
+
+from ._schema import input_schema_of
+from ._values import given
+from .errors import OncelogError
+from .views import Content, Repeat
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Errors = type[Exception] | tuple[type[Exception], ...]
+
+
+@dataclass(frozen=True)
+class Done:
+    """A probe found the effect. A tool may return one too, to give the model `content`."""
+
+    value: Any = None
+    content: Content | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return given(answer="done", value=self.value, content=self.content)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Absent:
+    """A probe found no trace. `sealed` promises to refuse this attempt and all earlier ones."""
+
+    sealed: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        return {"answer": "absent", "sealed": self.sealed}
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """A probe cannot tell."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {"answer": "unknown"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Current:
+    """The attempt that a tool is making, or that its probe is asked about."""
+
+    run: str
+    call: str
+    key: str
+    attempt: int
+    env: Any
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Idempotency-Key": self.key, "Oncelog-Attempt": str(self.attempt)}
+
+
+CURRENT: ContextVar[Current] = ContextVar("oncelog.current")
+
+
+def current() -> Current:
+    try:
+        return CURRENT.get()
+    except LookupError:
+        raise OncelogError(
+            "oncelog.current() works only inside a tool or a probe that a run has called"
+        ) from None
+
+
+class Tool(Generic[P, T]):
+    """A function with its rules. Calling it directly records nothing."""
+
+    def __init__(
+        self,
+        function: Callable[P, T],
+        *,
+        name: str | None = None,
+        repeat: Repeat | None = None,
+        probe: Callable[..., Any] | None = None,
+        not_done: Errors = (),
+        key_ttl_ms: int | None = None,
+        description: str | None = None,
+        input_schema: dict[str, Any] | None = None,
+    ) -> None:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError("a tool cannot be a generator: it would be done before it had run")
+        if repeat not in (None, "safe", "keyed", "unsafe"):
+            raise ValueError(f"repeat must be 'safe', 'keyed' or 'unsafe', not {repeat!r}")
+        self.not_done = tuple(not_done) if isinstance(not_done, tuple | list) else (not_done,)
+        if not all(inspect.isclass(kind) and issubclass(kind, Exception) for kind in self.not_done):
+            raise TypeError("not_done must be a subclass of Exception, or a tuple of them")
+        self.name = name or str(getattr(function, "__name__", ""))
+        if not self.name:
+            raise TypeError(f"{function!r} has no name; use oncelog.tool(function, name=...)")
+        functools.update_wrapper(self, function, updated=())
+        self.function = function
+        self.repeat = repeat
+        self.probe = probe
+        self.key_ttl_ms = key_ttl_ms
+        self._description = description
+        self._input_schema = input_schema
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self.function(*args, **kwargs)
+
+    def check(self, arguments: Any) -> None:
+        """Raises TypeError now for what would otherwise raise inside an attempt, as a doubt."""
+        if not isinstance(arguments, dict):
+            raise TypeError(f"{self.name}: the arguments must be an object")
+        try:
+            inspect.signature(self.function).bind(**arguments)
+        except TypeError as error:
+            raise TypeError(f"{self.name}: {error}") from None
+
+    def definition(self) -> dict[str, Any]:
+        """The tool as an entry of the agent's `tools`."""
+        return given(
+            name=self.name,
+            description=self._description or inspect.getdoc(self.function),
+            input_schema=self._input_schema or input_schema_of(self.function),
+            repeat=self.repeat,
+            key_ttl_ms=self.key_ttl_ms,
+        )
+
+
+def as_tool(function: Callable[..., Any]) -> Tool[..., Any]:
+    return function if isinstance(function, Tool) else Tool(function)
+
+
+@overload
+def tool(
+    function: Callable[P, T],
+    /,
+    *,
+    name: str | None = None,
+    repeat: Repeat | None = None,
+    probe: Callable[..., Any] | None = None,
+    not_done: Errors = (),
+    key_ttl_ms: int | None = None,
+    description: str | None = None,
+    input_schema: dict[str, Any] | None = None,
+) -> Tool[P, T]: ...
+
+
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    repeat: Repeat | None = None,
+    probe: Callable[..., Any] | None = None,
+    not_done: Errors = (),
+    key_ttl_ms: int | None = None,
+    description: str | None = None,
+    input_schema: dict[str, Any] | None = None,
+) -> Callable[[Callable[P, T]], Tool[P, T]]: ...
+
+
+def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Makes a function a tool.
+
+    `probe` gets the tool's arguments, and returns Done, Absent, Failed or Unknown. `not_done`
+    lists the errors that prove that the request never left.
+    """
+    if function is None:
+        return lambda function: Tool(function, **options)
+    return Tool(function, **options)

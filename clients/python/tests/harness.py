@@ -1,0 +1,162 @@
+"""A real server, a proxy that loses replies, and one face for the plain and the async client."""
+
+import asyncio
+import contextlib
+import http.server
+import inspect
+import os
+import pathlib
+import subprocess
+import sys
+import threading
+import time
+
+import httpx
+
+import oncelog
+
+ROOT = pathlib.Path(__file__).resolve().parents[3]
+BINARY = str(pathlib.Path(os.environ.get("ONCELOG") or ROOT / "build/oncelog").resolve())
+PATIENCE = 120
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+    return result
+
+
+def environment(**more):
+    """For a child process that uses this checkout's client, and no proxy or real service."""
+    kept = {name: os.environ[name] for name in ("PATH", "HOME", "TMPDIR") if name in os.environ}
+    return kept | {"PYTHONPATH": str(ROOT / "clients/python"), "ONCELOG": BINARY} | more
+
+
+def python(*arguments, cwd, **variables):
+    command = [sys.executable, *map(str, arguments)]
+    env = environment(**variables)
+    return subprocess.run(
+        command, cwd=cwd, env=env, capture_output=True, text=True, timeout=PATIENCE
+    )
+
+
+class Server:
+    def __init__(self, directory):
+        self.directory = directory
+        self.url = "http://127.0.0.1:0"
+        self.start()
+
+    def start(self):
+        listen = self.url.removeprefix("http://")
+        command = [BINARY, "serve", "--data", self.directory, "--listen", listen]
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        line = self.process.stdout.readline()
+        assert line.startswith("listening on ")
+        self.url = line.split()[-1]
+
+    def kill(self):
+        self.process.kill()
+        self.process.communicate()
+
+
+@contextlib.contextmanager
+def serving(answer):
+    """Serves `answer(method, path, headers, body)`: (status, type, body), or None to hang up."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if reply := answer(self.command, self.path, self.headers, body):
+                with contextlib.suppress(ConnectionError):
+                    self.send_response(reply[0])
+                    self.send_header("Content-Type", reply[1])
+                    self.send_header("Content-Length", str(len(reply[2])))
+                    self.end_headers()
+                    self.wfile.write(reply[2])
+
+        do_POST = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+class Proxy:
+    """`before` and `after` see each request; a true result drops it, or its reply."""
+
+    def __init__(self, target, http):
+        self.target, self.http = target, http
+        self.before = self.after = lambda method, path, body: False
+
+    def __call__(self, method, path, headers, body):
+        if self.before(method, path, body):
+            return None
+        kind = {"Content-Type": headers.get("Content-Type", "application/json")}
+        try:
+            reply = self.http.request(method, self.target + path, content=body, headers=kind)
+        except httpx.TransportError:
+            return None
+        if self.after(method, path, body):
+            return None
+        return reply.status_code, reply.headers["Content-Type"], reply.content
+
+
+class Loop:
+    """An event loop in a thread of its own."""
+
+    def __init__(self):
+        self.loop = asyncio.new_event_loop()
+        self.thread = threading.Thread(target=self.loop.run_forever)
+        self.thread.start()
+
+    def wait(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result(PATIENCE)
+
+    def close(self):
+        self.wait(self.loop.shutdown_asyncgens())
+        self.wait(self.loop.shutdown_default_executor())
+        self.loop.call_soon_threadsafe(self.loop.stop)
+        self.thread.join()
+        self.loop.close()
+
+
+class Plain:
+    """An async client or run with the plain one's face, so that each test covers both."""
+
+    def __init__(self, inner, loop):
+        self.inner, self.loop = inner, loop
+
+    def __getattr__(self, name):
+        member = getattr(self.inner, name)
+        if not inspect.ismethod(member):
+            return member
+        return lambda *args, **kwargs: self.plain(member(*args, **kwargs))
+
+    def plain(self, result):
+        if inspect.iscoroutine(result):
+            return self.loop.wait(result)
+        if inspect.isasyncgen(result):
+            return self.items(result)
+        return Plain(result, self.loop) if isinstance(result, oncelog.AsyncRun) else result
+
+    def items(self, generator):
+        async def step():
+            return await anext(generator, None)
+
+        while (item := self.loop.wait(step())) is not None:
+            yield item
+
+    def __enter__(self):
+        self.loop.wait(self.inner.__aenter__())
+        return self
+
+    def __exit__(self, *raised):
+        self.loop.wait(self.inner.__aexit__(*raised))

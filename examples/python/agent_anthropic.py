@@ -1,0 +1,28 @@
+"""A crash-safe agent on Anthropic's SDK. Usage: python agent_anthropic.py RUN MODEL"""
+
+import sys
+from typing import Any
+
+import anthropic
+import shop
+
+import oncelog
+
+run_id, model_name = sys.argv[1:]
+sdk = anthropic.Anthropic()
+
+
+def model(request: dict[str, Any]) -> dict[str, Any]:
+    return sdk.messages.create(model=model_name, max_tokens=4096, **request).to_dict(mode="json")
+
+
+with oncelog.Client() as log, log.run(run_id, take_over=True) as run:
+    answer = run.agent(
+        "task",
+        shop.PROMPT,
+        model=model,
+        format="anthropic",
+        system=shop.SYSTEM,
+        tools=[shop.refund],
+    )
+print(answer)
