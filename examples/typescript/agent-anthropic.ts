@@ -1,6 +1,6 @@
 // An agent on Anthropic's SDK: MODEL=… ANTHROPIC_API_KEY=… node dist/agent-anthropic.js [RUN].
 import Anthropic from "@anthropic-ai/sdk";
-import { Client, runAgent } from "oncelog";
+import { Client } from "oncelog";
 
 import { pay } from "./bank.js";
 
@@ -11,8 +11,8 @@ const model = process.env.MODEL;
 if (!model) throw new Error("name a model in MODEL");
 
 await new Client().run(process.argv[2] ?? "agent-anthropic", { takeOver: true }, async (run) => {
-  await run.message("task", "Pay 4000 cents to paper, and 1250 to ink.");
-  const answer = await runAgent<Body>(run, {
+  const answer = await run.agent<Body>("task", {
+    prompt: "Pay 4000 cents to paper, and 1250 to ink.",
     format: "anthropic",
     system: "You pay invoices.",
     tools: [pay],

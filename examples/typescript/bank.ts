@@ -20,7 +20,7 @@ export const pay = tool({
   run({ payee, cents }) {
     const insert = db.prepare("INSERT INTO payments VALUES (?, ?)");
     const effect = (): Receipt => ({ receipt: Number(insert.run(payee, cents).lastInsertRowid) });
-    return db.transaction(() => guard.once(effect)).immediate() as Receipt;
+    return db.transaction(() => guard.once(effect)).immediate();
   },
   probe: () => guard.probe(),
 });

@@ -9,6 +9,8 @@ import { pause } from "./transport.js";
 import type { CallView, Content, Format, Message } from "./types.js";
 
 export interface AgentOptions<Body = JsonObject> {
+  /** The user's message. Leave it out to answer what the run already holds. */
+  prompt?: Content;
   format: Format;
   /** Sends `body`, with your model's name and settings, and returns the provider's response. */
   model: (body: Body, options: { signal: AbortSignal }) => PromiseLike<object>;
@@ -28,18 +30,18 @@ export interface AgentOptions<Body = JsonObject> {
   };
 }
 
-/** Drives the run until the model has nothing more to do, and returns the text of its answer. */
-export async function runAgent<Body = JsonObject>(
-  run: Run,
-  options: AgentOptions<Body>,
-): Promise<string> {
-  const { tools = [], system, compact, maxTurns = 100 } = options;
+export function checkOptions<Body>({ tools = [], compact }: AgentOptions<Body>): void {
   if (new Set(tools.map((tool) => tool.name)).size < tools.length) {
     throw new TypeError("two tools have the same name");
   }
   if (compact && !(compact.keepTokens >= 0 && compact.keepTokens < compact.aboveTokens)) {
     throw new TypeError("keepTokens must be from 0 to less than aboveTokens");
   }
+}
+
+/** Drives the run until the model has nothing more to do, and returns the text of its answer. */
+export async function answer<Body>(run: Run, options: AgentOptions<Body>): Promise<string> {
+  const { tools = [], system, maxTurns = 100 } = options;
   const { agent } = await run.view();
   await run.configure({
     agent: { ...agent, system: system ?? agent?.system, tools: tools.map(definitionOf) },
@@ -62,10 +64,12 @@ export async function runAgent<Body = JsonObject>(
       const { messages } = await run.client.transcript(run.id);
       // The cursor also counts the program's own steps, which are not the loop's to run.
       const shown = new Set(messages.map((message) => message.call));
-      const open = calls.filter((call) => shown.has(call.call) && !call.gone_past && !run.ended);
+      const open = calls.filter(
+        (call) => shown.has(call.call) && (call.may_call || !call.gone_past),
+      );
       if (await workOn(run, open, options)) continue;
       const waiting = messages.length > 0 && messages.at(-1)?.role !== "assistant";
-      if (cursor.next === "idle" || run.ended || !waiting) return lastAnswer(messages);
+      if (cursor.next === "idle" || !waiting) return lastAnswer(messages);
     }
     if (turns++ >= maxTurns) {
       throw new TooManyTurns(`run ${quote(run.id)} has no answer after ${maxTurns} turns`);
@@ -150,6 +154,6 @@ async function compactIfLong<Body>(
 }
 
 function lastAnswer(messages: Message[]): string {
-  const answer = messages.findLast((message) => message.role === "assistant");
-  return (answer?.content ?? []).map((block) => (block.type === "text" ? block.text : "")).join("");
+  const last = messages.findLast((message) => message.role === "assistant");
+  return (last?.content ?? []).map((block) => (block.type === "text" ? block.text : "")).join("");
 }

@@ -98,7 +98,7 @@ export class InDoubt extends CallError {
   readonly command: string;
 
   constructor(run: string, call: CallView, options?: ErrorOptions) {
-    const dashes = run.startsWith("-") || call.call.startsWith("-");
+    const dashes = [run, call.call].some((word) => /^[-+]/.test(word));
     const words = `${shellWord(run)} ${shellWord(call.call)} OUTCOME`;
     const attempt = `--attempt ${call.attempt}`;
     const command = `oncelog settle ${dashes ? `${attempt} -- ${words}` : `${words} ${attempt}`}`;

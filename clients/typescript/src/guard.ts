@@ -63,6 +63,7 @@ function checked({ key, attempt }: Attempt): Attempt {
   return { key, attempt };
 }
 
+// Even if a later attempt has left a result: reporting that would contradict the probe.
 function refuseIfSealed(row: Row, { key, attempt }: Attempt): void {
   if (attempt > Number(row.sealed)) return;
   throw new Sealed(`attempt ${attempt} of the key ${quote(key)} came after a probe had sealed it`);
@@ -90,8 +91,8 @@ export class SqliteGuard {
     if (types.isAsyncFunction(effect)) throw new TypeError("a SQLite effect must not be async");
     if (!this.#inTransaction()) throw new OncelogError(ONCE_OUTSIDE);
     const row = this.#lock(attempt.key, 0);
-    if (row.result !== null) return parse(row.result) as Stored<T>;
     refuseIfSealed(row, attempt);
+    if (row.result !== null) return parse(row.result) as Stored<T>;
     this.database.exec(SAVEPOINT);
     try {
       this.#prepare(KEEP).run(UNFINISHED, attempt.key);
@@ -149,8 +150,8 @@ export class PostgresGuard {
     const attempt = checked(given ?? current());
     if (!this.#inTransaction()) throw new OncelogError(ONCE_OUTSIDE);
     const row = await this.#lock(attempt.key, 0);
-    if (row.result !== null) return parse(row.result) as Stored<T>;
     refuseIfSealed(row, attempt);
+    if (row.result !== null) return parse(row.result) as Stored<T>;
     await this.connection.query(SAVEPOINT);
     try {
       await this.connection.query(KEEP, [UNFINISHED, attempt.key]);

@@ -1,4 +1,4 @@
-export { type AgentOptions, runAgent } from "./agent.js";
+export type { AgentOptions } from "./agent.js";
 export type { Abortable, Api, EventsQuery, FeedPage, FeedQuery, RunsQuery } from "./api.js";
 export { Client, type RunOptions } from "./client.js";
 export { type Current, current } from "./current.js";

@@ -4,7 +4,7 @@ import { createInterface } from "node:readline";
 
 import { Client } from "./client.js";
 import { describe, OncelogError } from "./errors.js";
-import type { ClientOptions } from "./transport.js";
+import { type ClientOptions, pause } from "./transport.js";
 
 export interface LocalOptions extends Omit<ClientOptions, "url"> {
   /** The server's program. Default: `ONCELOG`, else `oncelog` on the `PATH`. */
@@ -14,6 +14,8 @@ export interface LocalOptions extends Omit<ClientOptions, "url"> {
 }
 
 const READY = "listening on ";
+// The server of a script that was just killed may hold the store for a moment longer.
+const STORE_WAIT_MS = 2000;
 
 /** A client with a server of its own. The server stops with `close`, or dies with this process. */
 export class LocalClient extends Client {
@@ -36,11 +38,25 @@ export class LocalClient extends Client {
 
 /** Starts the installed server on a free port, with its store in `dir` (or `:memory:`). */
 export async function local(dir: string, options: LocalOptions = {}): Promise<LocalClient> {
+  if (!dir) throw new TypeError("local needs a directory, or :memory:");
+  const giveUpAt = performance.now() + STORE_WAIT_MS;
+  for (;;) {
+    const started = await start(dir, options);
+    if (started instanceof LocalClient) return started;
+    if (performance.now() > giveUpAt)
+      throw new OncelogError(`the server did not start: ${started}`);
+    await pause(100);
+  }
+}
+
+// Returns the server's last words if it exits.
+async function start(dir: string, options: LocalOptions): Promise<LocalClient | string> {
   const binary = options.binary ?? (process.env.ONCELOG || "oncelog");
   // With --child, a worker that is killed leaves no server behind to hold the store's lock.
-  const words = ["--child", "serve", "--data", dir, "--listen", "127.0.0.1:0"];
-  if (options.config !== undefined) words.push("--config", options.config);
-  const server = spawn(binary, words, { stdio: ["ignore", "pipe", "pipe"] });
+  const words = ["--child", "serve", `--data=${dir}`, "--listen", "127.0.0.1:0"];
+  if (options.config !== undefined) words.push(`--config=${options.config}`);
+  // Detached, so that Ctrl-C leaves it up while a run is released.
+  const server = spawn(binary, words, { detached: true, stdio: ["ignore", "pipe", "pipe"] });
   let said = "";
   server.stderr
     .setEncoding("utf8")
@@ -58,8 +74,8 @@ export async function local(dir: string, options: LocalOptions = {}): Promise<Lo
     for (const handle of [server, server.stdout, server.stderr]) {
       (handle as { unref(): void }).unref();
     }
-    return new LocalClient(server, { ...options, url: line.slice(READY.length) });
+    return new LocalClient(server, { token: "", ...options, url: line.slice(READY.length) });
   }
   await closed;
-  throw new OncelogError(`the server did not start: ${said.trim()}`);
+  return said.trim();
 }

@@ -1,11 +1,12 @@
 // A run as its worker holds it.
 import { randomUUID } from "node:crypto";
 
+import { type AgentOptions, answer, checkOptions } from "./agent.js";
 import type { Abortable, Api } from "./api.js";
 import { Calls, runEnded, type Step } from "./calls.js";
 import { storage } from "./current.js";
 import { hasCode, OncelogError, quote, Unstorable } from "./errors.js";
-import { equal, type Json, type Stored } from "./json.js";
+import { equal, type Json, type JsonObject, type Stored } from "./json.js";
 import type { Lease } from "./lease.js";
 import { storable } from "./outcomes.js";
 import { type AnyTool, parseInput, type Tool } from "./tool.js";
@@ -107,6 +108,13 @@ export class Run {
         throw new Unstorable(`${what} cannot be stored: ${cause.message}`, { cause });
       }
     });
+  }
+
+  /** Says `prompt`, lets the model use the tools until it answers, and keeps that text as a memo. */
+  async agent<Body = JsonObject>(name: string, options: AgentOptions<Body>): Promise<string> {
+    checkOptions(options);
+    if (options.prompt !== undefined) await this.message(name, options.prompt);
+    return this.memo(name, () => answer(this, options));
   }
 
   /** Adds a user's message, once for each `name`. */

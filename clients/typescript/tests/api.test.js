@@ -5,7 +5,7 @@ import { after, test } from "node:test";
 
 import { Client, local, parseJson, stringifyJson, Unreachable } from "oncelog";
 
-import { BINARY, fresh, launch, proxy, scratch, serve, Server, until } from "./harness.js";
+import { BINARY, fresh, launch, proxy, scratch, serve, Server } from "./harness.js";
 
 const server = await new Server().start();
 const log = new Client({ url: server.url });
@@ -205,7 +205,7 @@ test("a script that closes nothing exits, and its local server goes with it", as
   const options = { cwd: import.meta.dirname, env: { ONCELOG: BINARY } };
   const child = launch(process.execPath, ["--input-type=module", "-e", script, dir], options);
   assert.equal((await child.ended).code, 0, child.err);
-  const again = await until(() => local(dir, { binary: BINARY }).catch(() => undefined));
+  const again = await local(dir, { binary: BINARY });
   assert.equal((await again.getRun("r")).version, 1);
   await again.close();
 });

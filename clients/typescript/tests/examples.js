@@ -32,6 +32,8 @@ export async function killAtEveryStep(server, example, env, check) {
       if (signal === null) return nth - 1;
     }
   });
+  // A lane that fails must not leave the other to a server that has gone.
+  await Promise.allSettled(lanes);
   const [before, after] = await Promise.all(lanes);
   return before + after;
 }
@@ -75,6 +77,6 @@ export async function testAgent(t, server, example, format) {
     const { paper, ink } = receipts(cwd);
     assert.equal(out, `Receipts ${paper} and ${ink}.\n`);
   });
-  // Resume, message, configure, two turns, two calls, release.
-  assert.equal(kills, 2 * 12);
+  // Resume, message, configure, two turns, two calls, memo, release.
+  assert.equal(kills, 2 * 13);
 }

@@ -1,0 +1,188 @@
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+
+import { Client, Failed, Fenced, InDoubt, tool, TooManyTurns } from "oncelog";
+import { z } from "zod";
+
+import { fresh, gate, Server } from "./harness.js";
+import { FORMATS, response } from "./providers.js";
+
+const server = await new Server().start();
+const log = new Client({ url: server.url });
+after(() => server.kill());
+
+/** A run with a task, and a model that gives `replies` in turn: [text, calls], or a function. */
+async function begin(replies, format = "anthropic") {
+  const run = await log.open(fresh(), { ttlMs: 3_600_000 });
+  const bodies = [];
+  const model = async (body, options) => {
+    bodies.push(body);
+    const reply = replies.shift() ?? assert.fail("one turn too many");
+    return typeof reply === "function" ? reply(options) : response(format, ...reply);
+  };
+  return {
+    run,
+    bodies,
+    loop: (options) => run.agent("task", { prompt: "Go.", format, model, ...options }),
+  };
+}
+
+const results = (body) => body.messages.at(-1).content;
+const timedOut = () => Promise.reject(new Error("timed out"));
+
+for (const format of FORMATS) {
+  test(`${format}: tools run side by side, and a replay calls nothing`, async () => {
+    const calls = [
+      ["add", { a: 1, b: 2 }],
+      ["add", { a: 30, b: 40 }],
+    ];
+    const { run, bodies, loop } = await begin([["Adding.", calls], ["Done."]], format);
+    const both = gate();
+    let started = 0;
+    const add = tool({
+      name: "add",
+      input: z.object({ a: z.number().describe("The first term"), b: z.number() }),
+      async run({ a, b }) {
+        if (++started === 2) both.open();
+        await both;
+        return `sum=${a + b}`;
+      },
+    });
+    const options = { tools: [add], system: "Be exact." };
+    assert.equal(await loop(options), "Done.");
+    for (const words of ["Be exact.", "The first term"])
+      assert.ok(JSON.stringify(bodies[0]).includes(words));
+    assert.match(JSON.stringify(bodies[1]), /"sum=3".*"sum=70"/);
+    const { version } = await run.view();
+    assert.equal(await loop(options), "Done.");
+    assert.equal((await run.view()).version, version);
+    await run.end();
+    assert.deepEqual([await loop(options), started], ["Done.", 2]);
+  });
+}
+
+test("each exchange replays its own answer", async () => {
+  const id = fresh();
+  const replies = ["One.", "Two."];
+  const options = {
+    format: "anthropic",
+    model: async () => response("anthropic", replies.shift()),
+  };
+  const chat = async (run) => {
+    const first = await run.agent("a", { ...options, prompt: "Count." });
+    return [first, await run.agent("b", { ...options, prompt: `Go on from ${first}` })];
+  };
+  assert.deepEqual(await log.run(id, chat), ["One.", "Two."]);
+  assert.deepEqual(await log.run(id, chat), ["One.", "Two."]);
+});
+
+test("the model is told of a failure, a wrong input, an unknown tool and an image", async () => {
+  const calls = [
+    ["pay", { n: 1 }],
+    ["pay", { n: "x" }],
+    ["fly", {}],
+    ["look", {}],
+    ["odd", {}],
+  ];
+  const { bodies, loop } = await begin([["Trying.", calls], ["Sorry."]]);
+  const input = z.object({ n: z.number() });
+  const image = (data) => [{ type: "media", media_type: "image/png", data }];
+  const tools = [
+    { name: "pay", input, run: () => Promise.reject(new Failed("declined")) },
+    { name: "look", run: () => "cGl4ZWxz", toContent: image },
+    { name: "odd", run: () => NaN },
+  ];
+  assert.equal(await loop({ tools }), "Sorry.");
+  const told = results(bodies[1]).map((result) => JSON.stringify(result));
+  const wanted = [
+    /declined/,
+    /not run.*wrong input.*n: /,
+    /not run.*no tool named/,
+    /"image".*cGl4ZWxz/,
+    /unstorable/,
+  ];
+  for (const [i, pattern] of wanted.entries()) assert.match(told[i], pattern);
+});
+
+test("a doubt stops the loop after its siblings, and a settlement lets it go on", async () => {
+  const { run, bodies, loop } = await begin([
+    [
+      "Paying.",
+      [
+        ["pay", {}],
+        ["note", {}],
+      ],
+    ],
+    ["Paid."],
+  ]);
+  let payments = 0;
+  const tools = [
+    { name: "pay", run: () => (payments++, timedOut()) },
+    { name: "note", run: () => "noted" },
+  ];
+  await assert.rejects(loop({ tools }), InDoubt);
+  const { call } = await loop({ tools }).catch((error) => error);
+  assert.equal((await run.view()).calls.length, 1);
+  await log.settle(run.id, call.call, { attempt: 1, outcome: "done", content: "ch_1" });
+  assert.deepEqual([await loop({ tools }), payments], ["Paid.", 1]);
+  assert.match(JSON.stringify(results(bodies[1])), /ch_1.*noted/);
+});
+
+test("with proceed, the model is told of the doubt", async () => {
+  const { bodies, loop } = await begin([["Paying.", [["pay", {}]]], ["Not sure."]]);
+  assert.equal(await loop({ tools: [{ name: "pay", run: timedOut }], proceed: true }), "Not sure.");
+  assert.match(JSON.stringify(results(bodies[1])), /may or may not have happened/);
+});
+
+test("a keyed tool is repeated with the same key, up to the server's cap", async () => {
+  const { loop } = await begin([["Paying.", [["pay", {}]]]]);
+  const keys = [];
+  const pay = { name: "pay", repeat: "keyed", run: (_, { key }) => (keys.push(key), timedOut()) };
+  await assert.rejects(loop({ tools: [pay] }), InDoubt);
+  assert.deepEqual([keys.length, new Set(keys).size], [5, 1]);
+});
+
+test("after an error of the model, or one that never left a tool, the loop can go on", async () => {
+  const { loop } = await begin([timedOut, ["Paying.", [["pay", {}]]], ["Paid."]]);
+  const run = (_, { attempt }) => (attempt === 1 ? Promise.reject(new RangeError("down")) : 1);
+  const tools = [{ name: "pay", notDone: [RangeError], run }];
+  await assert.rejects(loop({ tools }), /timed out/);
+  await assert.rejects(loop({ tools }), /down/);
+  assert.equal(await loop({ tools }), "Paid.");
+});
+
+test("the program's own open steps are left alone", async () => {
+  const { run, loop } = await begin([["Hello."]]);
+  let runs = 0;
+  const own = { name: "own", repeat: "safe", run: () => (runs++, timedOut()) };
+  await assert.rejects(run.call("step", own), InDoubt);
+  assert.deepEqual([await loop({ tools: [own] }), runs], ["Hello.", 1]);
+});
+
+test("a worker that is replaced during a turn runs none of its tools", async () => {
+  const { run, loop } = await begin([
+    async () => {
+      await log.resume(run.id, { worker: "other", take_over: true });
+      return response("anthropic", "Paying.", [["pay", {}]]);
+    },
+  ]);
+  await assert.rejects(loop({ tools: [{ name: "pay", run: assert.fail }] }), Fenced);
+  assert.deepEqual((await run.view()).calls, []);
+});
+
+test("a long transcript is compacted, and maxTurns stops a model that never ends", async () => {
+  const { bodies, loop } = await begin(Array(6).fill(["Reading.", [["read", {}]]]));
+  let page = 0;
+  const tools = [{ name: "read", run: () => `page-${++page} ${"word ".repeat(800)}` }];
+  const older = [];
+  const summarize = async (body) => (older.push(body), "THE SUMMARY");
+  const compact = { aboveTokens: 3000, keepTokens: 1500, summarize };
+  await assert.rejects(loop({ tools, compact, maxTurns: 6 }), TooManyTurns);
+  assert.deepEqual(Object.keys(older[0]).sort(), ["messages", "tools"]);
+  assert.match(JSON.stringify(older[0]), /page-1/);
+  const last = JSON.stringify(bodies.at(-1));
+  assert.deepEqual(
+    [bodies.length, /THE SUMMARY.*page-5/.test(last), /page-1/.test(last)],
+    [6, true, false],
+  );
+});
