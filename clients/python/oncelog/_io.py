@@ -8,6 +8,7 @@ import asyncio
 import contextvars
 import functools
 import inspect
+import socket
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
@@ -40,11 +41,19 @@ class Io(Protocol):
     async def close(self) -> None: ...
 
 
+def _no_delay(event: str, info: dict[str, Any]) -> None:
+    """httpx 0.23 writes head and body apart with Nagle's algorithm on: 40 ms for each POST."""
+    if event == "connection.connect_tcp.complete":
+        connection = info["return_value"].get_extra_info("socket")
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
 class BlockingIo:
     def __init__(self, **options: Any) -> None:
         self._http = httpx.Client(**options)
 
     async def send(self, request: httpx.Request) -> httpx.Response:
+        request.extensions = {**request.extensions, "trace": _no_delay}
         return self._http.send(request)
 
     async def sleep(self, seconds: float) -> None:

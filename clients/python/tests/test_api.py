@@ -1,6 +1,7 @@
 import inspect
 import itertools
 import json
+import socket
 from decimal import Decimal
 
 import pytest
@@ -118,6 +119,20 @@ def test_overload_is_resent_and_other_errors_are_not(connect, monkeypatch):
         with pytest.raises(oncelog.ApiError, match=r"500.*Oops"):
             connect(None).health()
     assert tokens == ["Bearer secret"] * 3
+
+
+def test_a_body_does_not_wait_for_its_head_to_be_acknowledged(server, monkeypatch):
+    opened = []
+    connect = socket.create_connection
+
+    def watch(*args, **kwargs):
+        opened.append(connect(*args, **kwargs))
+        return opened[-1]
+
+    monkeypatch.setattr(socket, "create_connection", watch)
+    with oncelog.Client(server.url) as log:
+        log.health()
+        assert opened[0].getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 def test_a_bad_url_is_named():
