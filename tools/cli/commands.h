@@ -66,6 +66,19 @@ struct SettleOptions {
 };
 Result<int> Settle(Session& session, const SettleOptions& options);
 
+struct ImportOptions {
+  std::vector<std::string> paths = {"-"};
+  std::string format;  // Empty: recognised from the content.
+  bool follow = false;
+};
+Result<int> Import(Session& session, const ImportOptions& options);
+
+struct ExportOptions {
+  std::vector<std::string> runs;
+  bool all = false;
+};
+Result<int> Export(Session& session, const ExportOptions& options);
+
 Result<int> Alerts(Session& session);
 
 }  // namespace oncelog::cli

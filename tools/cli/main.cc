@@ -1,5 +1,6 @@
 // The command line's words. The commands themselves are in the files beside this one.
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <functional>
 
 #include "base/json_writer.h"
@@ -25,6 +26,7 @@ class Program {
     AddDemo();
     AddReading();
     AddWriting();
+    AddTransfer();
     AddBench();
   }
 
@@ -144,9 +146,17 @@ class Program {
     };
     add_view(Remote<ViewOptions>("show", "Say what is done, what may be, and what never started",
                                  {"show order-42", "show order-42 --at 17"}, Show));
-    add_view(Remote<ViewOptions>("transcript", "Print a run's messages",
-                                 {"transcript order-42", "transcript order-42 --at 17 --json"},
-                                 Transcript));
+    const auto transcript =
+        Remote<ViewOptions>("transcript", "Print a run's messages",
+                            {"transcript order-42", "transcript order-42 --at 17 --json",
+                             "transcript order-42 --format anthropic"},
+                            Transcript);
+    add_view(transcript);
+    transcript.first
+        .add_option("--format", transcript.second.format,
+                    "As a provider's request body, as JSON in our words, or as Markdown")
+        ->check(CLI::IsMember(
+            {"anthropic", "openai-chat", "openai-responses", "gemini", "neutral", "markdown"}));
 
     auto [events, query] =
         Remote<EventsOptions>("events", "Print a run's events, or all runs'",
@@ -208,6 +218,36 @@ class Program {
     settle.add_option("--content", word.content, "The result, as text for the model");
     settle.add_option("--value", word.value, "The result, as JSON for the program");
     settle.add_option("--reason", word.reason, "Why, for the record");
+  }
+
+  void AddTransfer() {
+    auto [importing, files] = Remote<ImportOptions>(
+        "import", "Turn history files into runs, or read an export",
+        {"import ~/.claude/projects ~/.codex/sessions", "import --follow ~/.pi/agent/sessions",
+         "import runs.jsonl"},
+        [](Session& session, const ImportOptions& given) -> Result<int> {
+          if (!given.follow || std::ranges::count(given.paths, "-") == 0)
+            return Import(session, given);
+          fmt::print(stderr, "oncelog: --follow takes files and folders, not standard input\n");
+          return 2;
+        });
+    importing.add_option("PATH", files.paths, "Files and folders; - or none is standard input");
+    importing.add_option("--format", files.format, "Else it is recognised from the content")
+        ->check(
+            CLI::IsMember({"claude-code", "codex", "pi", "openai-chat", "anthropic", "oncelog"}));
+    importing.add_flag("-f,--follow", files.follow, "Go on importing as files appear and grow");
+
+    auto [exporting, runs] = Remote<ExportOptions>(
+        "export", "Write runs as JSON Lines, for `import` to read",
+        {"export order-42 > order-42.jsonl",
+         "export --all | oncelog import --url http://127.0.0.1:7448"},
+        [](Session& session, const ExportOptions& given) -> Result<int> {
+          if (given.all || !given.runs.empty()) return Export(session, given);
+          fmt::print(stderr, "oncelog: name the runs, or use `oncelog export --all`\n");
+          return 2;
+        });
+    CLI::Option* named = exporting.add_option("RUN", runs.runs, "The runs' ids");
+    exporting.add_flag("--all", runs.all, "Every run")->excludes(named);
   }
 
   void AddBench() {

@@ -1,4 +1,6 @@
 // `transcript`.
+#include <algorithm>
+
 #include "base/text.h"
 #include "tools/cli/output.h"
 
@@ -15,42 +17,63 @@ std::string BlockInWords(json::Value value) {
                      Printable(block["input"].text()));
 }
 
-// Indented, so that no text can pass for the heading of another message.
-void PrintContent(json::Value content) {
+std::string ContentInWords(json::Value content) {
   std::string text =
       content.is_string() ? Printable(content.String(), std::string::npos, true) : "";
   for (const json::Value block : content.Items())
     text += (text.empty() ? "" : "\n") + BlockInWords(block);
+  return text;
+}
+
+// Indented, so that no text can pass for the heading of another message.
+void PrintIndented(std::string_view heading, std::string_view text) {
+  fmt::print("{}\n", heading);
   for (std::size_t from = 0; from < text.size();) {
     const std::size_t end = std::min(text.find('\n', from), text.size());
-    fmt::print("    {}\n", std::string_view(text).substr(from, end - from));
+    fmt::print("    {}\n", text.substr(from, end - from));
     from = end + 1;
   }
   fmt::print("\n");
 }
 
+// More backticks than `text` has in a row, so that nothing in it ends the code that they open.
+std::string Backticks(std::string_view text, std::size_t at_least) {
+  std::size_t row = 0;
+  for (const char byte : text) {
+    row = byte == '`' ? row + 1 : 0;
+    at_least = std::max(at_least, row + 1);
+  }
+  std::string backticks(at_least, '`');
+  return backticks;
+}
+
+void PrintFenced(std::string_view heading, std::string_view text) {
+  fmt::print("## {0}\n\n{1}text\n{2}\n{1}\n\n", heading, Backticks(text, 3), text);
+}
+
 }  // namespace
 
 Result<int> Transcript(Session& session, const ViewOptions& options) {
+  const bool markdown = options.format == "markdown";
   const auto reply =
-      session.api.Get(RunPath(options.run) + "/transcript?" + Parameter("at", options.at));
+      session.api.Get(RunPath(options.run) + "/transcript?" + Parameter("at", options.at) +
+                      Parameter("format", markdown ? "" : options.format));
   if (!reply) return Fail(reply);
-  if (session.json) return PrintJson(*reply);
+  if (!markdown && (session.json || !options.format.empty())) return PrintJson(*reply);
+  const auto print = markdown ? PrintFenced : PrintIndented;
   const json::Object transcript{json::Value(*reply)};
-  if (transcript["system"]) {
-    fmt::print("system\n");
-    PrintContent(transcript["system"]);
-  }
+  if (transcript["system"]) print("system", ContentInWords(transcript["system"]));
   const std::vector<json::Value> messages = transcript["messages"].Items();
   if (messages.empty()) fmt::print("The run has no messages.\n");
   for (const json::Value value : messages) {
     const json::Object message(value);
-    fmt::print("{} (seq {}{}{})\n", Shown(message["role"]), Shown(message["seq"]),
-               message["summary"] ? ", a summary" : "",
-               message["call"]
-                   ? fmt::format(", call {}, {}", Shown(message["call"]), Shown(message["state"]))
-                   : "");
-    PrintContent(message["content"]);
+    std::string call = Shown(message["call"]);
+    if (markdown) call = fmt::format("{0} {1} {0}", Backticks(call, 1), call);
+    print(fmt::format(
+              "{} (seq {}{}{})", Shown(message["role"]), Shown(message["seq"]),
+              message["summary"] ? ", a summary" : "",
+              message["call"] ? fmt::format(", call {}, {}", call, Shown(message["state"])) : ""),
+          ContentInWords(message["content"]));
   }
   return 0;
 }
