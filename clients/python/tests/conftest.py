@@ -24,7 +24,9 @@ def server(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def http():
-    with httpx.Client(trust_env=False, timeout=PATIENCE) as http:
+    # With httpx 0.23, each POST on a kept connection waits 40 ms for an acknowledgement.
+    limits = httpx.Limits(max_keepalive_connections=0)
+    with httpx.Client(trust_env=False, timeout=PATIENCE, limits=limits) as http:
         yield http
 
 

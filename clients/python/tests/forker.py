@@ -1,20 +1,21 @@
-"""Runs a script again and again in forks of itself, so that its imports are paid for once.
+"""Runs a script once, then again and again in forks, so that its start-up is paid for once.
 
-It reads a line [directory, arguments] and prints the child's id. After one more line it lets the
-child run, and prints its exit code or signal.
+For each fork it reads a line [directory, arguments] and prints the child's id. After one more line
+it lets the child run, and prints its exit code or signal.
 """
 
-import importlib
+import contextlib
 import json
 import os
 import runpy
 import sys
 import traceback
 
-script, *modules = sys.argv[1:]
+sys.argv = sys.argv[1:]
+script = sys.argv[0]
 sys.path.insert(0, os.path.dirname(script))
-for module in modules:
-    importlib.import_module(module)
+with contextlib.redirect_stdout(None):
+    runpy.run_path(script, run_name="__main__")
 for line in sys.stdin:
     directory, arguments = json.loads(line)
     gate, opener = os.pipe()

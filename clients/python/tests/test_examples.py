@@ -55,11 +55,12 @@ class Example:
 def example(proxy, tmp_path):
     with contextlib.ExitStack() as stack:
 
-        def start(name, *modules, **variables):
+        def start(name, *arguments, **variables):
             forker = pathlib.Path(__file__).with_name("forker.py")
             script = ROOT / "examples/python" / name
             process = subprocess.Popen(
-                [sys.executable, forker, script, "oncelog", "httpcore", *modules],
+                [sys.executable, forker, script, f"run-{uuid.uuid4()}", *arguments],
+                cwd=tmp_path,
                 env=environment(ONCELOG_URL=proxy.url, **variables),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -105,9 +106,9 @@ def test_payment(example):
 
 
 SDKS = {
-    "anthropic": ("anthropic.resources", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"),
-    "openai": ("openai.resources", "OPENAI_API_KEY", "OPENAI_BASE_URL"),
-    "gemini": ("google.genai", "GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"),
+    "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"),
+    "openai": ("OPENAI_API_KEY", "OPENAI_BASE_URL"),
+    "gemini": ("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"),
 }
 
 
@@ -124,10 +125,10 @@ def test_agent(sdk, example, reader):
         response = getattr(models, sdk)("On it." if calls else "Both are refunded.", calls)
         return 200, "application/json", json.dumps(response).encode()
 
-    module, key, address = SDKS[sdk]
+    key, address = SDKS[sdk]
     crashes = 0
     with serving(provider) as url:
-        agent = example(f"agent_{sdk}.py", module, **{key: "mock", address: url})
+        agent = example(f"agent_{sdk}.py", "mock", **{key: "mock", address: url})
         for directory, run, again in agent.crashes("mock"):
             crashes += 1
             assert again() == (0, "Both are refunded.\n")
