@@ -1,0 +1,23 @@
+# Untested: no container engine was at hand. docs/install.md says how it is meant to be run.
+FROM debian:12-slim AS build
+WORKDIR /src
+COPY tools/apt-build.txt tools/
+RUN apt-get update \
+ && xargs -a tools/apt-build.txt apt-get install -y --no-install-recommends
+COPY . .
+RUN cmake -S . -B build -G Ninja -DONCELOG_TESTS=OFF \
+ && cmake --build build --target oncelog \
+ && ONCELOG_BUILD=build tools/package deb
+
+FROM debian:12-slim
+COPY --from=build /src/dist/oncelog_*.deb /tmp/
+RUN apt-get update \
+ && apt-get install -y --no-install-recommends ca-certificates /tmp/oncelog_*.deb \
+ && rm -rf /tmp/oncelog_*.deb /var/lib/apt/lists/* \
+ && useradd --system --user-group --uid 747 oncelog \
+ && install -d -o oncelog -g oncelog -m 700 /var/lib/oncelog
+USER oncelog
+VOLUME /var/lib/oncelog
+# The server listens on loopback only, so its clients must share its network namespace.
+ENTRYPOINT ["oncelog"]
+CMD ["serve", "--config", "/etc/oncelog/oncelog.toml", "--data", "/var/lib/oncelog"]
