@@ -42,7 +42,7 @@ function stepChanged({ name }: Step, cause?: unknown): StepChanged {
 
 // A refusal would only come again. Silence, a full disk or a fault of the server may pass.
 function isFinal(error: unknown): boolean {
-  return error instanceof ApiError && error.status < 500;
+  return error instanceof ApiError ? error.status < 500 : error instanceof TypeError;
 }
 
 export class Calls {

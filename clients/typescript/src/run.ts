@@ -1,5 +1,6 @@
 // A run as its worker holds it.
 import { randomUUID } from "node:crypto";
+import { setMaxListeners } from "node:events";
 
 import { type AgentOptions, answer, checkOptions } from "./agent.js";
 import type { Abortable, Api } from "./api.js";
@@ -42,6 +43,8 @@ export class Run {
   ) {
     this.id = resumed.run;
     this.signal = AbortSignal.any([signal, lease?.lost].filter((each) => each !== undefined));
+    // Every step under way may listen, and Node would call more than ten a leak.
+    setMaxListeners(0, this.signal, signal ?? this.signal);
     this.#calls = new Calls(client, this.id);
     this.#callerSignal = signal;
     this.#configured = { env: resumed.env, labels: resumed.labels, agent: resumed.agent };

@@ -51,6 +51,20 @@ test("calls side by side each see their own attempt", async (t) => {
   }
 });
 
+test("many steps under one signal raise no warning", async (t) => {
+  const warnings = [];
+  process.on("warning", (warning) => warnings.push(warning));
+  const { run } = await open(t, { signal: new AbortController().signal });
+  await Promise.all(Array.from({ length: 20 }, (_, i) => run.memo(`m${i}`, () => i)));
+  assert.deepEqual(warnings, []);
+});
+
+test("a request that could not even be written does not hold up later calls", async (t) => {
+  const { run } = await open(t);
+  await assert.rejects(run.call("a", counted(undefined, { keyTtlMs: NaN })), /NaN at key_ttl_ms/);
+  assert.equal(await run.call("b", counted()), 1);
+});
+
 test("a first run and a replay return equal values", async (t) => {
   const { run } = await open(t);
   const cases = [
