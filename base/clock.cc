@@ -2,6 +2,7 @@
 
 #include <fmt/compile.h>
 
+#include <algorithm>
 #include <chrono>
 #include <ctime>
 
@@ -18,6 +19,8 @@ Millis Clock::Steady() const {
 }
 
 std::string FormatTime(Millis time) {
+  // The years 0 to 9999. A damaged event can hold any number.
+  time = std::clamp<Millis>(time, -62'167'219'200'000, 253'402'300'799'999);
   const std::chrono::sys_time<milliseconds> point{milliseconds(time)};
   const auto midnight = floor<std::chrono::days>(point);
   const std::chrono::year_month_day date(midnight);

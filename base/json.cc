@@ -75,6 +75,10 @@ class Checker {
   error_code Check(ondemand::value value, std::size_t depth_left) {
     const std::string_view token = TrimEnd(value.raw_json_token());
     place_ = token.data();
+    // A string that is left unread, and that a colon follows, would be skipped as a name.
+    if (token.starts_with('"') && value.get_raw_json_string().error() != simdjson::SUCCESS) {
+      return simdjson::TAPE_ERROR;
+    }
     if (token != "{" && token != "[") return CheckScalar(token);
     if (depth_left == 0) return simdjson::DEPTH_ERROR;
     return token == "{" ? CheckObject(value, depth_left - 1) : CheckArray(value, depth_left - 1);

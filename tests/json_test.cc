@@ -74,6 +74,10 @@ TEST(Json, RefusesAllThatIsNotJson) {
                            "\f1"}) {
     EXPECT_FALSE(Parse(text)) << text;
   }
+  for (const char* text :
+       {R"({"a":{"name":"x":"y"}}})", R"(["a":1]])", R"([{"k":"a":?}}])", R"("a":1])"}) {
+    EXPECT_FALSE(Parse(text)) << text;
+  }
   EXPECT_FALSE(Parse(std::string_view("1\0", 2)));
 }
 
