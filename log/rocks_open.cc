@@ -3,6 +3,7 @@
 #include <rocksdb/cache.h>
 #include <rocksdb/filter_policy.h>
 #include <rocksdb/table.h>
+#include <spdlog/spdlog.h>
 
 #include "log/rocks_layout.h"
 
@@ -14,14 +15,26 @@ namespace fs = std::filesystem;
 // The default mode opens a WAL that is damaged in the middle, and silently drops all that follows.
 constexpr auto kRecoveryMode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
 
+// In place of the file LOG, whose writer fails an assertion in Debian's build once the disk has
+// failed.
+struct WarningsOnly final : rocksdb::Logger {
+  WarningsOnly() : Logger(rocksdb::WARN_LEVEL) {}
+  using Logger::Logv;
+  void LogHeader(const char* /*format*/, va_list /*arguments*/) override {}
+  void Logv(const char* format, va_list arguments) override {
+    std::array<char, 512> line{};
+    if (std::vsnprintf(line.data(), line.size(), format, arguments) > 0)
+      spdlog::warn("RocksDB: {}", Printable(line.data()));
+  }
+};
+
 rocksdb::Options DatabaseOptions(const RocksOptions& wanted) {
   rocksdb::Options options;
   if (wanted.env != nullptr) options.env = wanted.env;
   options.create_if_missing = true;
   options.wal_recovery_mode = kRecoveryMode;
   options.max_bgerror_resume_count = 0;
-  options.keep_log_file_num = 4;
-  options.max_log_file_size = 8 * kMiB;
+  options.info_log = std::make_shared<WarningsOnly>();
   options.max_open_files = 1024;
 
   options.write_buffer_size = 32 * kMiB;
