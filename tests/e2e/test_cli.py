@@ -141,6 +141,7 @@ class CommandTest(Case):
             ("to go on regardless:", "abandoned"),
         ]
         names = ['it\'s $(touch ran) `x` "y" \\', "--json", "é/😀 #?%41*", "~", "runs", "[a,b]"]
+        names += ["a\u202eb", "++"]
         for number, name in enumerate(names):
             with self.subTest(name):
                 label, state = ways[number % len(ways)]

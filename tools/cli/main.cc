@@ -142,7 +142,7 @@ class Program {
     const auto add_view = [](std::pair<CLI::App&, ViewOptions&> added) {
       added.first.add_option("RUN", added.second.run, "The run's id")->required();
       added.first.add_option("--at", added.second.at, "As it stood at this seq")
-          ->check(CLI::PositiveNumber.description("SEQ"));
+          ->check(CLI::Range(std::int64_t{1}, kIntegerMax).description("SEQ"));
     };
     add_view(Remote<ViewOptions>("show", "Say what is done, what may be, and what never started",
                                  {"show order-42", "show order-42 --at 17"}, Show));
@@ -163,7 +163,8 @@ class Program {
                               {"events order-42", "events --follow --type tool.settled",
                                "events order-42 --after 100 --json"},
                               Events);
-    events.add_option("RUN", query.run, "The run's id; leave it out for the feed");
+    events.add_option("RUN", query.run, "The run's id; leave it out for the feed")
+        ->check([](const std::string& run) { return run.empty() ? "must not be empty" : ""; });
     events.add_option("--after", query.after, "Begin after this seq, or this cursor of the feed");
     events.add_option("--type", query.type, "Only events of this type");
     events.add_option("--limit", query.limit, "At most this many")

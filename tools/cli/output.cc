@@ -25,7 +25,14 @@ std::string ShellWord(std::string_view text) {
            std::string_view("%+,-./:@_").find(char(byte)) != std::string_view::npos;
   };
   if (!text.empty() && std::ranges::all_of(text, plain)) return std::string(text);
-  return '\'' + boost::replace_all_copy(Printable(text), "'", R"('\'')") + '\'';
+  if (Printable(text) == text)
+    return '\'' + boost::replace_all_copy(std::string(text), "'", R"('\'')") + '\'';
+  // What a terminal must not be shown is spelled in octal, which any shell's printf reads.
+  std::string octal;
+  for (const unsigned char byte : text) {
+    octal += std::isalnum(byte) != 0 ? std::string(1, char(byte)) : fmt::format("\\{:03o}", byte);
+  }
+  return fmt::format(R"sh("$(printf '{}')")sh", octal);
 }
 
 std::string Suggest(const Session& session, std::string_view command,
@@ -34,8 +41,8 @@ std::string Suggest(const Session& session, std::string_view command,
   if (session.url_given) flags += " --url " + ShellWord(session.api.url());
   std::string words;
   for (const std::string& operand : operands) words += ' ' + ShellWord(operand);
-  const bool dashed =
-      std::ranges::any_of(operands, [](auto& word) { return word.starts_with('-'); });
+  const bool dashed = std::ranges::any_of(
+      operands, [](auto& word) { return word.starts_with('-') || word == "++"; });
   return fmt::format("oncelog {}{}", command, dashed ? flags + " --" + words : words + flags);
 }
 
