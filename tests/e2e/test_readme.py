@@ -56,6 +56,9 @@ class ExampleTest(Case):
     def test_the_readme_recovers_a_crash(self):
         self.replay("README.md")
 
+    def test_one_turn_with_a_provider(self):
+        self.replay("docs/formats.md")
+
     def test_the_workers_loop(self):
         self.replay("docs/api.md")
 
