@@ -24,7 +24,7 @@ asio::awaitable<void> UntilDone(Commit& commit) {
   return asio::async_initiate<const asio::use_awaitable_t<>&, void()>(start, asio::use_awaitable);
 }
 
-asio::awaitable<void> Call(const std::function<void()>& work) { co_return work(); }
+asio::awaitable<void> Perform(const std::function<void()>& work) { co_return work(); }
 
 bool WouldBlock(const Result<void>& result) {
   return !result && result.error().code == Code::kWouldBlock;
@@ -38,7 +38,7 @@ Engine::Engine(Runs& runs)
 Engine::~Engine() { pool_.join(); }
 
 asio::awaitable<void> Engine::Offload(const std::function<void()>& work) {
-  return asio::co_spawn(pool_, Call(work), asio::use_awaitable);
+  return asio::co_spawn(pool_, Perform(work), asio::use_awaitable);
 }
 
 Async<void> Engine::Transact(const std::string& run, Weight weight,

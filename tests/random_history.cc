@@ -28,9 +28,9 @@ std::string RandomHistory::Content() {
 std::string RandomHistory::Agent() {
   return OneOf({R"({"labels":{"team":"a"}})", R"({"env":{"cwd":"x"},"labels":{"team":"b"}})",
                 R"({"drop_opaque":true})", R"({"agent":{"system":" ","tools":[]}})",
-                R"({"agent":{"system":"Be brief \udc00.","tools":[{"name":"pay"},{"name":"pay"},)"
-                R"({"name":"files.read/v2","repeat":"safe","input_schema":{"type":"string"}},)"
-                R"({"name":"9 lives","input_schema":{"properties":{"\ud83d":{}}}}]}})"});
+                (R"({"agent":{"system":"Be brief \udc00.","tools":[{"name":"pay"},{"name":"pay"},)"
+                 R"({"name":"files.read/v2","repeat":"safe","input_schema":{"type":"string"}},)"
+                 R"({"name":"9 lives","input_schema":{"properties":{"\ud83d":{}}}}]}})")});
 }
 
 std::string RandomHistory::Intent() {

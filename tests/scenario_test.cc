@@ -256,8 +256,8 @@ TEST_P(Scenario, GivesWhatItsFileSays) {
     }
   }
   EXPECT_TRUE(commands.empty()) << "the last block has no ----";
-  if (std::getenv("ONCELOG_REWRITE") != nullptr)
-    std::ofstream(path) << actual;  // NOLINT(concurrency-mt-unsafe)
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no test sets a variable.
+  if (std::getenv("ONCELOG_REWRITE") != nullptr) std::ofstream(path) << actual;
   EXPECT_EQ(actual, expected.str());
 }
 

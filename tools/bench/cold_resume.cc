@@ -91,7 +91,7 @@ Result<ColdResume> MeasureColdResume(const std::string& data, std::size_t events
       cli::Api api(server->url);
       if (const auto built = BuildRun(api, events, bytes); !built) return Fail(built);
     } else {
-      const Result<ColdResume> measured = ResumeOnce(*server);
+      Result<ColdResume> measured = ResumeOnce(*server);
       if (!measured) return measured;
       times.push_back(measured->ms);
       sizes.push_back(measured->resident_mib);

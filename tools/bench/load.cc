@@ -16,7 +16,7 @@ constexpr std::int64_t kReplyMs = 60'000;
 
 class Client {
  public:
-  Client(const Url& url, std::string run, std::string_view text, std::size_t bytes)
+  Client(const Url& url, const std::string& run, std::string_view text, std::size_t bytes)
       : http_(url, {}), path_(cli::RunPath(run)), text_(text), bytes_(bytes) {}
 
   Async<void> Resume() {
