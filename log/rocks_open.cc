@@ -2,6 +2,7 @@
 
 #include <rocksdb/cache.h>
 #include <rocksdb/filter_policy.h>
+#include <rocksdb/slice_transform.h>
 #include <rocksdb/table.h>
 #include <spdlog/spdlog.h>
 
@@ -28,6 +29,18 @@ struct WarningsOnly final : rocksdb::Logger {
   }
 };
 
+// A run's events, and its keys by type, arrive nearly in order. Remembering where the last went
+// spares the memtable a search from its top.
+struct TableAndRun final : rocksdb::SliceTransform {
+  const char* Name() const override { return "TableAndRun"; }
+  bool InDomain(const rocksdb::Slice& key) const override {
+    return key[0] == kEvents || key[0] == kTypes;
+  }
+  rocksdb::Slice Transform(const rocksdb::Slice& key) const override {
+    return key.ToStringView().substr(0, key.ToStringView().find('\0'));
+  }
+};
+
 rocksdb::Options DatabaseOptions(const RocksOptions& wanted) {
   rocksdb::Options options;
   if (wanted.env != nullptr) options.env = wanted.env;
@@ -39,6 +52,8 @@ rocksdb::Options DatabaseOptions(const RocksOptions& wanted) {
 
   options.write_buffer_size = 32 * kMiB;
   options.max_write_buffer_number = 4;
+  options.allow_concurrent_memtable_write = false;
+  options.memtable_insert_with_hint_prefix_extractor = std::make_shared<TableAndRun>();
   options.level_compaction_dynamic_level_bytes = true;
   options.compression = rocksdb::kLZ4Compression;
   options.bottommost_compression = rocksdb::kZSTD;
@@ -51,6 +66,9 @@ rocksdb::Options DatabaseOptions(const RocksOptions& wanted) {
   table.block_size = 32 * kKiB;
   table.checksum = rocksdb::kXXH3;  // Debian's build computes CRC32C in software.
   table.block_cache = rocksdb::NewLRUCache(wanted.block_cache_bytes, /*num_shard_bits=*/2);
+  // In pieces, so that a first look at a large table file loads no more than one at a small file.
+  table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
+  table.partition_filters = true;
   table.cache_index_and_filter_blocks = true;
   table.pin_l0_filter_and_index_blocks_in_cache = true;
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));

@@ -2,6 +2,7 @@
 #include <chrono>
 #include <csignal>
 #include <fstream>
+#include <thread>
 
 #include "base/json_writer.h"
 #include "tools/bench/bench.h"
@@ -59,6 +60,21 @@ double PeakResidentMiB(pid_t process) {
   return kib / 1024;
 }
 
+// Lets RocksDB finish compacting, which a stop would cut short and every later start take up again.
+void AwaitQuiet(const std::string& data) {
+  const auto bytes = [&] {
+    std::uintmax_t total = 0;
+    std::error_code gone;
+    for (const auto& file : std::filesystem::directory_iterator(data))
+      total += file.file_size(gone);
+    return total;
+  };
+  for (std::uintmax_t before = 0; before != bytes();) {
+    before = bytes();
+    std::this_thread::sleep_for(std::chrono::milliseconds(300));
+  }
+}
+
 // What a worker does before it can go on: resume, and fetch the transcript.
 Result<ColdResume> ResumeOnce(const cli::Listener& server) {
   cli::Api api(server.url);
@@ -96,6 +112,7 @@ Result<ColdResume> MeasureColdResume(const std::string& data, std::size_t events
       times.push_back(measured->ms);
       sizes.push_back(measured->resident_mib);
     }
+    AwaitQuiet(data);
     server->process->Send(SIGTERM);
     server->process->Wait();
   }
