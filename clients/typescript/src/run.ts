@@ -116,12 +116,12 @@ export class Run {
   /** Says `prompt`, lets the model use the tools until it answers, and keeps that text as a memo. */
   async agent<Body = JsonObject>(name: string, options: AgentOptions<Body>): Promise<string> {
     checkOptions(options);
-    if (options.prompt !== undefined) await this.message(name, options.prompt);
+    if (options.prompt !== undefined) await this.say(name, options.prompt);
     return this.memo(name, () => answer(this, options));
   }
 
   /** Adds a user's message, once for each `name`. */
-  message(name: string, content: wire.Content): Promise<void> {
+  say(name: string, content: wire.Content): Promise<void> {
     const id = `message:${name}`;
     return this.#track(async () => {
       if (this.#lease) {

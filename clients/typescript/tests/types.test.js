@@ -54,10 +54,10 @@ async function render(log, source, bodies) {
     await add("tool.result", { call, attempt: 1, outcome, ...said });
   };
 
-  await run.message("hello", "Hello.");
+  await run.say("hello", "Hello.");
   await snapshot("bare");
   await run.configure({ agent: { system: [text("Be brief."), text("Be kind.")], tools: TOOLS } });
-  await run.message("media", [text("Look."), text(" "), ...MEDIA]);
+  await run.say("media", [text("Look."), text(" "), ...MEDIA]);
   const calls = await turn("Looking.", Array(7).fill(["look", { at: "x" }]));
   await finish(calls[0], "done", { value: { n: 1, $ref: "#" } });
   await finish(calls[1], "done", { content: [text("Seen."), ...MEDIA] });
@@ -66,13 +66,13 @@ async function render(log, source, bodies) {
   await finish(calls[4], "done", { content: "" });
   await finish(calls[5], "unknown", {});
   await add("tool.settled", { call: calls[6].call, attempt: 0, outcome: "cancelled" });
-  await run.message("meanwhile", "Hurry.");
+  await run.say("meanwhile", "Hurry.");
   await snapshot("results");
   const [read] = await turn("", [["files.read", {}]]);
   await finish(read, "done", { content: "A file." });
   await log.settle(run.id, calls[5].call, { attempt: 1, outcome: "done", content: MEDIA });
   await turn("All done.");
-  await run.message("thanks", "Thanks.");
+  await run.say("thanks", "Thanks.");
   await snapshot("late news");
   for (const format of FORMATS) {
     const { transcript: body, through } = await log.cut(run.id, { keep_tokens: 30, format });
