@@ -37,6 +37,7 @@ constexpr auto kSpellings = std::to_array<Spelling>({
     {Code::kNoTurn, "no_turn", 409},
     {Code::kTurnOpen, "turn_open", 409},
     {Code::kBadRange, "bad_range", 409},
+    {Code::kCursorLost, "cursor_lost", 409},
     {Code::kTooLarge, "too_large", 413},
     {Code::kUnsupportedMediaType, "unsupported_media_type", 415},
     {Code::kCorrupt, "corrupt", 500},

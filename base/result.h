@@ -35,6 +35,7 @@ enum class Code : std::uint8_t {
   kNoTurn,
   kTurnOpen,
   kBadRange,
+  kCursorLost,
   kTooLarge,
   kUnsupportedMediaType,
   kCorrupt,

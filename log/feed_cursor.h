@@ -1,6 +1,7 @@
 #pragma once
 
-#include <cstdint>
+#include <algorithm>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -9,28 +10,43 @@
 #include "base/result.h"
 #include "base/text.h"
 
-// The feed's cursor in a store whose positions are dense: the store's id, and how many events lie
-// before the cursor. The id keeps one store's cursor from being taken for another's.
 namespace oncelog::log {
 
+// An event's place in the feed, dense from 1.
 using Position = std::uint64_t;
 
-inline std::string NewStoreId() { return Hex(Random()).substr(0, 16); }
+// Which history a store holds, and so which cursors it honours. A cursor is an id and a position.
+// A store that goes back in time takes a new id, since its positions will be given out again.
+struct Lineage {
+  std::string id = Hex(Random()).substr(0, 16);
+  std::map<std::string, Position, std::less<>> earlier = {};  // How far each still holds.
 
-inline std::string FormatCursor(std::string_view store_id, Position position) {
-  return fmt::format("{}-{}", store_id, position);
-}
+  // The lineage of a store that has kept only the first `kept` events of this one.
+  Lineage GoneBackTo(Position kept) const {
+    Lineage next{.earlier = earlier};
+    next.earlier[id] = kept;
+    for (auto& [name, limit] : next.earlier) limit = std::min(limit, kept);
+    return next;
+  }
 
-inline Result<Position> ParseCursor(std::string_view cursor, std::string_view store_id,
-                                    Position last) {
-  if (cursor.empty()) return Position{0};
-  const std::size_t dash = cursor.find('-');
-  const auto position = ParseCount(cursor.substr(dash + 1));
-  if (cursor.substr(0, dash) != store_id || !position || *position > last) {
+  std::string Cursor(Position position) const { return fmt::format("{}-{}", id, position); }
+
+  Result<Position> Parse(std::string_view cursor, Position last) const {
+    if (cursor.empty()) return Position{0};
+    const std::size_t dash = cursor.find('-');
+    const auto position = ParseCount(cursor.substr(dash + 1));
+    const auto past = earlier.find(cursor.substr(0, dash));
+    if (position && past != earlier.end()) {
+      if (*position <= past->second) return *position;
+      return Fail(Code::kCursorLost,
+                  "cursor '{}' lies in a part of the feed that was lost; the last "
+                  "that is left of that history is '{}'",
+                  cursor, Cursor(past->second));
+    }
+    if (position && cursor.substr(0, dash) == id && *position <= last) return *position;
     return Fail(Code::kInvalid, "cursor '{}' is not from this store; leave it out to start over",
                 Printable(cursor, 60));
   }
-  return *position;
-}
+};
 
 }  // namespace oncelog::log

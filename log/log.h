@@ -82,7 +82,7 @@ class Log {
   //   success          synced to disk.
   //   kHeadMoved       a run's head is not the expected one. Nothing written; read, decide again.
   //   kKeyTaken        a claimed key holds something else. Nothing written; likewise.
-  //   kOutcomeUnknown  may be on disk. The store takes no more writes until it is reopened.
+  //   kOutcomeUnknown  may be on disk. No more writes are taken until the disk is well.
   //   kDiskFull        the same, for want of space.
   virtual void Append(std::shared_ptr<const Batch> batch, Done done) = 0;
 
@@ -93,7 +93,7 @@ class Log {
 
   // The feed: the events of all runs after `cursor` (empty: from the start), of one type or any,
   // each with the cursor just past it. Returns the cursor to go on from. kInvalid for a cursor
-  // that this store did not give out.
+  // that this store did not give out, and kCursorLost for one from a part that it has lost.
   using FeedVisitor = std::function<bool(const Event&, std::string_view cursor)>;
   virtual Result<std::string> Follow(std::string_view cursor, std::string_view type,
                                      const FeedVisitor& visit) const = 0;
@@ -103,6 +103,9 @@ class Log {
   using EntryVisitor = std::function<bool(std::string_view key, std::string_view value)>;
   virtual Result<void> Scan(std::string_view prefix, std::string_view from,
                             const EntryVisitor& visit) const = 0;
+
+  // The failure that has stopped writes, if there is one.
+  virtual Result<void> Health() const = 0;
 };
 
 // While one of these lives, this thread's reads fail with kWouldBlock rather than wait for a disk.

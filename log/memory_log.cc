@@ -55,16 +55,16 @@ class MemoryLog final : public Log {
                              const FeedVisitor& visit) const override {
     std::unique_lock lock(mutex_);
     const Position last = feed_.size();
-    Result<Position> position = ParseCursor(cursor, id_, last);
+    Result<Position> position = lineage_.Parse(cursor, last);
     if (!position) return Fail(position);
     while (*position < last) {
       const Event event = feed_[(*position)++];
       if (!type.empty() && event.type() != type) continue;
       lock.unlock();
-      if (!visit(event, FormatCursor(id_, *position))) break;
+      if (!visit(event, lineage_.Cursor(*position))) break;
       lock.lock();
     }
-    return FormatCursor(id_, *position);
+    return lineage_.Cursor(*position);
   }
 
   Result<std::optional<std::string>> GetEntry(std::string_view key) const override {
@@ -85,6 +85,8 @@ class MemoryLog final : public Log {
     }
     return {};
   }
+
+  Result<void> Health() const override { return {}; }
 
  private:
   struct Run {
@@ -146,7 +148,7 @@ class MemoryLog final : public Log {
   }
 
   const Observer observer_;
-  const std::string id_ = NewStoreId();
+  const Lineage lineage_;
   std::mutex append_mutex_;
   mutable std::mutex mutex_;
   std::map<std::string, Run, std::less<>> runs_;

@@ -60,4 +60,55 @@ Result<Event> LoadEvent(std::string bytes, std::string_view run, Seq seq) {
   return Fail(Code::kCorrupt, "event {} of run '{}' is damaged", seq, run);
 }
 
+Result<Event> NeedEvent(rocksdb::DB& db, std::string_view run, Seq seq) {
+  auto event = GetEvent(db, run, seq);
+  if (!event) return Fail(event);
+  if (!*event) return Missing(run, seq);
+  return std::move(**event);
+}
+
+Failure Missing(std::string_view run, Seq seq) {
+  return Fail(Code::kCorrupt, "event {} of run '{}' is missing", seq, run);
+}
+
+Failure FeedGap(Position after) {
+  return Fail(Code::kCorrupt, "the feed has lost what followed its event {}", after);
+}
+
+std::string PastPrefix(std::string prefix) {
+  prefix.erase(prefix.find_last_not_of('\xFF') + 1);
+  ++prefix.back();
+  return prefix;
+}
+
+Result<void> Walk(rocksdb::DB& db, const std::string& begin, const std::string& end, bool backwards,
+                  const Walker& visit) {
+  if (begin >= end) return {};
+  const rocksdb::Slice lower(begin);
+  const rocksdb::Slice upper(end);
+  rocksdb::ReadOptions options = Reading();
+  options.iterate_lower_bound = &lower;
+  options.iterate_upper_bound = &upper;
+  const std::unique_ptr<rocksdb::Iterator> keys(db.NewIterator(options));
+  for (backwards ? keys->SeekToLast() : keys->SeekToFirst(); keys->Valid();
+       backwards ? keys->Prev() : keys->Next()) {
+    const Result<bool> more = visit(keys->key().ToStringView(), keys->value().ToStringView());
+    if (!more) return Fail(more);
+    if (!*more) return {};
+  }
+  if (!keys->status().ok()) return ToFailure(keys->status(), "reading the store");
+  return {};
+}
+
+std::optional<std::uint64_t> DataFileNumber(const std::filesystem::path& name) {
+  if (name.extension() != ".sst" && name.extension() != ".log") return std::nullopt;
+  return ParseCount(name.stem().native());
+}
+
+rocksdb::Status SyncDirectory(rocksdb::Env& env, const std::filesystem::path& directory) {
+  std::unique_ptr<rocksdb::Directory> opened;
+  const rocksdb::Status status = env.NewDirectory(directory, &opened);
+  return status.ok() ? opened->Fsync() : status;
+}
+
 }  // namespace oncelog::log::rocks

@@ -2,6 +2,7 @@
 
 #include <rocksdb/db.h>
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -43,5 +44,21 @@ Result<std::optional<std::string>> GetValue(rocksdb::DB& db, const std::string& 
 Result<std::optional<Event>> GetEvent(rocksdb::DB& db, std::string_view run, Seq seq);
 // kCorrupt unless `bytes` are that event of that run.
 Result<Event> LoadEvent(std::string bytes, std::string_view run, Seq seq);
+
+// An event that must be there.
+Result<Event> NeedEvent(rocksdb::DB& db, std::string_view run, Seq seq);
+Failure Missing(std::string_view run, Seq seq);
+Failure FeedGap(Position after);
+
+// The first key after all that begin with `prefix`.
+std::string PastPrefix(std::string prefix);
+// Visits the keys from `begin` up to, but not including, `end`, while `visit` returns true.
+using Walker = std::function<Result<bool>(std::string_view key, std::string_view value)>;
+Result<void> Walk(rocksdb::DB& db, const std::string& begin, const std::string& end, bool backwards,
+                  const Walker& visit);
+
+// The number of a table file or a WAL; nothing for any other name.
+std::optional<std::uint64_t> DataFileNumber(const std::filesystem::path& name);
+rocksdb::Status SyncDirectory(rocksdb::Env& env, const std::filesystem::path& directory);
 
 }  // namespace oncelog::log::rocks

@@ -1,7 +1,6 @@
 #include "log/rocks_log.h"
 
 #include "log/rocks_layout.h"
-#include "log/rocks_open.h"
 #include "log/rocks_writer.h"
 
 namespace oncelog::log {
@@ -10,21 +9,20 @@ namespace {
 
 class RocksLog final : public Log {
  public:
-  RocksLog(Store store, Observer observer)
-      : db_(std::move(store.db)),
-        id_(std::move(store.id)),
-        writer_(*db_, store.last, std::move(observer)) {}
+  RocksLog(std::unique_ptr<Store> store, Observer observer)
+      : store_(std::move(store)), writer_(*store_, std::move(observer)) {}
 
   void Append(std::shared_ptr<const Batch> batch, Done done) override {
     writer_.Append(std::move(batch), std::move(done));
   }
 
   Result<std::optional<Event>> Get(std::string_view run, Seq seq) const override {
-    return GetEvent(*db_, run, seq);
+    const auto held = store_->Hold();
+    return held ? GetEvent(held->db, run, seq) : Fail(held);
   }
 
   Result<std::optional<Seq>> Find(std::string_view run, std::string_view id) const override {
-    const auto seq = GetValue(*db_, Key(kIds, run, id));
+    const auto seq = ValueOf(Key(kIds, run, id));
     if (!seq) return Fail(seq);
     if (!*seq) return std::nullopt;
     if ((*seq)->size() != 8) return Fail(Code::kCorrupt, "an id of run '{}' is damaged", run);
@@ -55,81 +53,62 @@ class RocksLog final : public Log {
 
   Result<std::string> Follow(std::string_view cursor, std::string_view type,
                              const FeedVisitor& visit) const override {
-    Result<Position> position = ParseCursor(cursor, id_, writer_.last());
+    Result<Position> position = store_->lineage().Parse(cursor, writer_.last());
     if (!position) return Fail(position);
+    const auto held = store_->Hold();
+    if (!held) return Fail(held);
     const auto read_chunk = [&](std::string_view key, std::string_view chunk) -> Result<bool> {
       const auto items = ParseFeedChunk(chunk);
       if (!items) return Fail(items);
       const Position before = LastNumber(key) - items->size();
-      if (before > *position) {
-        return Fail(Code::kCorrupt, "the feed has a gap after position {}", *position);
-      }
+      if (before > *position) return FeedGap(*position);
       for (const FeedItem& item : std::span(*items).subspan(*position - before)) {
         ++*position;
         if (!type.empty() && item.type != type) continue;
-        const Result<Event> event = Need(item.run, item.seq);
+        const Result<Event> event = NeedEvent(held->db, item.run, item.seq);
         if (!event) return Fail(event);
-        if (!visit(*event, FormatCursor(id_, *position))) return false;
+        if (!visit(*event, store_->lineage().Cursor(*position))) return false;
       }
       return true;
     };
     const auto walked =
         Walk(Key(kFeed, *position + 1), Key(kFeed, ~Position{0}), false, read_chunk);
     if (!walked) return Fail(walked);
-    return FormatCursor(id_, *position);
+    return store_->lineage().Cursor(*position);
   }
 
   Result<std::optional<std::string>> GetEntry(std::string_view key) const override {
-    return GetValue(*db_, EntryKey(key));
+    return ValueOf(EntryKey(key));
   }
 
   Result<void> Scan(std::string_view prefix, std::string_view from,
                     const EntryVisitor& visit) const override {
-    std::string end = EntryKey(prefix);
-    end.erase(end.find_last_not_of('\xFF') + 1);
-    ++end.back();
-    return Walk(EntryKey(std::max(prefix, from)), end, false,
+    return Walk(EntryKey(std::max(prefix, from)), PastPrefix(EntryKey(prefix)), false,
                 [&](std::string_view key, std::string_view value) -> Result<bool> {
                   return visit(key.substr(1), value);
                 });
   }
 
- private:
-  using Walker = std::function<Result<bool>(std::string_view key, std::string_view value)>;
+  Result<void> Health() const override { return writer_.Health(); }
 
-  static Failure Missing(std::string_view run, Seq seq) {
-    return Fail(Code::kCorrupt, "event {} of run '{}' is missing", seq, run);
+ private:
+  Result<std::optional<std::string>> ValueOf(const std::string& key) const {
+    const auto held = store_->Hold();
+    return held ? GetValue(held->db, key) : Fail(held);
   }
 
   Result<Event> Need(std::string_view run, Seq seq) const {
-    auto event = GetEvent(*db_, run, seq);
-    if (!event) return Fail(event);
-    if (!*event) return Missing(run, seq);
-    return std::move(**event);
+    const auto held = store_->Hold();
+    return held ? NeedEvent(held->db, run, seq) : Fail(held);
   }
 
-  // The keys from `begin` up to, but not including, `end`.
   Result<void> Walk(const std::string& begin, const std::string& end, bool backwards,
                     const Walker& visit) const {
-    if (begin >= end) return {};
-    const rocksdb::Slice lower(begin);
-    const rocksdb::Slice upper(end);
-    rocksdb::ReadOptions options = Reading();
-    options.iterate_lower_bound = &lower;
-    options.iterate_upper_bound = &upper;
-    const std::unique_ptr<rocksdb::Iterator> keys(db_->NewIterator(options));
-    for (backwards ? keys->SeekToLast() : keys->SeekToFirst(); keys->Valid();
-         backwards ? keys->Prev() : keys->Next()) {
-      const Result<bool> more = visit(keys->key().ToStringView(), keys->value().ToStringView());
-      if (!more) return Fail(more);
-      if (!*more) return {};
-    }
-    if (!keys->status().ok()) return ToFailure(keys->status(), "reading the store");
-    return {};
+    const auto held = store_->Hold();
+    return held ? rocks::Walk(held->db, begin, end, backwards, visit) : Fail(held);
   }
 
-  const std::unique_ptr<rocksdb::DB> db_;
-  const std::string id_;
+  const std::unique_ptr<Store> store_;
   Writer writer_;
 };
 
@@ -137,9 +116,14 @@ class RocksLog final : public Log {
 }  // namespace rocks
 
 Result<std::unique_ptr<Log>> OpenRocksLog(RocksOptions options) {
-  Result<rocks::Store> store = rocks::OpenStore(options);
+  auto store = rocks::Store::Open(options);
   if (!store) {
-    return Fail(fmt::format("cannot open the store in {}", options.directory.native()), store);
+    const std::string& directory = options.directory.native();
+    if (store.error().code == Code::kCorrupt) {
+      store.error().message += fmt::format(
+          ". Run `oncelog repair --data {}`, which keeps a copy and says what is gone", directory);
+    }
+    return Fail(fmt::format("cannot open the store in {}", directory), store);
   }
   return std::make_unique<rocks::RocksLog>(std::move(*store), std::move(options.observer));
 }

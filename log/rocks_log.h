@@ -25,6 +25,7 @@ struct RocksOptions {
 };
 
 // Opens the store, or creates it in a directory that is missing or empty. One process owns a store.
+// kCorrupt if it has lost events or files.
 Result<std::unique_ptr<Log>> OpenRocksLog(RocksOptions options);
 
 }  // namespace oncelog::log

@@ -13,6 +13,7 @@ namespace {
 
 // A head that is not remembered costs two point reads.
 constexpr std::size_t kHeadsMax = 32'768;
+constexpr std::chrono::milliseconds kRetryPause(250);
 
 std::size_t BytesOf(const Batch& batch) {
   std::size_t bytes = 0;
@@ -25,17 +26,20 @@ std::size_t BytesOf(const Batch& batch) {
 
 // A write that failed may be found after reopening, so nothing may be built on its absence.
 Failure Stopped(const rocksdb::Status& status) {
-  spdlog::critical("a write failed, and no more are taken until a restart: {}", status.ToString());
+  spdlog::critical("a write failed, and no more are taken until the disk is well: {}",
+                   status.ToString());
   return Fail(status.IsNoSpace() ? Code::kDiskFull : Code::kOutcomeUnknown,
-              "{}, so this request may or may not be stored; run no tool on it, and send it again "
-              "once the server has been restarted",
+              "{}, so this request may or may not be stored; run no tool on it, and send it again",
               status.IsNoSpace() ? "the disk is full" : "a write to the disk failed");
 }
 
 }  // namespace
 
-Writer::Writer(rocksdb::DB& db, Position last, Observer observer)
-    : db_(db), observer_(std::move(observer)), last_(last), thread_([this] { Run(); }) {}
+Writer::Writer(Store& store, Observer observer)
+    : store_(store),
+      observer_(std::move(observer)),
+      last_(store.last_at_open()),
+      thread_([this] { Run(); }) {}
 
 Writer::~Writer() {
   {
@@ -44,8 +48,8 @@ Writer::~Writer() {
   }
   wake_.notify_one();
   thread_.join();
-  // Only so that the next start has no WAL to replay.
-  if (health_) db_.Flush({}).PermitUncheckedError();
+  // So that the next start has no WAL to replay or to check.
+  if (health_ && store_.db().Flush({}).ok()) store_.high_water().Close(last_);
 }
 
 void Writer::Append(std::shared_ptr<const Batch> batch, Log::Done done) {
@@ -57,8 +61,30 @@ void Writer::Append(std::shared_ptr<const Batch> batch, Log::Done done) {
   wake_.notify_one();
 }
 
+Result<void> Writer::Health() const {
+  const std::lock_guard lock(mutex_);
+  return health_;
+}
+
+void Writer::SetHealth(Result<void> health) {
+  const std::lock_guard lock(mutex_);
+  health_ = std::move(health);
+}
+
+void Writer::TryTheDiskAgain() {
+  const auto began = std::chrono::steady_clock::now();
+  if (began < retry_at_) return;
+  const Result<void> reopened = store_.Reopen();
+  // A try can hold up reads, so tries take no more than a fifth of the time.
+  retry_at_ = began + 5 * (std::chrono::steady_clock::now() - began) + kRetryPause;
+  if (!reopened) return;
+  spdlog::warn("the disk is well again, and writes are taken");
+  SetHealth({});
+}
+
 void Writer::Run() {
-  for (std::vector<Queued> group; !(group = TakeGroup()).empty(); group.clear()) {
+  for (std::vector<Queued> group; TakeGroup(group); group.clear()) {
+    if (!health_) TryTheDiskAgain();
     if (health_) Commit(group);
     // A refusal may rest on an earlier batch of its group, so it fails along with that.
     for (const Queued& queued : group) queued.done(health_ ? queued.result : health_);
@@ -70,16 +96,16 @@ void Writer::Run() {
   }
 }
 
-std::vector<Writer::Queued> Writer::TakeGroup() {
+bool Writer::TakeGroup(std::vector<Queued>& group) {
   std::unique_lock lock(mutex_);
-  wake_.wait(lock, [this] { return closing_ || !queue_.empty(); });
-  std::vector<Queued> group;
+  const auto has_work = [this] { return closing_ || !queue_.empty(); };
+  health_ ? wake_.wait(lock, has_work) : void(wake_.wait_until(lock, retry_at_, has_work));
   for (std::size_t bytes = 0; !queue_.empty(); queue_.pop_front()) {
     bytes += queue_.front().bytes;
-    if (bytes > kGroupBytesMax && !group.empty()) break;
+    if (!group.empty() && bytes > kGroupBytesMax) break;
     group.push_back(std::move(queue_.front()));
   }
-  return group;
+  return !closing_ || !group.empty();
 }
 
 void Writer::Commit(std::vector<Queued>& group) {
@@ -101,11 +127,15 @@ void Writer::Commit(std::vector<Queued>& group) {
   rocksdb::WriteOptions options;
   options.sync = true;
   const auto began = std::chrono::steady_clock::now();
-  if (const rocksdb::Status status = db_.Write(options, &staged_); !status.ok()) {
-    health_ = Stopped(status);
+  if (const rocksdb::Status status = store_.db().Write(options, &staged_); !status.ok()) {
+    SetHealth(Stopped(status));
+    last_ = before;
+    heads_.clear();
+    retry_at_ = std::chrono::steady_clock::now() + kRetryPause;
     return;
   }
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - began;
+  store_.high_water().Raise(last_, staged_.GetDataSize());
   if (observer_.committed) observer_.committed(batches, last_ - before, took.count());
   if (staged_.GetDataSize() > kMiB) staged_ = rocksdb::WriteBatch();
 }
@@ -119,7 +149,8 @@ Result<void> Writer::Check(const Batch& batch) {
   for (const Claim& claim : batch.claims) {
     const auto staged = claimed_.find(claim.entry.key);
     const Result<std::optional<std::string>> held =
-        staged != claimed_.end() ? staged->second : GetValue(db_, EntryKey(claim.entry.key));
+        staged != claimed_.end() ? staged->second
+                                 : GetValue(store_.db(), EntryKey(claim.entry.key));
     if (!held) return Fail(held);
     if (*held != claim.expect) return Fail(Code::kKeyTaken, "a key is taken");
   }
@@ -128,11 +159,11 @@ Result<void> Writer::Check(const Batch& batch) {
 
 Result<bool> Writer::HeadIs(const std::string& run, const Head& expect) {
   if (const auto known = heads_.find(run); known != heads_.end()) return known->second == expect;
-  const auto next = GetValue(db_, Key(kEvents, run, expect.version + 1));
+  const auto next = GetValue(store_.db(), Key(kEvents, run, expect.version + 1));
   if (!next) return Fail(next);
   if (next->has_value()) return false;
   if (expect.version == 0) return true;
-  const auto last = GetEvent(db_, run, expect.version);
+  const auto last = GetEvent(store_.db(), run, expect.version);
   if (!last) return Fail(last);
   return last->has_value() && (*last)->hash() == expect.hash;
 }
@@ -146,8 +177,8 @@ void Writer::Stage(const Batch& batch) {
       Put(Key(kEvents, extension.run, event->seq()), event.bytes());
       Put(Key(kIds, extension.run, event.id()), seq);
       Put(Key(kTypes, extension.run, event.type(), event->seq()), "");
-      AppendFeedItem(chunk_, event);
       ++last_;
+      AppendFeedItem(chunk_, event);
       if (++chunk_items_ == kFeedChunkItemsMax) StageFeedChunk();
     }
   }

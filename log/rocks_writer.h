@@ -10,8 +10,8 @@
 #include <thread>
 #include <unordered_map>
 
-#include "log/feed_cursor.h"
 #include "log/log.h"
+#include "log/rocks_store.h"
 
 namespace oncelog::log::rocks {
 
@@ -19,11 +19,12 @@ namespace oncelog::log::rocks {
 // those before it, and writes them with one sync. A lone batch waits for no timer.
 class Writer {
  public:
-  Writer(rocksdb::DB& db, Position last, Observer observer);
+  Writer(Store& store, Observer observer);
   // Commits what is queued.
   ~Writer();
 
   void Append(std::shared_ptr<const Batch> batch, Log::Done done);
+  Result<void> Health() const;
   // No reader can have seen a position past this one.
   Position last() const { return last_; }
 
@@ -36,8 +37,10 @@ class Writer {
   };
 
   void Run();
-  // Waits for work. Empty once the writer is closing and all is done.
-  std::vector<Queued> TakeGroup();
+  // Waits for work, or for the time to try the disk again. False once closing, with all done.
+  bool TakeGroup(std::vector<Queued>& group);
+  void SetHealth(Result<void> health);
+  void TryTheDiskAgain();
   void Commit(std::vector<Queued>& group);
   Result<void> Check(const Batch& batch);
   Result<bool> HeadIs(const std::string& run, const Head& expect);
@@ -46,14 +49,15 @@ class Writer {
   void StageFeedChunk();
   void Put(const std::string& key, std::string_view value);
 
-  rocksdb::DB& db_;
+  Store& store_;
   const Observer observer_;
   std::atomic<Position> last_;
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable wake_;
   std::deque<Queued> queue_;
   bool closing_ = false;
+  Result<void> health_;  // The failure that has stopped writing. Only the writing thread sets it.
 
   // The writing thread's own.
   std::unordered_map<std::string, Head> heads_;  // Of recently written runs, this group included.
@@ -61,7 +65,7 @@ class Writer {
   rocksdb::WriteBatch staged_;
   std::string chunk_;
   std::size_t chunk_items_ = 0;
-  Result<void> health_;  // The failure that stopped all writing.
+  std::chrono::steady_clock::time_point retry_at_;
 
   std::thread thread_;
 };

@@ -32,8 +32,8 @@ void EndLease(State& state, const Event& event, fb::LeaseEnd reason) {
 }
 
 Result<void> BeginLease(State& state, const Event& event) {
-  if (state.lease || event->epoch() != state.epoch + 1) {
-    return Fail(Code::kInvalid, "a lease must begin after the last has ended, with the next epoch");
+  if (state.lease || event->epoch() <= state.epoch) {
+    return Fail(Code::kInvalid, "a lease must begin after the last has ended, with a higher epoch");
   }
   if (state.turn.open()) CloseTurn(state, fb::Stop::error);
   state.epoch = event->epoch();
@@ -57,6 +57,16 @@ Result<void> EndRun(State& state, const Event& event) {
   return {};
 }
 
+Result<void> Restore(State& state, const Event& event) {
+  if (event->floor() <= HighestNumber(state)) {
+    return Fail(Code::kInvalid, "data.floor must be above every epoch and attempt so far");
+  }
+  EndLease(state, event, state.lease ? fb::LeaseEnd::expired : state.lease_end);
+  state.epoch = event->floor();
+  for (Call& call : state.calls) AssumeLostAttempts(call, event);
+  return {};
+}
+
 Result<void> Intend(State& state, const Event& event) {
   if (state.calls.size() >= kOpenCallsMax) {
     return Fail(Code::kTooManyCalls, "the run has {} open calls; finish or settle some first",
@@ -69,6 +79,7 @@ Result<void> Intend(State& state, const Event& event) {
   call.key = Text(event->key());
   call.step = ++state.step;
   call.intent = event->seq();
+  call.intended_at = event->at();
   call.repeat = event->repeat();
   call.key_ttl_ms = event->key_ttl_ms();
   call.max_attempts = event->max_attempts();
@@ -129,6 +140,8 @@ Result<void> Dispatch(State& state, const Event& event) {
       return {};
     case Kind::run_ended:
       return EndRun(state, event);
+    case Kind::run_restored:
+      return Restore(state, event);
     case Kind::user_message:
       state.parts.Push({.message = event->seq(), .event = event->seq(), .kind = PartKind::user});
       return {};

@@ -56,7 +56,8 @@ Result<void> StartAttempt(Call& call, const Event& tool_call) {
                 *why);
   }
   const bool in_doubt = call.state == CallState::maybe_done;
-  call.attempts.push_back({.seq = tool_call->seq(),
+  call.attempts.push_back({.number = call.attempt() + 1,
+                           .seq = tool_call->seq(),
                            .epoch = tool_call->epoch(),
                            .at = tool_call->at(),
                            .began_in_doubt = in_doubt,
@@ -71,14 +72,14 @@ Result<void> StartAttempt(Call& call, const Event& tool_call) {
 
 Result<bool> TakeResult(Call& call, const Event& tool_result) {
   const std::uint64_t number = tool_result->attempt();
-  if (number == 0 || number > call.attempts.size() ||
-      call.attempts[number - 1].epoch != tool_result->epoch()) {
+  const auto made = std::ranges::find(call.attempts, number, &Attempt::number);
+  if (made == call.attempts.end() || made->epoch != tool_result->epoch()) {
     return Fail(Code::kNotCalled,
                 "attempt {} of call '{}' was not made under this epoch; anyone but its worker "
                 "appends tool.settled",
                 number, call.id);
   }
-  Attempt& attempt = call.attempts[number - 1];
+  Attempt& attempt = *made;
   if (attempt.results >= (attempt.result == Outcome::unknown ? 2 : 1)) {
     return Fail(Code::kAlreadyReported,
                 "attempt {} of call '{}' already has its result; a resend must keep its id", number,
@@ -93,7 +94,7 @@ Result<bool> TakeResult(Call& call, const Event& tool_result) {
     return contradiction;
   }
   const bool undecided = call.state == CallState::running || call.state == CallState::maybe_done;
-  if (number != call.attempts.size() || !undecided) return false;
+  if (number != call.attempt() || !undecided) return false;
   if (attempt.result == Outcome::failed) {
     Close(call, CallState::failed, tool_result);
   } else if (attempt.result == Outcome::unknown) {
@@ -114,10 +115,10 @@ Result<void> Settle(Call& call, const Event& tool_settled) {
                 call.id, EnumNameCallState(call.state), EnumNameCallState(needed),
                 EnumNameOutcome(outcome));
   }
-  if (tool_settled->attempt() != call.attempts.size()) {
+  if (tool_settled->attempt() != call.attempt()) {
     return Fail(Code::kWrongState,
                 "the latest attempt of call '{}' is {}, not {}; look at it again", call.id,
-                call.attempts.size(), tool_settled->attempt());
+                call.attempt(), tool_settled->attempt());
   }
   switch (outcome) {
     case Outcome::not_done:
@@ -143,6 +144,18 @@ void FallIntoDoubt(Call& call, Millis at) {
   if (call.state != CallState::running) return;
   call.state = CallState::maybe_done;
   call.doubt_at = at;
+}
+
+void AssumeLostAttempts(Call& call, const Event& run_restored) {
+  // One attempt stands for them all. Its number is above theirs, so a seal covers them; it is as
+  // old as they could be; and its epoch is nobody's, so no result can take it back.
+  call.attempts.push_back({.number = run_restored->floor(),
+                           .seq = run_restored->seq(),
+                           .epoch = ~Epoch{0},
+                           .at = call.intended_at});
+  if (call.state == CallState::intended) call.started_at = run_restored->at();
+  call.state = CallState::maybe_done;
+  call.doubt_at = run_restored->at();
 }
 
 }  // namespace oncelog::projector

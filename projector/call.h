@@ -16,8 +16,9 @@ namespace oncelog::projector {
 using fb::CallState;
 
 struct Attempt {
-  Seq seq = 0;      // Of its tool.call.
-  Epoch epoch = 0;  // 0: a record of the past, which never carried the key.
+  std::uint64_t number = 0;  // From 1, and dense but for the jump after a restore.
+  Seq seq = 0;               // Of its tool.call.
+  Epoch epoch = 0;           // 0: a record of the past, which never carried the key.
   Millis at = 0;
   fb::Outcome result = fb::Outcome::none;  // Its worker's last word.
   std::uint8_t results = 0;
@@ -55,6 +56,10 @@ struct Call {
   Millis doubt_at = 0;    // When it last became `maybe_done`.
   bool overdue_acknowledged = false;
   ProbeNote last_probe;
+  Millis intended_at = 0;
+
+  // The latest attempt's number, or 0.
+  std::uint64_t attempt() const { return attempts.empty() ? 0 : attempts.back().number; }
   bool operator==(const Call&) const = default;
 };
 
@@ -76,5 +81,7 @@ Result<bool> TakeResult(Call& call, const Event& tool_result);
 Result<void> Settle(Call& call, const Event& tool_settled);
 
 void FallIntoDoubt(Call& call, Millis at);
+// The store went back in time, and an open call may have had attempts that it no longer knows.
+void AssumeLostAttempts(Call& call, const Event& run_restored);
 
 }  // namespace oncelog::projector

@@ -213,6 +213,11 @@ void ReadLeaseEnded(Fields& data, Draft& draft) {
       ReadWord(data, "reason", kRequired, fb::EnumNameLeaseEnd, {released, expired, taken});
 }
 
+void ReadRestored(Fields& data, Draft& draft) {
+  data.String("reason", kRequired);
+  draft.event.floor = data.Integer("floor", kRequired).value_or(0);
+}
+
 struct Type {
   std::string_view name;
   Kind kind;
@@ -223,6 +228,7 @@ struct Type {
 constexpr auto kTypes = std::to_array<Type>({
     {"run.configured", Kind::run_configured, Author::kAnyone, ReadConfigured},
     {"run.ended", Kind::run_ended, Author::kAnyone, ReadEnded},
+    {"run.restored", Kind::run_restored, Author::kServer, ReadRestored},
     {"user.message", Kind::user_message, Author::kAnyone, ReadMessage},
     {"model.request", Kind::model_request, Author::kWorker, ReadRequest},
     {"model.output", Kind::model_output, Author::kWorker, ReadOutput},

@@ -43,14 +43,14 @@ auto Mapped(const Items& items, Convert convert) {
 
 Offset<fb::Call> Write(FlatBufferBuilder& out, const Call& call) {
   const auto attempts = Mapped(call.attempts, [](const Attempt& a) {
-    return fb::Attempt(a.seq, a.epoch, a.at, a.result, a.results, a.disproved, a.began_in_doubt,
-                       a.earlier_doubt_at);
+    return fb::Attempt(a.number, a.seq, a.epoch, a.at, a.result, a.results, a.disproved,
+                       a.began_in_doubt, a.earlier_doubt_at);
   });
   return fb::CreateCallDirect(
       out, call.id.c_str(), call.tool.c_str(), call.key.c_str(), call.step, call.intent,
       call.repeat, call.key_ttl_ms, call.max_attempts, call.state, &attempts, call.outcome,
       call.turn, call.gone_past, call.started_at, call.doubt_at, call.overdue_acknowledged,
-      call.last_probe.attempt, call.last_probe.answer, call.last_probe.sealed);
+      call.last_probe.attempt, call.last_probe.answer, call.last_probe.sealed, call.intended_at);
 }
 
 Call Read(const fb::Call* call) {
@@ -65,13 +65,10 @@ Call Read(const fb::Call* call) {
           .state = call->state(),
           .attempts = Mapped(*call->attempts(),
                              [](const fb::Attempt* a) {
-                               return Attempt{a->seq(),
-                                              a->epoch(),
-                                              a->at(),
-                                              a->result(),
-                                              a->results(),
-                                              a->disproved(),
-                                              a->began_in_doubt(),
+                               return Attempt{a->number(),          a->seq(),
+                                              a->epoch(),           a->at(),
+                                              a->result(),          a->results(),
+                                              a->disproved(),       a->began_in_doubt(),
                                               a->earlier_doubt_at()};
                              }),
           .outcome = call->outcome(),
@@ -80,7 +77,8 @@ Call Read(const fb::Call* call) {
           .started_at = call->started_at(),
           .doubt_at = call->doubt_at(),
           .overdue_acknowledged = call->overdue_acknowledged(),
-          .last_probe = {call->probe_attempt(), call->probe_answer(), call->probe_sealed()}};
+          .last_probe = {call->probe_attempt(), call->probe_answer(), call->probe_sealed()},
+          .intended_at = call->intended_at()};
 }
 
 }  // namespace

@@ -20,4 +20,10 @@ Policies ToPolicies(const flatbuffers::Vector<flatbuffers::Offset<fb::ToolPolicy
   return policies;
 }
 
+std::uint64_t HighestNumber(const State& state) {
+  std::uint64_t highest = state.epoch;
+  for (const Call& call : state.calls) highest = std::max(highest, call.attempt());
+  return highest;
+}
+
 }  // namespace oncelog::projector

@@ -115,4 +115,7 @@ struct State {
   bool operator==(const State&) const = default;
 };
 
+// The highest of its epoch and its open calls' attempts.
+std::uint64_t HighestNumber(const State& state);
+
 }  // namespace oncelog::projector

@@ -38,7 +38,7 @@ Result<void> WriteCall(json::Writer& out, const Viewpoint& view, const Call& cal
   out.Field("call", call.id).Field("step", call.step).Field("tool", call.tool);
   out.Field("input", intent->data()["input"]).Field("key", call.key);
   out.Field("repeat", EnumNameRepeat(call.repeat)).Field("state", EnumNameCallState(call.state));
-  out.Field("attempt", call.attempts.size()).Field("may_call", MayCall(view.state, call, view.now));
+  out.Field("attempt", call.attempt()).Field("may_call", MayCall(view.state, call, view.now));
   if (call.gone_past) out.Field("gone_past", true);
   if (call.state == CallState::maybe_done && LacksKey(call)) out.Field("recorded", true);
   if (call.outcome == 0) return {};

@@ -43,7 +43,7 @@ bool Probeable(const Call& call) {
 
 Decision Decide(const Call& call, const Tool& tool, const Finding& finding, Millis now) {
   Decision decision{.answer = finding.answer, .reason = finding.error};
-  if (Probeable(call) && finding.attempt == call.attempts.size()) {
+  if (Probeable(call) && finding.attempt == call.attempt()) {
     if (finding.answer == Answer::done || finding.answer == Answer::failed) {
       decision.settle = finding.answer == Answer::done ? Outcome::done : Outcome::failed;
       decision.reason = "the tool found the key";

@@ -65,10 +65,10 @@ void Watchdog::Observe(const std::string& run, const projector::State& state) {
 void Watchdog::ObserveCall(const Call& call, WatchedCall& watched) const {
   const Tool& tool = tools_[call.tool];
   watched.overdue_since = call.overdue_acknowledged ? kNever : call.started_at + tool.overdue_ms;
-  if (watched.state == call.state && watched.attempt == call.attempts.size()) return;
+  if (watched.state == call.state && watched.attempt == call.attempt()) return;
   watched.id = call.id;
   watched.state = call.state;
-  watched.attempt = call.attempts.size();
+  watched.attempt = call.attempt();
   watched.probe_delay = kProbeDelayMsMin;
   const bool probed = call.state == CallState::maybe_done && tool.has_probe();
   watched.probe_at = probed ? clock_.Steady() + watched.probe_delay : kNever;

@@ -148,8 +148,10 @@ Async<Response> GetExport(Exchange& exchange) {
 
 Async<Response> GetAlerts(Exchange& exchange) { co_return Json(exchange.service.Alerts()); }
 
-Async<Response> GetHealth(Exchange& /*exchange*/) {
-  co_return Json(json::ObjectOf("status", "ok", "version", ONCELOG_VERSION));
+Async<Response> GetHealth(Exchange& exchange) {
+  // Still 200: reads go on, and a restart would not help.
+  const char* status = exchange.service.Health() ? "ok" : "read_only";
+  co_return Json(json::ObjectOf("status", status, "version", ONCELOG_VERSION));
 }
 
 Async<Response> GetMetrics(Exchange& exchange) {
@@ -243,6 +245,10 @@ asio::awaitable<Response> Dispatch(Service& service, Request request) {
   }
   Result<Response> response = co_await (*route)->handle(exchange);
   if (response) co_return std::move(*response);
+  if (response.error().code == Code::kCorrupt) {
+    response.error().message +=
+        ". The store is damaged: stop the server, and run `oncelog repair --data DIR`";
+  }
   if (HttpStatus(response.error().code) == 500) spdlog::error("{}", response.error().message);
   co_return Problem(response.error());
 }

@@ -35,9 +35,12 @@ void Rethrow(const std::exception_ptr& thrown) {
 
 }  // namespace
 
-Result<void> Serve(const Config& config, bool reindex) {
+void LogToStandardError() {
   spdlog::set_default_logger(spdlog::stderr_color_mt("oncelog"));
   spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %^%l%$ %v", spdlog::pattern_time_type::utc);
+}
+
+Result<void> Serve(const Config& config, bool reindex) {
   RaiseFileLimit();
   // A log reader that has gone must not end the server.
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));

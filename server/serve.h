@@ -5,6 +5,9 @@
 
 namespace oncelog::server {
 
+// Call it first: standard output is for a command's result.
+void LogToStandardError();
+
 // Serves until SIGTERM or SIGINT, then finishes what is under way. When ready it prints
 // "listening on URL" on standard output. `reindex` rebuilds snapshots and indexes first.
 Result<void> Serve(const Config& config, bool reindex);

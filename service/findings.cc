@@ -44,10 +44,10 @@ Result<std::vector<recovery::Question>> Questions(const History& history,
     if (only != nullptr && !std::ranges::binary_search(*only, call.step)) continue;
     const Result<Event> intent = history.Read(call.intent);
     if (!intent) return Fail(intent);
-    questions.push_back({call.tool, call.id, call.attempts.size(),
-                         json::ObjectOf("run", history.run(), "call", call.id, "tool", call.tool,
-                                        "input", intent->data()["input"], "key", call.key,
-                                        "attempt", call.attempts.size())});
+    questions.push_back(
+        {call.tool, call.id, call.attempt(),
+         json::ObjectOf("run", history.run(), "call", call.id, "tool", call.tool, "input",
+                        intent->data()["input"], "key", call.key, "attempt", call.attempt())});
   }
   return questions;
 }

@@ -74,7 +74,7 @@ Result<Call> History::CallAtStep(const State& state, Step step) const {
                                  });
   if (!scanned) return Fail(scanned);
   if (call) return std::move(*call);
-  return Fail(Code::kCorrupt, "the index lacks step {} of run '{}'; restart with --reindex", step,
+  return Fail(Code::kCorrupt, "the index lacks step {} of run '{}', which --reindex may mend", step,
               run_);
 }
 

@@ -43,6 +43,9 @@ struct Metrics::Families {
           .Add({}, Buckets{1, 2, 4, 8, 16, 32, 64, 128, 256, 1024});
   prometheus::Gauge& cache_bytes =
       Family(prometheus::BuildGauge(), "cache_bytes", "Memory of the runs in the cache").Add({});
+  prometheus::Gauge& writes_stopped =
+      Family(prometheus::BuildGauge(), "writes_stopped", "1 while the disk takes no writes")
+          .Add({});
   std::map<CallState, prometheus::Counter*> calls = ByWord(
       Family(prometheus::BuildCounter(), "calls_total", "Calls that a batch left in a new state"),
       "state", fb::EnumNameCallState,
@@ -90,7 +93,9 @@ void Metrics::CountCalls(const Staged& staged, const projector::State& before,
 
 void Metrics::CountProbe(fb::Answer answer) { families_->probes.at(answer)->Increment(); }
 
-std::string Metrics::Render(const recovery::Watchdog& watchdog, std::size_t cache_bytes) {
+std::string Metrics::Render(const recovery::Watchdog& watchdog, std::size_t cache_bytes,
+                            bool writes_stopped) {
+  families_->writes_stopped.Set(writes_stopped ? 1 : 0);
   families_->cache_bytes.Set(static_cast<double>(cache_bytes));
   for (const auto& [state, gauge] : families_->undecided) {
     gauge->Set(static_cast<double>(watchdog.Count(state)));

@@ -21,7 +21,8 @@ class Metrics {
   void CountProbe(fb::Answer answer);
 
   // Prometheus text.
-  std::string Render(const recovery::Watchdog& watchdog, std::size_t cache_bytes);
+  std::string Render(const recovery::Watchdog& watchdog, std::size_t cache_bytes,
+                     bool writes_stopped);
 
  private:
   struct Families;

@@ -55,6 +55,7 @@ class Service {
   Async<std::string> List(RunQuery query);
   // Waits up to `wait_ms` for a page that is not empty, and moves `query` on past it.
   Async<EventPage> Events(EventQuery& query, Millis wait_ms);
+  Result<void> Health() const { return log_->Health(); }
   std::string Alerts() const;
   std::string MetricsText();
 

@@ -113,6 +113,6 @@ std::string Service::Alerts() const {
   return out.EndArray().EndObject().Finish();
 }
 
-std::string Service::MetricsText() { return metrics_.Render(watchdog_, runs_->bytes()); }
+std::string Service::MetricsText() { return metrics_.Render(watchdog_, runs_->bytes(), !Health()); }
 
 }  // namespace oncelog::service

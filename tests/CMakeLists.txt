@@ -1,12 +1,17 @@
 find_package(GTest REQUIRED)
 
+# Test code need not be fast, and it compiles several times quicker this way.
+add_compile_options(-O0)
+
+add_library(oncelog_rig rig.cc)
+target_link_libraries(oncelog_rig PUBLIC oncelog_cli spdlog::spdlog)
+
 add_executable(oncelog_tests
   json_test.cc log_conformance_test.cc property_test.cc provider_rules.cc provider_rules_test.cc
-  random_history.cc rig.cc rocks_log_test.cc scenario_test.cc service_test.cc)
+  random_history.cc rocks_log_test.cc scenario_test.cc service_test.cc)
 target_compile_definitions(oncelog_tests PRIVATE
   ONCELOG_SCENARIOS="${CMAKE_CURRENT_SOURCE_DIR}/scenarios")
-# Test code need not be fast, and it compiles several times quicker this way.
-target_compile_options(oncelog_tests PRIVATE -O0)
-target_link_libraries(oncelog_tests PRIVATE
-  oncelog_cli GTest::gmock_main RocksDB::rocksdb-shared spdlog::spdlog)
+target_link_libraries(oncelog_tests PRIVATE oncelog_rig GTest::gmock_main RocksDB::rocksdb-shared)
 add_test(NAME oncelog_tests COMMAND oncelog_tests)
+
+add_subdirectory(simulation)

@@ -49,6 +49,8 @@ class TappedLog final : public log::Log {
     return inner_.Scan(prefix, from, visit);
   }
 
+  Result<void> Health() const override { return inner_.Health(); }
+
  private:
   log::Log& inner_;
   Tap& tap_;

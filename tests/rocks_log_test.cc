@@ -110,19 +110,19 @@ TEST_F(RocksLog, AFailedSyncIsUnknownAndStopsWritesButNotReads) {
   for (const auto& [failure, code] : {std::pair(IOStatus::IOError("bad"), Code::kOutcomeUnknown),
                                       std::pair(IOStatus::NoSpace("full"), Code::kDiskFull)}) {
     fs::remove_all(scratch_.path() / "store");
+    std::atomic<bool> failing = false;
+    disk_->before_sync = [&, failure = failure] { return failing ? failure : IOStatus::OK(); };
     auto log = Open().value();
     ASSERT_TRUE(log::AppendAndWait(*log, BatchOf(Extend("kept", {}, {"x"}))));
-    std::atomic<int> syncs = 0;
-    disk_->before_sync = [&, failure = failure] { return ++syncs == 1 ? failure : IOStatus::OK(); };
+    failing = true;
     EXPECT_EQ(CodeOf(log::AppendAndWait(*log, BatchOf(Extend("unknown", {}, {"x"})))), code);
     EXPECT_EQ(CodeOf(log::AppendAndWait(*log, BatchOf(Extend("later", {}, {"x"})))), code);
     EXPECT_THAT(FeedOf(*log), ElementsAre("kept:1"));
+    failing = false;
     log.reset();
     log = Open().value();
     EXPECT_TRUE(log->Get("kept", 1).value());
     EXPECT_TRUE(log::AppendAndWait(*log, BatchOf(Extend("later", {}, {"x"}))));
-    log.reset();
-    disk_->before_sync = [] { return IOStatus::OK(); };
   }
 }
 

@@ -10,6 +10,7 @@
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "server/config.h"
+#include "service/restore.h"
 #include "tests/provider_rules.h"
 #include "tests/rig.h"
 #include "tools/cli/children.h"
@@ -167,7 +168,8 @@ class Player {
 
   void Arrange(const std::string& command, const Words& words) {
     if (command == "wait") return rig_.Wait(std::stol(words.plain.at(1)));
-    if (command == "restart") return rig_.Restart();
+    if (command == "repaired") service::MarkRestored(*rig_.log, *rig_.clock).value();
+    if (command == "restart" || command == "repaired") return rig_.Restart();
     if (command == "probe-says")
       return void(std::ofstream(scratch_.path() / "answer") << words.Object());
     ASSERT_EQ(command, "tool");

@@ -136,21 +136,24 @@ class StopTest(Case):
 
 
 class FailedWriteTest(Case):
-    def test_after_a_failed_write_nothing_is_permitted_until_a_restart(self):
+    def test_after_a_failed_write_nothing_is_permitted_until_the_disk_is_well(self):
         server = Server(self.scratch())
         server.wrapper = ("env", "--ignore-signal=XFSZ")
         self.addCleanup(server.stop)
         epoch = server.start().resume("r")["epoch"]
         server.append("r", user("kept"))
-        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (100_000, -1))
         start = [intent("a", given="x" * (2 << 20)), attempt("a")]
         self.refused(server.try_append("r", *start, epoch=epoch), 503, "outcome_unknown")
-        self.refused(server.try_append("other", user("small")), 503, "outcome_unknown", "restart")
+        self.refused(server.try_append("other", user("small")), 503, "outcome_unknown", "again")
         self.assertEqual((server.view("r")["version"], server.view("r")["calls"]), (2, []))
         self.assertIn("critical a write failed", server.log)
+        self.assertEqual(server.request("GET", "/healthz").ok()["status"], "read_only")
+        self.assertEqual(server.metrics()["oncelog_writes_stopped"], 1)
 
-        server.stop()
-        reply = server.start().append("r", *start, epoch=epoch)
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (-1, -1))
+        until(lambda: server.request("GET", "/healthz").ok()["status"] == "ok", "writes")
+        reply = server.append("r", *start, epoch=epoch)
         self.assertEqual((reply["version"], reply["calls"][0]["state"]), (4, "running"))
 
 

@@ -11,7 +11,7 @@ using Fault = Disk::Fault;
 constexpr int kRuns = 3;
 constexpr int kRoundsMax = 2'000;
 // A little more than each takes, so that a fault can strike anywhere in it.
-constexpr std::size_t kOpeningOperations = 40;
+constexpr std::size_t kOpeningOperations = 50;
 constexpr std::size_t kReindexingOperations = 12;
 constexpr std::size_t kClosingOperations = 14;
 constexpr std::size_t kWorkingOperations = 80;

@@ -81,4 +81,7 @@ Result<int> Export(Session& session, const ExportOptions& options);
 
 Result<int> Alerts(Session& session);
 
+// Works on a stopped store.
+Result<int> Repair(const std::string& data, bool json);
+
 }  // namespace oncelog::cli

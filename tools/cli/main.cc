@@ -27,6 +27,7 @@ class Program {
     AddReading();
     AddWriting();
     AddTransfer();
+    AddRepair();
     AddBench();
   }
 
@@ -111,6 +112,15 @@ class Program {
     serve.add_option("--config", options.config, "A TOML file; flags win over it");
     serve.add_flag("--reindex", options.reindex,
                    "First rebuild snapshots and indexes from the events");
+  }
+
+  void AddRepair() {
+    auto [repair, data] = Command<std::string>(
+        "repair", "Rebuild a stopped, damaged store from what is left, and say what is gone",
+        {"repair --data ./oncelog-data"},
+        [this](const std::string& directory) { return Repair(directory, json_); });
+    repair.add_option("--data", data, "The store's directory; the damaged one is kept beside it")
+        ->required();
   }
 
   void AddDemo() {
@@ -291,6 +301,7 @@ class Program {
 
 int main(int count, char** words) {
   try {
+    oncelog::server::LogToStandardError();
     return oncelog::cli::Program().Run(count, words);
   } catch (const std::exception& exception) {
     static_cast<void>(std::fprintf(stderr, "oncelog: %s\n", exception.what()));

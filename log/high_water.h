@@ -1,0 +1,51 @@
+#pragma once
+
+#include <rocksdb/env.h>
+
+#include <chrono>
+#include <filesystem>
+#include <memory>
+#include <optional>
+
+#include "base/result.h"
+#include "log/feed_cursor.h"
+
+namespace oncelog::log::rocks {
+
+struct Mark {
+  Position last = 0;     // At least this many events were synced.
+  Position checked = 0;  // The feed up to here is in table files, where a loss cannot be silent.
+};
+
+// A file beside RocksDB's own that says how far the log had got. RocksDB does not notice a WAL that
+// was deleted, or cut at a record's end; a store that is behind its mark has lost events.
+class HighWater {
+ public:
+  static constexpr const char* kFileName = "HIGH_WATER";
+
+  // Nothing if the file is missing or damaged.
+  static std::optional<Mark> Read(rocksdb::Env& env, const std::filesystem::path& directory);
+  // Replaces the file, durably.
+  static Result<HighWater> Create(rocksdb::Env& env, const std::filesystem::path& directory,
+                                  Mark mark);
+
+  // Call after each sync of the log. A second sync would slow every commit, so the file is synced
+  // only now and then: after a power cut it can be behind the log, but never ahead.
+  void Raise(Position last, std::size_t bytes_written);
+  // Call once all of the log is in table files.
+  void Close(Position last);
+
+ private:
+  HighWater(std::unique_ptr<rocksdb::RandomRWFile> file, Mark mark)
+      : file_(std::move(file)), mark_(mark), next_checked_(mark.checked) {}
+  void Write(bool sync);
+
+  std::unique_ptr<rocksdb::RandomRWFile> file_;
+  Mark mark_;
+  std::size_t slot_ = 0;
+  std::chrono::steady_clock::time_point synced_at_ = std::chrono::steady_clock::now();
+  Position next_checked_;
+  std::size_t bytes_since_ = 0;
+};
+
+}  // namespace oncelog::log::rocks

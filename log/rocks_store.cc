@@ -1,0 +1,323 @@
+#include "log/rocks_store.h"
+
+#include <rocksdb/cache.h>
+#include <rocksdb/filter_policy.h>
+#include <rocksdb/slice_transform.h>
+#include <rocksdb/table.h>
+#include <spdlog/spdlog.h>
+
+#include <sstream>
+
+#include "log/rocks_layout.h"
+
+namespace oncelog::log::rocks {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The default mode opens a WAL that is damaged in the middle, and silently drops all that follows.
+constexpr auto kRecoveryMode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
+
+// In place of the file LOG, whose writer fails an assertion in Debian's build once the disk has
+// failed.
+struct WarningsOnly final : rocksdb::Logger {
+  WarningsOnly() : Logger(rocksdb::WARN_LEVEL) {}
+  using Logger::Logv;
+  void LogHeader(const char* /*format*/, va_list /*arguments*/) override {}
+  void Logv(const char* format, va_list arguments) override {
+    std::array<char, 512> line{};
+    if (std::vsnprintf(line.data(), line.size(), format, arguments) > 0)
+      spdlog::warn("RocksDB: {}", Printable(line.data()));
+  }
+};
+
+// A run's events, and its keys by type, arrive nearly in order. Remembering where the last went
+// spares the memtable a search from its top.
+struct TableAndRun final : rocksdb::SliceTransform {
+  const char* Name() const override { return "TableAndRun"; }
+  bool InDomain(const rocksdb::Slice& key) const override {
+    return key[0] == kEvents || key[0] == kTypes;
+  }
+  rocksdb::Slice Transform(const rocksdb::Slice& key) const override {
+    return key.ToStringView().substr(0, key.ToStringView().find('\0'));
+  }
+};
+
+// Store::Reopen is the one way back from a failed write.
+struct NoAutomaticRecovery final : rocksdb::EventListener {
+  void OnErrorRecoveryBegin(rocksdb::BackgroundErrorReason /*reason*/, rocksdb::Status /*error*/,
+                            bool* recover) override {
+    *recover = false;
+  }
+};
+
+// Leaves out of recovery the writes that failed. Readers never saw them, and so never will.
+struct AcknowledgedOnly final : rocksdb::WalFilter {
+  explicit AcknowledgedOnly(rocksdb::SequenceNumber sequence) : last(sequence) {}
+  const char* Name() const override { return "AcknowledgedOnly"; }
+  WalProcessingOption LogRecord(const rocksdb::WriteBatch& batch,
+                                rocksdb::WriteBatch* /*replacement*/,
+                                bool* /*replaced*/) const override {
+    const auto first =
+        boost::endian::load_little_u64(reinterpret_cast<const unsigned char*>(batch.Data().data()));
+    return first > last ? WalProcessingOption::kIgnoreCurrentRecord
+                        : WalProcessingOption::kContinueProcessing;
+  }
+  rocksdb::SequenceNumber last;
+};
+
+// A new directory survives a power cut only once its parent has been synced.
+Result<void> MakeDirectory(rocksdb::Env& env, const fs::path& directory) {
+  if (env.FileExists(directory).ok()) {
+    // A start that was killed may have made it and not synced that. The parent may be unreadable.
+    SyncDirectory(env, directory.parent_path()).PermitUncheckedError();
+    return {};
+  }
+  if (auto made = MakeDirectory(env, directory.parent_path()); !made) return made;
+  rocksdb::Status status = env.CreateDirIfMissing(directory);
+  if (status.ok()) status = SyncDirectory(env, directory.parent_path());
+  if (!status.ok()) return ToFailure(status, "creating the data directory");
+  return {};
+}
+
+// Whether the directory has a database. RocksDB would start afresh among the files of one that
+// had lost CURRENT.
+Result<bool> HasDatabase(rocksdb::Env& env, const fs::path& directory) {
+  std::vector<std::string> names;
+  if (const auto status = env.GetChildren(directory, &names); !status.ok()) {
+    return ToFailure(status, "reading the data directory");
+  }
+  if (std::ranges::count(names, "CURRENT") > 0) return true;
+  for (const std::string& name : names) {
+    if (name != HighWater::kFileName && !DataFileNumber(name)) continue;
+    return Fail(Code::kCorrupt, "it holds {} but not the file CURRENT", name);
+  }
+  return false;
+}
+
+Failure NotOpened(const rocksdb::Status& status) {
+  const bool damaged = status.IsCorruption() || status.IsPathNotFound() || status.IsNotFound() ||
+                       status.IsInvalidArgument() || status.IsNotSupported();
+  return damaged ? Fail(Code::kCorrupt, "{}", status.ToString())
+                 : ToFailure(status, "opening RocksDB");
+}
+
+// The last position, once the feed is seen to be dense from `checked` on and to have its last
+// events.
+Result<Position> CheckFeed(rocksdb::DB& db, Position checked) {
+  Position last = checked > 0 ? checked - 1 : 0;
+  std::string last_chunk;
+  const auto walked = Walk(db, Key(kFeed, last + 1), Key(kFeed, ~Position{0}), false,
+                           [&](std::string_view key, std::string_view chunk) -> Result<bool> {
+                             const auto items = ParseFeedChunk(chunk);
+                             if (!items) return Fail(items);
+                             if (LastNumber(key) - items->size() > last) return FeedGap(last);
+                             last = LastNumber(key);
+                             last_chunk = chunk;
+                             return true;
+                           });
+  if (!walked) return Fail(walked);
+  const std::vector<FeedItem> items = ParseFeedChunk(last_chunk).value();
+  if (items.empty()) return checked == 0 ? Result<Position>(0) : FeedGap(last);
+  const Result<Event> event = NeedEvent(db, items.back().run, items.back().seq);
+  if (!event) return Fail(event);
+  return last;
+}
+
+}  // namespace
+
+rocksdb::Options DatabaseOptions(const RocksOptions& wanted) {
+  rocksdb::Options options;
+  if (wanted.env != nullptr) options.env = wanted.env;
+  options.create_if_missing = true;
+  options.wal_recovery_mode = kRecoveryMode;
+  options.max_bgerror_resume_count = 0;
+  options.listeners.push_back(std::make_shared<NoAutomaticRecovery>());
+  options.info_log = std::make_shared<WarningsOnly>();
+  options.max_open_files = 1024;
+
+  options.write_buffer_size = 32 * kMiB;
+  options.max_write_buffer_number = 4;
+  options.allow_concurrent_memtable_write = false;
+  options.memtable_insert_with_hint_prefix_extractor = std::make_shared<TableAndRun>();
+  options.level_compaction_dynamic_level_bytes = true;
+  options.compression = rocksdb::kLZ4Compression;
+  options.bottommost_compression = rocksdb::kZSTD;
+
+  // Every append looks for an id that is nearly always new, so both kinds of table have filters.
+  options.memtable_prefix_bloom_size_ratio = 0.02;
+  options.memtable_whole_key_filtering = true;
+  rocksdb::BlockBasedTableOptions table;
+  table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
+  table.block_size = 32 * kKiB;
+  // A large value begins a block, or reading a small snapshot would load the large one after it.
+  table.block_size_deviation = 99;
+  table.checksum = rocksdb::kXXH3;  // Debian's build computes CRC32C in software.
+  table.block_cache = rocksdb::NewLRUCache(wanted.block_cache_bytes, /*num_shard_bits=*/2);
+  // In pieces, so that a first look at a large table file loads no more than one at a small file.
+  table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
+  table.partition_filters = true;
+  table.cache_index_and_filter_blocks = true;
+  table.pin_l0_filter_and_index_blocks_in_cache = true;
+  options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
+  return options;
+}
+
+Result<Ownership> Own(rocksdb::Env& env, const fs::path& directory) {
+  rocksdb::FileLock* lock = nullptr;
+  const rocksdb::Status status = env.LockFile(directory / "OWNER", &lock);
+  if (status.ok())
+    return Ownership(lock, [&env](auto* held) { env.UnlockFile(held).PermitUncheckedError(); });
+  const bool held = status.ToString().find("While open a file for lock") == std::string::npos;
+  return ToFailure(status, held ? "another server seems to have it open" : "locking it");
+}
+
+Result<std::optional<Lineage>> ReadLineage(rocksdb::DB& db) {
+  const auto format = GetValue(db, Key(kMeta, "format"));
+  if (!format) return Fail(format);
+  if (!*format) return std::nullopt;
+  if (ParseCount(**format) != kFormatVersion) {
+    return Fail(Code::kInvalid,
+                "it has format version {}, and this oncelog reads version {}; use a newer oncelog",
+                Printable(**format, 20), kFormatVersion);
+  }
+  const auto text = GetValue(db, Key(kMeta, "lineage"));
+  if (!text) return Fail(text);
+  std::istringstream words(text->value_or(""));
+  Lineage lineage;
+  if (!(words >> lineage.id)) return Fail(Code::kCorrupt, "its id is missing");
+  for (std::string id; words >> id;) words >> lineage.earlier[id];
+  return lineage;
+}
+
+Store::Store(const RocksOptions& options)
+    : options_(DatabaseOptions(options)),
+      directory_((fs::absolute(options.directory) / "").lexically_normal().parent_path()) {}
+
+Result<std::unique_ptr<Store>> Store::Open(const RocksOptions& options) {
+  std::unique_ptr<Store> store(new Store(options));
+  if (auto made = MakeDirectory(store->env(), store->directory_); !made) return Fail(made);
+  Result<Ownership> owned = Own(store->env(), store->directory_);
+  if (!owned) return Fail(owned);
+  store->ownership_ = std::move(*owned);
+  if (auto whole = store->CheckNothingLost(); !whole) return Fail(whole);
+  if (auto opened = store->OpenForWriting(); !opened) return Fail(opened);
+
+  const auto lineage = ReadLineage(store->db());
+  if (!lineage) return Fail(lineage);
+  if (*lineage) store->lineage_ = **lineage;
+  if (auto set = *lineage ? Result<void>() : store->SetLineage({}); !set) return Fail(set);
+  // Opening has moved the WAL into table files.
+  auto mark = HighWater::Create(store->env(), store->directory_,
+                                {store->last_at_open_, store->last_at_open_});
+  if (!mark) return Fail(mark);
+  store->high_water_.emplace(std::move(*mark));
+  return store;
+}
+
+// Read-only, since opening for writing would delete the files that a damaged MANIFEST has
+// forgotten.
+Result<void> Store::CheckNothingLost() {
+  const Result<bool> exists = HasDatabase(env(), directory_);
+  if (!exists || !*exists) return exists ? Result<void>() : Fail(exists);
+  rocksdb::DB* opened = nullptr;
+  if (const auto status = rocksdb::DB::OpenForReadOnly(options_, directory_, &opened);
+      !status.ok()) {
+    return NotOpened(status);
+  }
+  const std::unique_ptr<rocksdb::DB> db(opened);
+  const auto lineage = ReadLineage(*db);
+  if (!lineage) return Fail(lineage);
+  const std::optional<Mark> mark = HighWater::Read(env(), directory_);
+  if (!*lineage && (mark || db->GetLatestSequenceNumber() > 0)) {
+    return Fail(Code::kCorrupt, "it has lost its first records, or is not one of oncelog's");
+  }
+  const Result<Position> last = CheckFeed(*db, mark ? mark->checked : 0);
+  if (!last) return Fail(last);
+  if (!mark && *last > 0) {
+    return Fail(Code::kCorrupt, "the file {} is missing or damaged, so a loss cannot be ruled out",
+                HighWater::kFileName);
+  }
+  if (mark && *last < mark->last) {
+    return Fail(Code::kCorrupt, "it holds {} events, but at least {} had been synced", *last,
+                mark->last);
+  }
+  last_at_open_ = *last;
+  return {};
+}
+
+Result<void> Store::OpenForWriting() {
+  rocksdb::Options options = options_;
+  options.wal_filter = filter_.get();
+  rocksdb::DB* opened = nullptr;
+  if (const auto status = rocksdb::DB::Open(options, directory_, &opened); !status.ok())
+    return NotOpened(status);
+  db_.reset(opened);
+  // RocksDB changes some options silently.
+  const rocksdb::DBOptions taken = db_->GetDBOptions();
+  ONCELOG_ASSERT(taken.wal_recovery_mode == kRecoveryMode && taken.paranoid_checks);
+  ONCELOG_ASSERT(!taken.manual_wal_flush && !taken.avoid_flush_during_recovery);
+  return {};
+}
+
+Result<void> Store::SetLineage(Lineage lineage) {
+  std::string text = lineage.id;
+  for (const auto& [id, limit] : lineage.earlier) text += fmt::format(" {} {}", id, limit);
+  rocksdb::WriteBatch batch;
+  rocksdb::WriteOptions options;
+  options.sync = true;
+  rocksdb::Status status = batch.Put(Key(kMeta, "format"), std::to_string(kFormatVersion));
+  if (status.ok()) status = batch.Put(Key(kMeta, "lineage"), text);
+  if (status.ok()) status = db_->Write(options, &batch);
+  if (!status.ok()) return ToFailure(status, "writing the store's id");
+  lineage_ = std::move(lineage);
+  return {};
+}
+
+Result<Store::Held> Store::Hold() const {
+  std::shared_lock lock(mutex_, std::try_to_lock);
+  if (!lock && NoWait::active()) return Fail(Code::kWouldBlock, "the store is being reopened");
+  if (!lock) lock.lock();
+  if (!db_)
+    return Fail(Code::kOverloaded, "the store's disk has failed; the server keeps trying it");
+  return Held{std::move(lock), *db_};
+}
+
+// Reopening writes out the memtables, so it is tried only once a file of their size can be synced.
+Result<void> Store::CheckRoom() {
+  const std::string path = directory_ / "ROOM";
+  const std::string piece(256 * kKiB, 'r');
+  std::unique_ptr<rocksdb::WritableFile> file;
+  rocksdb::Status status = env().NewWritableFile(path, &file, {});
+  for (std::uint64_t bytes = 0; status.ok() && bytes <= stopped_->second; bytes += piece.size()) {
+    status = file->Append(piece);
+  }
+  if (status.ok()) status = file->Sync();
+  file.reset();
+  env().DeleteFile(path).PermitUncheckedError();
+  return status.ok() ? Result<void>() : ToFailure(status, "trying the disk");
+}
+
+Result<void> Store::Reopen() {
+  if (!stopped_) {
+    std::uint64_t bytes = 0;
+    db_->GetIntProperty(rocksdb::DB::Properties::kCurSizeAllMemTables, &bytes);
+    stopped_ = {db_->GetLatestSequenceNumber(), bytes};
+  }
+  if (auto room = CheckRoom(); !room) return room;
+  const std::unique_lock lock(mutex_);
+  db_.reset();
+  filter_ = std::make_unique<AcknowledgedOnly>(stopped_->first);
+  Result<void> opened = OpenForWriting();
+  if (opened) {
+    stopped_.reset();
+    return {};
+  }
+  rocksdb::Options options = options_;
+  options.wal_filter = filter_.get();
+  rocksdb::DB* for_reading = nullptr;
+  if (rocksdb::DB::OpenForReadOnly(options, directory_, &for_reading).ok()) db_.reset(for_reading);
+  return opened;
+}
+
+}  // namespace oncelog::log::rocks

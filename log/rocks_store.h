@@ -1,0 +1,72 @@
+#pragma once
+
+#include <rocksdb/db.h>
+#include <rocksdb/wal_filter.h>
+
+#include <memory>
+#include <optional>
+#include <shared_mutex>
+#include <string>
+
+#include "log/feed_cursor.h"
+#include "log/high_water.h"
+#include "log/rocks_log.h"
+
+namespace oncelog::log::rocks {
+
+rocksdb::Options DatabaseOptions(const RocksOptions& wanted);
+
+// Keeps other processes out of a directory while it lives.
+using Ownership = std::shared_ptr<rocksdb::FileLock>;
+Result<Ownership> Own(rocksdb::Env& env, const std::filesystem::path& directory);
+
+// Nothing if the database has none yet. Refuses another format version by name.
+Result<std::optional<Lineage>> ReadLineage(rocksdb::DB& db);
+
+// One directory's database, known at opening to have lost nothing.
+class Store {
+ public:
+  // A store that fails the checks is left as it was.
+  static Result<std::unique_ptr<Store>> Open(const RocksOptions& options);
+
+  // Keeps the database from being reopened. A thread may hold several.
+  struct Held {
+    std::shared_lock<std::shared_mutex> lock;
+    rocksdb::DB& db;
+  };
+  Result<Held> Hold() const;
+
+  const Lineage& lineage() const { return lineage_; }
+  Position last_at_open() const { return last_at_open_; }
+  // Only while nobody reads.
+  Result<void> SetLineage(Lineage lineage);
+
+  // The rest is for the one thread that writes, which needs no hold.
+  rocksdb::DB& db() { return *db_; }
+  HighWater& high_water() { return *high_water_; }
+  // After a failed write: opens the database again without that write, if the disk seems well.
+  // Reads go on whether or not it succeeds.
+  Result<void> Reopen();
+
+ private:
+  explicit Store(const RocksOptions& options);
+  rocksdb::Env& env() const { return *options_.env; }
+  Result<void> CheckNothingLost();
+  Result<void> OpenForWriting();
+  Result<void> CheckRoom();
+
+  const rocksdb::Options options_;
+  const std::filesystem::path directory_;
+  Ownership ownership_;
+  // glibc's lets readers pass a waiting writer, which nested holds depend on.
+  mutable std::shared_mutex mutex_;
+  std::unique_ptr<rocksdb::WalFilter> filter_;
+  std::unique_ptr<rocksdb::DB> db_;
+  Lineage lineage_;
+  Position last_at_open_ = 0;
+  std::optional<HighWater> high_water_;
+  // While writes have stopped: the last write that was acknowledged, and the room needed to go on.
+  std::optional<std::pair<rocksdb::SequenceNumber, std::uint64_t>> stopped_;
+};
+
+}  // namespace oncelog::log::rocks

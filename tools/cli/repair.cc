@@ -1,0 +1,59 @@
+// `repair`.
+#include "base/json_writer.h"
+#include "base/text.h"
+#include "service/restore.h"
+#include "tools/cli/output.h"
+
+namespace oncelog::cli {
+namespace {
+
+std::string RepairJson(const service::Repaired& repaired, std::uint64_t lost) {
+  json::Writer out;
+  out.BeginObject()
+      .Field("events", repaired.salvaged.events)
+      .Field("lost_events", lost)
+      .BeginArray("cut_runs");
+  for (const log::Salvaged::Loss& loss : repaired.salvaged.losses) {
+    out.BeginObject()
+        .Field("run", loss.run)
+        .Field("kept", loss.kept)
+        .Field("had", loss.known)
+        .EndObject();
+  }
+  out.EndArray()
+      .Field("restored_runs", repaired.restored_runs)
+      .Field("copy", repaired.copy.native());
+  return out.EndObject().Finish();
+}
+
+}  // namespace
+
+Result<int> Repair(const std::string& data, bool json) {
+  const Result<service::Repaired> repaired = service::Repair(data);
+  if (!repaired) return Fail(repaired);
+  const log::Salvaged& salvaged = repaired->salvaged;
+  const std::uint64_t lost = std::max(salvaged.had, salvaged.events) - salvaged.events;
+  if (json) return PrintJson(RepairJson(*repaired, lost));
+
+  fmt::print("Kept {}. {}\n", Counted(salvaged.events, "event"),
+             lost > 0 ? fmt::format("Gone: at least {}.", Counted(lost, "event"))
+                      : "None is known to be gone, but the last ones could be.");
+  std::uint64_t named = 0;
+  for (const log::Salvaged::Loss& loss : salvaged.losses) {
+    named += loss.known - loss.kept;
+    fmt::print("  run {}: events {} to {}\n", Printable(loss.run), loss.kept + 1, loss.known);
+  }
+  if (lost > named)
+    fmt::print("  {}, with no trace of which run\n", Counted(lost - named, "event"));
+  fmt::print(
+      "Appended run.restored to {} that had not ended: their leases are over, and their open "
+      "calls\n"
+      "are in doubt. A call whose intent is gone can be asked for again, and would then run "
+      "again:\n"
+      "look at what your tools did last before you start the workers.\n"
+      "The damaged store is kept in {}\n",
+      Counted(repaired->restored_runs, "run"), Printable(repaired->copy.native()));
+  return 0;
+}
+
+}  // namespace oncelog::cli
