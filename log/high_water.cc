@@ -54,7 +54,8 @@ Result<HighWater> HighWater::Create(rocksdb::Env& env, const std::filesystem::pa
 
 void HighWater::Raise(Position last, std::size_t bytes_written) {
   mark_.last = last;
-  if ((bytes_since_ += bytes_written) > kFlushedAfterBytes) {
+  bytes_since_ += bytes_written;
+  if (bytes_since_ > kFlushedAfterBytes) {
     mark_.checked = std::exchange(next_checked_, last);
     bytes_since_ = 0;
   }

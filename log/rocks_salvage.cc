@@ -130,7 +130,8 @@ class Salvager {
                        if (status_) status_ = result;
                      });
       ++copied_;
-      if ((queued_bytes_ += event->bytes().size()) > kGroupBytesMax) Drain();
+      queued_bytes_ += event->bytes().size();
+      if (queued_bytes_ > kGroupBytesMax) Drain();
     }
   }
 

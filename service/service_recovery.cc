@@ -112,20 +112,19 @@ Async<void> Service::Record(const std::string& run, const std::vector<recovery::
 Result<void> Service::WatchOpenRuns() {
   const std::string prefix = Key(index::kWatched);
   std::vector<std::pair<std::string, Epoch>> leases;
-  const auto scanned =
-      log_->Scan(prefix, "", [&](std::string_view key, std::string_view unwatched_at) {
-        const std::string run(index::RunOf(key, prefix));
-        // One damaged run must not keep the others from being served. Using it gives the same
-        // error.
-        if (const auto loaded = History(*log_, run).Load()) {
-          if (unwatched_at == std::to_string(loaded->state.version)) return true;
-          watchdog_.Observe(run, loaded->state);
-          if (loaded->state.lease) leases.emplace_back(run, loaded->state.epoch);
-        } else {
-          spdlog::error("run '{}' cannot be watched: {}", run, loaded.error().message);
-        }
-        return true;
-      });
+  auto scanned = log_->Scan(prefix, "", [&](std::string_view key, std::string_view unwatched_at) {
+    const std::string run(index::RunOf(key, prefix));
+    // One damaged run must not keep the others from being served. Using it gives the same
+    // error.
+    if (const auto loaded = History(*log_, run).Load()) {
+      if (unwatched_at == std::to_string(loaded->state.version)) return true;
+      watchdog_.Observe(run, loaded->state);
+      if (loaded->state.lease) leases.emplace_back(run, loaded->state.epoch);
+    } else {
+      spdlog::error("run '{}' cannot be watched: {}", run, loaded.error().message);
+    }
+    return true;
+  });
   // Each lease has its full time from when its worker can reach us again.
   for (const auto& [run, epoch] : leases) watchdog_.Renew(run, epoch);
   return scanned;

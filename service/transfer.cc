@@ -8,27 +8,27 @@ namespace oncelog::service {
 namespace {
 
 using projector::Draft;
-constexpr auto kRequired = Fields::kRequired;
 
 void ReadResolved(Fields& line, fb::EventT& event) {
   using enum fb::Repeat;
-  Fields resolved(line, line.Object("resolved", kRequired), "resolved");
-  event.repeat =
-      projector::ReadWord(resolved, "repeat", kRequired, fb::EnumNameRepeat, {safe, keyed, unsafe});
-  event.key_ttl_ms = resolved.Integer("key_ttl_ms", kRequired).value_or(0);
-  event.max_attempts = resolved.Integer("max_attempts", kRequired, 1, UINT32_MAX).value_or(0);
-  event.step = resolved.Integer("step", kRequired, 1).value_or(0);
-  event.key = resolved.Id("key", kRequired);
+  Fields resolved(line, line.Object("resolved", Fields::kRequired), "resolved");
+  event.repeat = projector::ReadWord(resolved, "repeat", Fields::kRequired, fb::EnumNameRepeat,
+                                     {safe, keyed, unsafe});
+  event.key_ttl_ms = resolved.Integer("key_ttl_ms", Fields::kRequired).value_or(0);
+  event.max_attempts =
+      resolved.Integer("max_attempts", Fields::kRequired, 1, UINT32_MAX).value_or(0);
+  event.step = resolved.Integer("step", Fields::kRequired, 1).value_or(0);
+  event.key = resolved.Id("key", Fields::kRequired);
 }
 
 Result<Draft> ParseLine(std::string_view text, std::string& hash) {
   const Result<std::string> parsed = json::Parse(text);
   if (!parsed) return Fail(parsed);
   Fields line(json::Value(*parsed), "");
-  const std::string run = line.Id("run", kRequired);
-  const std::string id = line.Id("id", kRequired);
-  const std::string type = line.Id("type", kRequired);
-  const json::Value data = line.Object("data", kRequired);
+  const std::string run = line.Id("run", Fields::kRequired);
+  const std::string id = line.Id("id", Fields::kRequired);
+  const std::string type = line.Id("type", Fields::kRequired);
+  const json::Value data = line.Object("data", Fields::kRequired);
   const json::Value meta = line.Object("meta");
   if (run.starts_with(kServerPrefix)) line.Refuse("run", "must not begin with 'oncelog:'");
   if (!line.status()) return Fail(line.status());
@@ -37,19 +37,19 @@ Result<Draft> ParseLine(std::string_view text, std::string& hash) {
 
   fb::EventT& event = draft->event;
   event.run = run;
-  event.seq = line.Integer("seq", kRequired, 1).value_or(0);
-  event.epoch = line.Integer("epoch", kRequired).value_or(0);
+  event.seq = line.Integer("seq", Fields::kRequired, 1).value_or(0);
+  event.epoch = line.Integer("epoch", Fields::kRequired).value_or(0);
   event.actor = line.Id("actor");
   event.imported = line.Flag("imported");
-  const std::optional<Millis> at = ParseTime(line.String("at", kRequired).String());
+  const std::optional<Millis> at = ParseTime(line.String("at", Fields::kRequired).String());
   if (!at) line.Refuse("at", "must be a time as reads give it");
   event.at = at.value_or(0);
   Random128 salt{};
-  if (!ParseHex(line.String("salt", kRequired).String(), salt))
+  if (!ParseHex(line.String("salt", Fields::kRequired).String(), salt))
     line.Refuse("salt", "must be 32 hex digits");
   event.salt = std::make_unique<fb::Salt>(salt);
   if (event.kind == fb::Kind::tool_intent) ReadResolved(line, event);
-  hash = line.String("hash", kRequired).String();
+  hash = line.String("hash", Fields::kRequired).String();
   if (!line.status()) return Fail(line.status());
 
   draft->payload_digest = log::PayloadDigest(event);

@@ -63,7 +63,7 @@ class ImportPass : public ImportListener {
     name_ = path == "-" ? "standard input" : path;
     lines_told_ = watched.lines_told;
     watched_ = &watched;
-    const Result<void> imported = ImportFile(session_.api, path, options_.format, *this);
+    Result<void> imported = ImportFile(session_.api, path, options_.format, *this);
     ClearBar();
     if (!imported && imported.error().code == Code::kUnreachable) return imported;
     // What a busy or failing server turned away is tried again without waiting for a change.
