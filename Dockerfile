@@ -18,6 +18,8 @@ RUN apt-get update \
  && install -d -o oncelog -g oncelog -m 700 /var/lib/oncelog
 USER oncelog
 VOLUME /var/lib/oncelog
-# The server listens on loopback only, so its clients must share its network namespace.
+EXPOSE 7447
 ENTRYPOINT ["oncelog"]
-CMD ["serve", "--config", "/etc/oncelog/oncelog.toml", "--data", "/var/lib/oncelog"]
+# Beyond loopback the server needs tokens, so mount a configuration that has one on /etc/oncelog.
+CMD ["serve", "--config", "/etc/oncelog/oncelog.toml", "--data", "/var/lib/oncelog", \
+     "--listen", "0.0.0.0:7447"]
