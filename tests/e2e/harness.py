@@ -16,6 +16,7 @@ import tempfile
 import time
 import unittest
 import uuid
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, urlencode
@@ -32,7 +33,7 @@ def environment(**extra):
     kept = {
         name: value
         for name, value in os.environ.items()
-        if name != "ONCELOG_URL" and not name.lower().endswith("_proxy")
+        if name not in ("ONCELOG_URL", "ONCELOG_TOKEN") and not name.lower().endswith("_proxy")
     }
     return {**kept, **extra}
 
@@ -77,6 +78,22 @@ def oncelog(*words, stdin="", env=None, cwd=None):
     return done
 
 
+def printed(done, status=0):
+    """The JSON that a command printed, which must have ended with `status`."""
+    if done.returncode != status:
+        raise AssertionError(
+            f"{done.args} ended with {done.returncode}:\n{done.stdout}{done.stderr}"
+        )
+    return json.loads(done.stdout)
+
+
+def make_token(name, scopes, runs=None):
+    """The secret, and the configuration that admits it."""
+    prefix = () if runs is None else ("--runs", runs)
+    made = printed(oncelog("token", name, "--scopes", scopes, *prefix, "--json"))
+    return made["token"], made["config"] + "\n"
+
+
 def path_of(run, *rest):
     return "/v1/runs/" + "/".join(quote(part, safe="") for part in (run, *rest))
 
@@ -104,14 +121,28 @@ class Reply:
 class Client:
     """Each request takes a new connection, so threads may share a client."""
 
-    def __init__(self, port):
+    def __init__(self, port, token=None, tls=None):
         self.port = port
+        self.token = token
+        # An `ssl.SSLContext`, if the server speaks TLS.
+        self.tls = tls
 
     @property
     def url(self):
-        return f"http://127.0.0.1:{self.port}"
+        return f"{'https' if self.tls else 'http'}://127.0.0.1:{self.port}"
+
+    @property
+    def authorization(self):
+        return {"Authorization": f"Bearer {self.token}"} if self.token else {}
+
+    def using(self, token):
+        return Client(self.port, token, self.tls)
 
     def connect(self):
+        if self.tls:
+            return http.client.HTTPSConnection(
+                "127.0.0.1", self.port, timeout=PATIENCE, context=self.tls
+            )
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
 
     def request(self, method, target, body=None, headers=None):
@@ -122,7 +153,7 @@ class Client:
             headers = {} if body is None else {"Content-Type": "application/json"}
         connection = self.connect()
         try:
-            connection.request(method, target, body, headers)
+            connection.request(method, target, body, self.authorization | headers)
             return Reply.of(connection.getresponse())
         finally:
             connection.close()
@@ -171,6 +202,27 @@ class Client:
     def messages(self, run, **query):
         return self.get(path_of(run, "transcript"), **query)["messages"]
 
+    def feed(self, **query):
+        """The feed from `cursor`, or from its start, to its end."""
+        events = []
+        while (page := self.get("/v1/events", limit=1000, **query))["events"]:
+            events += page["events"]
+            query["cursor"] = page["cursor"]
+        return events
+
+    def run_ids(self, **query):
+        return [run["run"] for run in self.get("/v1/runs", **{"limit": 1000, **query})["runs"]]
+
+    def try_erase(self, run, reason="asked for"):
+        return self.post(path_of(run, "erase"), reason=reason)
+
+    def erase(self, run, reason="asked for"):
+        return self.try_erase(run, reason).ok()
+
+    def cli(self, *words, stdin="", env=None):
+        own = {"ONCELOG_URL": self.url} | ({"ONCELOG_TOKEN": self.token} if self.token else {})
+        return oncelog(*words, stdin=stdin, env=own | (env or {}))
+
     def metrics(self):
         lines = self.request("GET", "/metrics").body.decode().splitlines()
         pairs = (line.rsplit(" ", 1) for line in lines if line and not line.startswith("#"))
@@ -213,7 +265,8 @@ class Server(Client):
                 env=environment(),
             )
         line = read_line(self.process.stdout)
-        ready = re.fullmatch(r"listening on http://127\.0\.0\.1:(\d+)\n", line)
+        scheme = "https" if self.tls else "http"
+        ready = re.fullmatch(rf"listening on {scheme}://127\.0\.0\.1:(\d+)\n", line)
         if not ready:
             raise AssertionError(f"the server did not start: {line!r}\n{self.log}")
         self.port = int(ready[1])
@@ -251,8 +304,13 @@ class Server(Client):
         self.kill()
         return self.start(*flags)
 
-    def cli(self, *words, stdin=""):
-        return oncelog(*words, stdin=stdin, env={"ONCELOG_URL": self.url})
+    def reload(self, config):
+        """Rewrites the configuration, sends SIGHUP, and returns the log line that answers it."""
+        known = len(self.log)
+        self.config.write_text(config, encoding="utf-8")
+        self.signal(signal.SIGHUP)
+        answer = re.compile(r".*(reloaded the configuration|was not reloaded).*\n")
+        return until(lambda: answer.search(self.log, known), "the reload")[0]
 
     def shell_environment(self):
         """For a shell in which `oncelog` is the binary, and talks to this server."""
@@ -281,6 +339,19 @@ class Case(unittest.TestCase):
         server = Server(directory or self.scratch(), config, data, port)
         self.addCleanup(server.stop)
         return server.start()
+
+    def begin_get(self, client, target, headers=None):
+        """A connection on which a GET has been sent, closed when the test ends."""
+        connection = self.enterContext(closing(client.connect()))
+        connection.request("GET", target, headers=client.authorization | (headers or {}))
+        return connection
+
+    def follow(self, client, target):
+        """The ids of a stream's events, as they come, until it ends."""
+        connection = self.begin_get(client, target, {"Accept": "text/event-stream"})
+        response = self.enterContext(connection.getresponse())
+        self.assertEqual(response.status, 200)
+        return (json.loads(line[5:]).get("id") for line in response if line.startswith(b"data:"))
 
     def spawn(self, *command, **options):
         """A child with unbuffered pipes, killed when the test ends."""
@@ -330,6 +401,14 @@ def turn(*parts):
     events = [event("model.output", content=p) if isinstance(p, str) else p for p in parts]
     stop = "tools" if any(e["type"] == "tool.intent" for e in events) else "end"
     return [event("model.request"), *events, event("model.done", stop=stop)]
+
+
+def ended(outcome="completed"):
+    return event("run.ended", outcome=outcome)
+
+
+def settled(call, outcome="done", number=1):
+    return event("tool.settled", call=call, attempt=number, outcome=outcome)
 
 
 def text_of(message):
