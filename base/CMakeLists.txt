@@ -1,5 +1,6 @@
 add_library(oncelog_base
-  clock.cc fields.cc hash.cc json.cc json_tokens.cc random.cc result.cc text.cc)
+  clock.cc fields.cc hash.cc json.cc json_tokens.cc merkle.cc random.cc result.cc signature.cc
+  text.cc)
 target_include_directories(oncelog_base PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(oncelog_base
   PUBLIC Boost::headers fmt::fmt tl::expected

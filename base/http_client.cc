@@ -14,6 +14,7 @@
 #include <boost/url/encode.hpp>
 #include <boost/url/parse.hpp>
 #include <boost/url/rfc/unreserved_chars.hpp>
+#include <filesystem>
 #include <map>
 #include <mutex>
 
@@ -32,12 +33,15 @@ using Request = http::request<http::span_body<const char>>;
 
 auto Into(error_code& error) { return asio::redirect_error(asio::use_awaitable, error); }
 
-// Loading the authorities takes tens of milliseconds, so each file is loaded once.
+// Loading the authorities takes tens of milliseconds, so a file is loaded again only once it
+// changes.
 Result<ssl::context*> TlsContext(const std::string& ca_file) {
   static std::mutex mutex;
-  static std::map<std::string, ssl::context> contexts;
+  static std::map<std::pair<std::string, std::filesystem::file_time_type>, ssl::context> contexts;
+  std::error_code missing;
+  const std::pair version(ca_file, std::filesystem::last_write_time(ca_file, missing));
   const std::lock_guard lock(mutex);
-  if (const auto known = contexts.find(ca_file); known != contexts.end()) return &known->second;
+  if (const auto known = contexts.find(version); known != contexts.end()) return &known->second;
   ssl::context context(ssl::context::tls_client);
   context.set_verify_mode(ssl::verify_peer);
   SSL_CTX_set_min_proto_version(context.native_handle(), TLS1_2_VERSION);
@@ -45,7 +49,7 @@ Result<ssl::context*> TlsContext(const std::string& ca_file) {
   ca_file.empty() ? context.set_default_verify_paths(error)
                   : context.load_verify_file(ca_file, error);
   if (error) return Fail(Code::kUnreachable, "loading {}: {}", ca_file, error.message());
-  return &contexts.emplace(ca_file, std::move(context)).first->second;
+  return &contexts.emplace(version, std::move(context)).first->second;
 }
 
 // A look-up cannot be cancelled, so at the deadline it is left to finish alone.

@@ -16,6 +16,7 @@ struct Spelling {
 
 constexpr auto kSpellings = std::to_array<Spelling>({
     {Code::kInvalid, "invalid", 400},
+    {Code::kUnauthorized, "unauthorized", 401},
     {Code::kForbidden, "forbidden", 403},
     {Code::kNoSuchRun, "no_such_run", 404},
     {Code::kNoSuchCall, "no_such_call", 404},
@@ -38,6 +39,7 @@ constexpr auto kSpellings = std::to_array<Spelling>({
     {Code::kTurnOpen, "turn_open", 409},
     {Code::kBadRange, "bad_range", 409},
     {Code::kCursorLost, "cursor_lost", 409},
+    {Code::kErased, "erased", 410},
     {Code::kTooLarge, "too_large", 413},
     {Code::kUnsupportedMediaType, "unsupported_media_type", 415},
     {Code::kCorrupt, "corrupt", 500},

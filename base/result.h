@@ -14,6 +14,7 @@ namespace oncelog {
 // Callers branch on the code, never on the text. docs/api.md gives each code's retry rule.
 enum class Code : std::uint8_t {
   kInvalid,
+  kUnauthorized,
   kForbidden,
   kNoSuchRun,
   kNoSuchCall,
@@ -36,6 +37,7 @@ enum class Code : std::uint8_t {
   kTurnOpen,
   kBadRange,
   kCursorLost,
+  kErased,
   kTooLarge,
   kUnsupportedMediaType,
   kCorrupt,

@@ -5,6 +5,7 @@
 namespace oncelog::log {
 
 Hash PayloadDigest(const fb::EventT& event) {
+  if (event.payload_digest) return ToHash(*event.payload_digest);
   Hasher hasher;
   hasher.Bytes(AsText({event.salt->bytes()->data(), event.salt->bytes()->size()}));
   return hasher.Text(event.data).Text(event.meta).Finish();
@@ -29,11 +30,37 @@ Result<void> CheckLink(const Head& head, const Event& event) {
   }
   fb::EventT fields;
   event->UnPackTo(&fields);
-  if (!fields.salt || ChainHash(head.hash, fields, PayloadDigest(fields)) != event.hash()) {
+  if (!fields.salt == !fields.payload_digest || (event.stripped() && !fields.data.empty()) ||
+      ChainHash(head.hash, fields, PayloadDigest(fields)) != event.hash()) {
     return Fail(Code::kCorrupt, "event {} of run '{}' does not match its hash", event->seq(),
                 event.run());
   }
   return {};
+}
+
+void CopyHeader(const Event& from, fb::EventT& to) {
+  to.run = from.run();
+  to.seq = from->seq();
+  to.id = from.id();
+  to.type = from.type();
+  to.at = from->at();
+  to.actor = Text(from->actor());
+  to.epoch = from->epoch();
+  to.imported = from->imported();
+  to.repeat = from->repeat();
+  to.key_ttl_ms = from->key_ttl_ms();
+  to.max_attempts = from->max_attempts();
+  to.hash = std::make_unique<fb::Sha256>(*from->hash());
+}
+
+Event Stripped(const Event& event) {
+  fb::EventT whole;
+  event->UnPackTo(&whole);
+  const Hash digest = PayloadDigest(whole);
+  fb::EventT kept;
+  CopyHeader(event, kept);
+  kept.payload_digest = std::make_unique<fb::Sha256>(digest);
+  return Event::Pack(kept);
 }
 
 Head HeadAfter(const Extension& extension) {

@@ -17,6 +17,12 @@ Hash ChainHash(const Hash& previous, const fb::EventT& event, const Hash& payloa
 // kCorrupt unless `event` is unchanged and is the one that follows `head`.
 Result<void> CheckLink(const Head& head, const Event& event);
 
+// Copies the hash, and all that it covers but the payload.
+void CopyHeader(const Event& from, fb::EventT& to);
+
+// The event with its payload replaced by the digest, which leaves its hash true.
+Event Stripped(const Event& event);
+
 // The head that a run has after `extension`. Asserts that its events belong there.
 Head HeadAfter(const Extension& extension);
 

@@ -9,11 +9,9 @@
 #include "base/random.h"
 #include "base/result.h"
 #include "base/text.h"
+#include "log/log.h"
 
 namespace oncelog::log {
-
-// An event's place in the feed, dense from 1.
-using Position = std::uint64_t;
 
 // Which history a store holds, and so which cursors it honours. A cursor is an id and a position.
 // A store that goes back in time takes a new id, since its positions will be given out again.

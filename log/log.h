@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <limits>
 #include <memory>
@@ -14,6 +15,9 @@
 #include "schemas/event.h"
 
 namespace oncelog::log {
+
+// An event's place in the feed, dense from 1.
+using Position = std::uint64_t;
 
 // Where a run stands. The hash tells apart two histories of the same length.
 struct Head {
@@ -58,6 +62,11 @@ struct Range {
   std::string type = {};  // Empty for any.
 };
 
+struct BackupInfo {
+  std::uint32_t number = 0;
+  std::uint64_t bytes = 0;
+};
+
 // What a store tells its owner, from the thread that writes. Neither may block or append.
 struct Observer {
   // After each sync: the batches and events that shared it, and how long the write took.
@@ -91,12 +100,15 @@ class Log {
   virtual Result<void> Read(std::string_view run, const Range& range,
                             const std::function<bool(const Event&)>& visit) const = 0;
 
-  // The feed: the events of all runs after `cursor` (empty: from the start), of one type or any,
-  // each with the cursor just past it. Returns the cursor to go on from. kInvalid for a cursor
-  // that this store did not give out, and kCursorLost for one from a part that it has lost.
+  // The feed, stripped events too: the events of all runs after `cursor` (empty: from the start),
+  // of one type or any, each with the cursor just past it. Returns the cursor to go on from.
+  // kInvalid for a cursor that this store did not give out, and kCursorLost for one from a part
+  // that it has lost.
   using FeedVisitor = std::function<bool(const Event&, std::string_view cursor)>;
   virtual Result<std::string> Follow(std::string_view cursor, std::string_view type,
                                      const FeedVisitor& visit) const = 0;
+  // Of an event that Get or Read has given.
+  virtual Result<Position> PositionOf(const Event& event) const = 0;
 
   virtual Result<std::optional<std::string>> GetEntry(std::string_view key) const = 0;
   // The entries that begin with `prefix`, in byte order, from the first that is not below `from`.
@@ -106,6 +118,19 @@ class Log {
 
   // The failure that has stopped writes, if there is one.
   virtual Result<void> Health() const = 0;
+
+  // The rest block, and are done one at a time.
+  // Strips every event of the run but its last, and leaves them to the feed alone: the run's head
+  // is zero again. Deletes the entries with those prefixes too. The run must get no appends
+  // meanwhile. If it fails, the run is still whole and it can be done again.
+  virtual Result<void> Erase(const std::string& run,
+                             const std::vector<std::string>& entry_prefixes) = 0;
+  // Sees to it that what is gone of those runs and entries is in none of the store's files.
+  virtual Result<void> Scrub(const std::vector<std::string>& runs,
+                             const std::vector<std::string>& entry_prefixes) = 0;
+  // Adds a backup of all that has been acknowledged to a directory that is new or holds backups.
+  // Unless `keep` is 0, it then deletes all but so many of the latest.
+  virtual Result<BackupInfo> Backup(const std::filesystem::path& directory, std::uint32_t keep) = 0;
 };
 
 // While one of these lives, this thread's reads fail with kWouldBlock rather than wait for a disk.

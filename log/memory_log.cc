@@ -39,9 +39,10 @@ class MemoryLog final : public Log {
   Result<void> Read(std::string_view run, const Range& range,
                     const std::function<bool(const Event&)>& visit) const override {
     std::unique_lock lock(mutex_);
-    const std::vector<Event>& events = RunNamed(run).events;
-    const Seq before = std::min<Seq>(range.before, events.size() + 1);
+    const Seq before = std::min<Seq>(range.before, RunNamed(run).events.size() + 1);
     for (Seq offset = 1; range.after + offset < before; ++offset) {
+      const std::vector<Event>& events = RunNamed(run).events;
+      if (events.size() + 1 < before) break;  // It was erased meanwhile.
       const Event event = events[(range.descending ? before - offset : range.after + offset) - 1];
       if (!range.type.empty() && event.type() != range.type) continue;
       lock.unlock();
@@ -86,12 +87,45 @@ class MemoryLog final : public Log {
     return {};
   }
 
+  Result<Position> PositionOf(const Event& event) const override {
+    const std::lock_guard lock(mutex_);
+    const std::vector<Position>& positions = RunNamed(event.run()).positions;
+    if (event->seq() > positions.size()) return Fail(Code::kErased, "the run was erased");
+    return positions[event->seq() - 1];
+  }
+
   Result<void> Health() const override { return {}; }
+
+  Result<void> Erase(const std::string& run,
+                     const std::vector<std::string>& entry_prefixes) override {
+    const std::lock_guard lock(mutex_);
+    const std::vector<Position>& positions = RunNamed(run).positions;
+    for (std::size_t i = 0; i + 1 < positions.size(); ++i) {
+      feed_[positions[i] - 1] = Stripped(feed_[positions[i] - 1]);
+    }
+    runs_.erase(run);
+    for (const std::string& prefix : entry_prefixes) {
+      auto next = entries_.lower_bound(prefix);
+      while (next != entries_.end() && next->first.starts_with(prefix)) next = entries_.erase(next);
+    }
+    return {};
+  }
+
+  Result<void> Scrub(const std::vector<std::string>& /*runs*/,
+                     const std::vector<std::string>& /*entry_prefixes*/) override {
+    return {};  // It has no files.
+  }
+
+  Result<BackupInfo> Backup(const std::filesystem::path& /*directory*/,
+                            std::uint32_t /*keep*/) override {
+    return Fail(Code::kInvalid, "a store in memory has no files to back up; export its runs");
+  }
 
  private:
   struct Run {
     Head head;
     std::vector<Event> events;
+    std::vector<Position> positions;
     std::map<std::string_view, Seq> ids;
   };
 
@@ -131,6 +165,7 @@ class MemoryLog final : public Log {
         run.events.push_back(event);
         run.ids.emplace(event.id(), event->seq());
         feed_.push_back(event);
+        run.positions.push_back(feed_.size());
       }
     }
     for (const Claim& claim : batch.claims) Put(claim.entry);

@@ -60,10 +60,23 @@ Result<Event> LoadEvent(std::string bytes, std::string_view run, Seq seq) {
   return Fail(Code::kCorrupt, "event {} of run '{}' is damaged", seq, run);
 }
 
-Result<Event> NeedEvent(rocksdb::DB& db, std::string_view run, Seq seq) {
-  auto event = GetEvent(db, run, seq);
+Result<Position> GetPosition(rocksdb::DB& db, const Event& event) {
+  const auto position = GetValue(db, Key(kTypes, event.run(), event.type(), event->seq()));
+  if (!position) return Fail(position);
+  if (position->value_or("").size() == 8) return LastNumber(**position);
+  return Fail(Code::kCorrupt, "the index of types lacks event {} of run '{}'", event->seq(),
+              event.run());
+}
+
+Result<Event> GetFeedEvent(rocksdb::DB& db, const FeedItem& item, Position position,
+                           const std::atomic<bool>& has_erased) {
+  // In this order, since an erasure writes what it keeps before it frees the run's keys.
+  auto event = GetEvent(db, item.run, item.seq);
   if (!event) return Fail(event);
-  if (!*event) return Missing(run, seq);
+  auto kept = has_erased ? GetValue(db, Key(kErased, position)) : std::nullopt;
+  if (!kept) return Fail(kept);
+  if (*kept) return LoadEvent(std::move(**kept), item.run, item.seq);
+  if (!*event) return Missing(item.run, item.seq);
   return std::move(**event);
 }
 

@@ -2,6 +2,7 @@
 
 #include <rocksdb/db.h>
 
+#include <atomic>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -20,7 +21,8 @@ inline constexpr char kEvents = 'e';  // By run and seq, so that a run's events 
 inline constexpr char kFeed = 'f';
 inline constexpr char kIds = 'i';
 inline constexpr char kMeta = 'm';
-inline constexpr char kTypes = 't';
+inline constexpr char kTypes = 't';   // The value is the event's position.
+inline constexpr char kErased = 'x';  // What erasure has kept of an event, by position.
 
 inline std::string EntryKey(std::string_view key) { return std::string(1, kEntries).append(key); }
 
@@ -45,8 +47,9 @@ Result<std::optional<Event>> GetEvent(rocksdb::DB& db, std::string_view run, Seq
 // kCorrupt unless `bytes` are that event of that run.
 Result<Event> LoadEvent(std::string bytes, std::string_view run, Seq seq);
 
-// An event that must be there.
-Result<Event> NeedEvent(rocksdb::DB& db, std::string_view run, Seq seq);
+Result<Position> GetPosition(rocksdb::DB& db, const Event& event);
+Result<Event> GetFeedEvent(rocksdb::DB& db, const FeedItem& item, Position position,
+                           const std::atomic<bool>& has_erased);
 Failure Missing(std::string_view run, Seq seq);
 Failure FeedGap(Position after);
 

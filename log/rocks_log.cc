@@ -1,5 +1,7 @@
 #include "log/rocks_log.h"
 
+#include "log/rocks_backup.h"
+#include "log/rocks_erase.h"
 #include "log/rocks_layout.h"
 #include "log/rocks_writer.h"
 
@@ -65,7 +67,7 @@ class RocksLog final : public Log {
       for (const FeedItem& item : std::span(*items).subspan(*position - before)) {
         ++*position;
         if (!type.empty() && item.type != type) continue;
-        const Result<Event> event = NeedEvent(held->db, item.run, item.seq);
+        const Result<Event> event = GetFeedEvent(held->db, item, *position, store_->has_erased);
         if (!event) return Fail(event);
         if (!visit(*event, store_->lineage().Cursor(*position))) return false;
       }
@@ -89,7 +91,26 @@ class RocksLog final : public Log {
                 });
   }
 
+  Result<Position> PositionOf(const Event& event) const override {
+    const auto held = store_->Hold();
+    return held ? GetPosition(held->db, event) : Fail(held);
+  }
+
   Result<void> Health() const override { return writer_.Health(); }
+
+  Result<void> Erase(const std::string& run,
+                     const std::vector<std::string>& entry_prefixes) override {
+    return rocks::Erase(*store_, writer_, run, entry_prefixes);
+  }
+
+  Result<void> Scrub(const std::vector<std::string>& runs,
+                     const std::vector<std::string>& entry_prefixes) override {
+    return rocks::Scrub(*store_, runs, entry_prefixes);
+  }
+
+  Result<BackupInfo> Backup(const std::filesystem::path& directory, std::uint32_t keep) override {
+    return rocks::Backup(*store_, directory, keep);
+  }
 
  private:
   Result<std::optional<std::string>> ValueOf(const std::string& key) const {
@@ -98,8 +119,10 @@ class RocksLog final : public Log {
   }
 
   Result<Event> Need(std::string_view run, Seq seq) const {
-    const auto held = store_->Hold();
-    return held ? NeedEvent(held->db, run, seq) : Fail(held);
+    auto event = Get(run, seq);
+    if (!event) return Fail(event);
+    if (!*event) return Missing(run, seq);
+    return std::move(**event);
   }
 
   Result<void> Walk(const std::string& begin, const std::string& end, bool backwards,

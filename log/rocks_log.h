@@ -24,6 +24,11 @@ struct RocksOptions {
   rocksdb::Env* env = nullptr;  // For tests that fake the disk. Must outlive the log.
 };
 
+// Absolute, and with no slash at its end.
+inline std::filesystem::path Normalised(const std::filesystem::path& directory) {
+  return (std::filesystem::absolute(directory) / "").lexically_normal().parent_path();
+}
+
 // Opens the store, or creates it in a directory that is missing or empty. One process owns a store.
 // kCorrupt if it has lost events or files.
 Result<std::unique_ptr<Log>> OpenRocksLog(RocksOptions options);

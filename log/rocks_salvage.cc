@@ -4,8 +4,8 @@
 #include <map>
 
 #include "log/chain.h"
+#include "log/rocks_erase.h"
 #include "log/rocks_layout.h"
-#include "log/rocks_writer.h"
 
 namespace oncelog::log {
 namespace rocks {
@@ -35,11 +35,16 @@ class Wreck {
     }
   }
 
-  std::optional<Event> GetEvent(std::string_view run, Seq seq) const {
+  std::optional<std::string> Get(const std::string& key) const {
     for (const auto& source : sources_) {
-      if (auto event = rocks::GetEvent(*source, run, seq).value_or(std::nullopt)) return event;
+      if (auto value = GetValue(*source, key).value_or(std::nullopt)) return value;
     }
     return std::nullopt;
+  }
+
+  std::optional<Event> GetEvent(const std::string& key) const {
+    const Result<Event> event = Event::Load(Get(key).value_or(""));
+    return event ? std::optional(*event) : std::nullopt;
   }
 
   // Visits what it can of a table, in no order and perhaps more than once.
@@ -71,9 +76,9 @@ class Wreck {
 
 class Salvager {
  public:
-  Salvager(const Wreck& wreck, Store& store) : wreck_(wreck), writer_(store, {}) {}
+  Salvager(const Wreck& wreck, Store& store) : wreck_(wreck), store_(store), writer_(store, {}) {}
 
-  // In the feed's order, so that cursors hold for all that comes before the first loss.
+  // In the feed's order, so that cursors and proofs hold for all that comes before the first loss.
   // Returns how many positions are as they were.
   Result<Position> CopyAll(Salvaged& report) {
     std::map<Position, std::string> chunks;
@@ -85,20 +90,21 @@ class Salvager {
       const auto items = ParseFeedChunk(chunk).value_or(std::vector<FeedItem>());
       Position position = last - items.size();
       for (const FeedItem& item : items) {
-        CopyThrough(std::string(item.run), item.seq);
-        if (++position == intact + 1 && copied_ == position) intact = position;
+        CopyItem(item, ++position);
+        if (position == intact + 1 && copied_ == position) intact = position;
       }
       report.had = std::max(report.had, last);
     }
     for (const char table : {kEvents, kTypes}) {
       wreck_.Scan(table, [&](std::string_view key, std::string_view) {
-        Seq& known = runs_[std::string(key.substr(1, key.find('\0') - 1))].known;
-        known = std::max(known, LastNumber(key));
+        Run& run = runs_[std::string(key.substr(1, key.find('\0') - 1))];
+        run.known = std::max(run.known, LastNumber(key));
       });
     }
     Position known = 0;
-    for (const auto& [name, run] : runs_) {
-      CopyThrough(name, run.known);
+    for (auto& [name, run] : runs_) {
+      if (run.erased) EndLife(name, run);
+      CopyThrough(name, run, run.known);
       known += run.known;
       if (run.head.version < run.known)
         report.losses.push_back({name, run.head.version, run.known});
@@ -110,44 +116,72 @@ class Salvager {
     return intact;
   }
 
+  void CopyEntry(const std::string& key) { Send({{}, {}, {{key, wreck_.Get(EntryKey(key))}}}); }
+
  private:
   struct Run {
     Head head;
     Seq known = 0;
+    bool erased = false;  // What has been copied of it is stripped.
   };
 
-  void CopyThrough(const std::string& name, Seq seq) {
+  void CopyItem(const FeedItem& item, Position position) {
+    const std::string name(item.run);
     Run& run = runs_[name];
-    run.known = std::max(run.known, seq);
+    if (item.seq == 1 && run.erased) EndLife(name, run);
+    const std::optional<Event> kept = wreck_.GetEvent(Key(kErased, position));
+    const std::optional<Event> whole =
+        kept ? wreck_.GetEvent(Key(kEvents, name, item.seq)) : std::nullopt;
+    // While its events are still there an erasure is unfinished, and the service will do it again.
+    if (!kept || (whole && whole->hash() == kept->hash() && !run.erased)) {
+      run.known = std::max(run.known, item.seq);
+      return CopyThrough(name, run, item.seq);
+    }
+    run.erased |= Copy(name, run, *kept);
+    if (!kept->stripped()) EndLife(name, run);
+  }
+
+  void CopyThrough(const std::string& name, Run& run, Seq seq) {
     while (run.head.version < seq) {
-      const std::optional<Event> event = wreck_.GetEvent(name, run.head.version + 1);
-      if (!event || !CheckLink(run.head, *event)) return;
-      Batch batch;
-      batch.extensions.push_back({name, run.head, {*event}});
-      run.head = HeadAfter(batch.extensions.front());
-      writer_.Append(std::make_shared<const Batch>(std::move(batch)),
-                     [this](const Result<void>& result) {
-                       if (status_) status_ = result;
-                     });
-      ++copied_;
-      queued_bytes_ += event->bytes().size();
-      if (queued_bytes_ > kGroupBytesMax) Drain();
+      const std::optional<Event> event = wreck_.GetEvent(Key(kEvents, name, run.head.version + 1));
+      if (!event || !Copy(name, run, *event)) return;
     }
   }
 
+  bool Copy(const std::string& name, Run& run, const Event& event) {
+    if (event.run() != name || !CheckLink(run.head, event)) return false;
+    Send({{{name, std::exchange(run.head, {event->seq(), event.hash()}), {event}}}, {}, {}});
+    ++copied_;
+    if ((queued_bytes_ += event.bytes().size()) > kGroupBytesMax) Drain();
+    return true;
+  }
+
+  void EndLife(const std::string& name, Run& run) {
+    Drain();
+    if (status_) status_ = Erase(store_, writer_, name, {});
+    run = {};
+  }
+
+  void Send(Batch batch) {
+    writer_.Append(std::make_shared<const Batch>(std::move(batch)),
+                   [this](const Result<void>& result) {
+                     if (!result) failure_ = result;
+                   });
+  }
+
   void Drain() {
-    const auto done = std::make_shared<std::promise<void>>();
-    writer_.Append(std::make_shared<const Batch>(),
-                   [done](const Result<void>&) { done->set_value(); });
-    done->get_future().wait();
+    const Result<void> drained = writer_.WriteAndWait(rocksdb::WriteBatch(), "");
+    if (status_) status_ = failure_ ? drained : failure_;
     queued_bytes_ = 0;
   }
 
   const Wreck& wreck_;
+  Store& store_;
   std::map<std::string, Run> runs_;
   Position copied_ = 0;
   std::size_t queued_bytes_ = 0;
-  Result<void> status_;  // Set by the writer, and read only after a drain.
+  Result<void> status_;
+  Result<void> failure_;  // Set by the writer, and read only after a drain.
   Writer writer_;
 };
 
@@ -155,7 +189,8 @@ class Salvager {
 }  // namespace rocks
 
 Result<Salvaged> Salvage(const std::filesystem::path& damaged, const std::filesystem::path& to,
-                         const std::filesystem::path& scratch) {
+                         const std::filesystem::path& scratch,
+                         const std::vector<std::string>& entry_keys) {
   rocksdb::Env& env = *rocksdb::Env::Default();
   std::vector<std::string> names;
   env.GetChildren(damaged, &names).PermitUncheckedError();
@@ -176,7 +211,12 @@ Result<Salvaged> Salvage(const std::filesystem::path& damaged, const std::filesy
   if (!lineage) return Fail(lineage);
   const auto store = rocks::Store::Open({to});
   if (!store) return Fail(store);
-  const Result<Position> intact = rocks::Salvager(wreck, **store).CopyAll(report);
+  Result<Position> intact;
+  {
+    rocks::Salvager salvager(wreck, **store);
+    for (const std::string& key : entry_keys) salvager.CopyEntry(key);
+    intact = salvager.CopyAll(report);
+  }
   if (!intact) return Fail(intact);
   if (auto set = (*store)->SetLineage(lineage->GoneBackTo(*intact)); !set) return Fail(set);
   return report;

@@ -36,7 +36,10 @@ struct WarningsOnly final : rocksdb::Logger {
 struct TableAndRun final : rocksdb::SliceTransform {
   const char* Name() const override { return "TableAndRun"; }
   bool InDomain(const rocksdb::Slice& key) const override {
-    return key[0] == kEvents || key[0] == kTypes;
+    // Not the bare prefix that begins a deleted range: RocksDB 7.8 would use the hint of one list
+    // in another.
+    return (key[0] == kEvents || key[0] == kTypes) &&
+           key.ToStringView().find('\0') + 1 < key.size();
   }
   rocksdb::Slice Transform(const rocksdb::Slice& key) const override {
     return key.ToStringView().substr(0, key.ToStringView().find('\0'));
@@ -119,7 +122,7 @@ Result<Position> CheckFeed(rocksdb::DB& db, Position checked) {
   if (!walked) return Fail(walked);
   const std::vector<FeedItem> items = ParseFeedChunk(last_chunk).value();
   if (items.empty()) return checked == 0 ? Result<Position>(0) : FeedGap(last);
-  const Result<Event> event = NeedEvent(db, items.back().run, items.back().seq);
+  const Result<Event> event = GetFeedEvent(db, items.back(), last, std::atomic<bool>(true));
   if (!event) return Fail(event);
   return last;
 }
@@ -191,8 +194,7 @@ Result<std::optional<Lineage>> ReadLineage(rocksdb::DB& db) {
 }
 
 Store::Store(const RocksOptions& options)
-    : options_(DatabaseOptions(options)),
-      directory_((fs::absolute(options.directory) / "").lexically_normal().parent_path()) {}
+    : options_(DatabaseOptions(options)), directory_(Normalised(options.directory)) {}
 
 Result<std::unique_ptr<Store>> Store::Open(const RocksOptions& options) {
   std::unique_ptr<Store> store(new Store(options));
@@ -207,6 +209,13 @@ Result<std::unique_ptr<Store>> Store::Open(const RocksOptions& options) {
   if (!lineage) return Fail(lineage);
   if (*lineage) store->lineage_ = **lineage;
   if (auto set = *lineage ? Result<void>() : store->SetLineage({}); !set) return Fail(set);
+  const auto looked = Walk(store->db(), Key(kErased), Key(kErased + 1), false,
+                           [&](std::string_view, std::string_view) {
+                             store->has_erased = true;
+                             return false;
+                           });
+  if (!looked) return Fail(looked);
+
   // Opening has moved the WAL into table files.
   auto mark = HighWater::Create(store->env(), store->directory_,
                                 {store->last_at_open_, store->last_at_open_});
@@ -305,7 +314,9 @@ Result<void> Store::Reopen() {
     stopped_ = {db_->GetLatestSequenceNumber(), bytes};
   }
   if (auto room = CheckRoom(); !room) return room;
-  const std::unique_lock lock(mutex_);
+  // A long read, such as a backup, must not keep appends from their refusals.
+  const std::unique_lock lock(mutex_, std::chrono::system_clock::now() + std::chrono::seconds(1));
+  if (!lock) return Fail(Code::kOverloaded, "the store is being read");
   db_.reset();
   filter_ = std::make_unique<AcknowledgedOnly>(stopped_->first);
   Result<void> opened = OpenForWriting();

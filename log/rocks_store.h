@@ -3,6 +3,7 @@
 #include <rocksdb/db.h>
 #include <rocksdb/wal_filter.h>
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <shared_mutex>
@@ -31,11 +32,13 @@ class Store {
 
   // Keeps the database from being reopened. A thread may hold several.
   struct Held {
-    std::shared_lock<std::shared_mutex> lock;
+    std::shared_lock<std::shared_timed_mutex> lock;
     rocksdb::DB& db;
   };
   Result<Held> Hold() const;
 
+  rocksdb::Env& env() const { return *options_.env; }
+  const std::filesystem::path& directory() const { return directory_; }
   const Lineage& lineage() const { return lineage_; }
   Position last_at_open() const { return last_at_open_; }
   // Only while nobody reads.
@@ -48,9 +51,11 @@ class Store {
   // Reads go on whether or not it succeeds.
   Result<void> Reopen();
 
+  std::atomic<bool> has_erased = false;  // Until then the feed needs no second look-up.
+
  private:
   explicit Store(const RocksOptions& options);
-  rocksdb::Env& env() const { return *options_.env; }
+
   Result<void> CheckNothingLost();
   Result<void> OpenForWriting();
   Result<void> CheckRoom();
@@ -59,7 +64,7 @@ class Store {
   const std::filesystem::path directory_;
   Ownership ownership_;
   // glibc's lets readers pass a waiting writer, which nested holds depend on.
-  mutable std::shared_mutex mutex_;
+  mutable std::shared_timed_mutex mutex_;
   std::unique_ptr<rocksdb::WalFilter> filter_;
   std::unique_ptr<rocksdb::DB> db_;
   Lineage lineage_;

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <chrono>
+#include <future>
 
 #include "base/limits.h"
 #include "log/chain.h"
@@ -54,9 +55,25 @@ Writer::~Writer() {
 
 void Writer::Append(std::shared_ptr<const Batch> batch, Log::Done done) {
   const std::size_t bytes = BytesOf(*batch);
+  Enqueue({std::move(batch), std::move(done), bytes});
+}
+
+Result<void> Writer::WriteAndWait(rocksdb::WriteBatch keys, const std::string& run) {
+  const auto promise = std::make_shared<std::promise<Result<void>>>();
+  Queued queued{std::make_shared<const Batch>(),
+                [promise](const Result<void>& result) { promise->set_value(result); }};
+  queued.alone = [&] {
+    staged_ = std::move(keys);
+    heads_.erase(run);
+  };
+  Enqueue(std::move(queued));
+  return promise->get_future().get();
+}
+
+void Writer::Enqueue(Queued queued) {
   {
     const std::lock_guard lock(mutex_);
-    queue_.push_back({std::move(batch), std::move(done), bytes});
+    queue_.push_back(std::move(queued));
   }
   wake_.notify_one();
 }
@@ -102,7 +119,8 @@ bool Writer::TakeGroup(std::vector<Queued>& group) {
   health_ ? wake_.wait(lock, has_work) : void(wake_.wait_until(lock, retry_at_, has_work));
   for (std::size_t bytes = 0; !queue_.empty(); queue_.pop_front()) {
     bytes += queue_.front().bytes;
-    if (!group.empty() && bytes > kGroupBytesMax) break;
+    if (!group.empty() && (bytes > kGroupBytesMax || group.front().alone || queue_.front().alone))
+      break;
     group.push_back(std::move(queue_.front()));
   }
   return !closing_ || !group.empty();
@@ -115,6 +133,7 @@ void Writer::Commit(std::vector<Queued>& group) {
   const Position before = last_;
   std::size_t batches = 0;
   for (Queued& queued : group) {
+    if (queued.alone) queued.alone();
     queued.result = Check(*queued.batch);
     if (!queued.result) continue;
     Stage(*queued.batch);
@@ -174,10 +193,11 @@ void Writer::Stage(const Batch& batch) {
     for (const Event& event : extension.events) {
       std::string seq;
       AppendNumber(seq, event->seq());
+      std::string position;
+      AppendNumber(position, ++last_);
       Put(Key(kEvents, extension.run, event->seq()), event.bytes());
       Put(Key(kIds, extension.run, event.id()), seq);
-      Put(Key(kTypes, extension.run, event.type(), event->seq()), "");
-      ++last_;
+      Put(Key(kTypes, extension.run, event.type(), event->seq()), position);
       AppendFeedItem(chunk_, event);
       if (++chunk_items_ == kFeedChunkItemsMax) StageFeedChunk();
     }

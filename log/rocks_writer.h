@@ -24,6 +24,9 @@ class Writer {
   ~Writer();
 
   void Append(std::shared_ptr<const Batch> batch, Log::Done done);
+  // Writes keys as they are, in their turn. They may change where `run` stands.
+  Result<void> WriteAndWait(rocksdb::WriteBatch keys, const std::string& run);
+
   Result<void> Health() const;
   // No reader can have seen a position past this one.
   Position last() const { return last_; }
@@ -34,9 +37,11 @@ class Writer {
     Log::Done done;
     std::size_t bytes = 0;
     Result<void> result = {};
+    std::function<void()> alone = {};  // In place of a batch: stages a group of its own.
   };
 
   void Run();
+  void Enqueue(Queued queued);
   // Waits for work, or for the time to try the disk again. False once closing, with all done.
   bool TakeGroup(std::vector<Queued>& group);
   void SetHealth(Result<void> health);

@@ -10,7 +10,7 @@ using fb::Kind;
 
 bool FollowsTheEnd(Kind kind) {
   return kind == Kind::tool_result || kind == Kind::tool_settled || kind == Kind::tool_probe ||
-         kind == Kind::alert_acknowledged || kind == Kind::x;
+         kind == Kind::alert_acknowledged || kind == Kind::run_erased || kind == Kind::x;
 }
 
 void Configure(State& state, const Event& event) {
@@ -142,6 +142,11 @@ Result<void> Dispatch(State& state, const Event& event) {
       return EndRun(state, event);
     case Kind::run_restored:
       return Restore(state, event);
+    case Kind::run_erased:
+      state = State();
+      state.erased = true;
+      state.epoch = event->floor();
+      return {};
     case Kind::user_message:
       state.parts.Push({.message = event->seq(), .event = event->seq(), .kind = PartKind::user});
       return {};
@@ -177,6 +182,8 @@ Result<void> Dispatch(State& state, const Event& event) {
 
 Result<std::vector<Call>> Apply(State& state, const Event& event, std::optional<Call> closed) {
   ONCELOG_ASSERT(event->seq() == state.version + 1);
+  if (state.erased && state.version > 0) return Erased(event.run());
+  state.erased = false;
   if (state.has_ended() && !FollowsTheEnd(event->kind())) {
     return Fail(Code::kRunEnded, "the run has ended as {}; only results and settlements may follow",
                 EnumNameOutcome(state.ended));

@@ -213,7 +213,7 @@ void ReadLeaseEnded(Fields& data, Draft& draft) {
       ReadWord(data, "reason", kRequired, fb::EnumNameLeaseEnd, {released, expired, taken});
 }
 
-void ReadRestored(Fields& data, Draft& draft) {
+void ReadFloor(Fields& data, Draft& draft) {
   data.String("reason", kRequired);
   draft.event.floor = data.Integer("floor", kRequired).value_or(0);
 }
@@ -228,7 +228,8 @@ struct Type {
 constexpr auto kTypes = std::to_array<Type>({
     {"run.configured", Kind::run_configured, Author::kAnyone, ReadConfigured},
     {"run.ended", Kind::run_ended, Author::kAnyone, ReadEnded},
-    {"run.restored", Kind::run_restored, Author::kServer, ReadRestored},
+    {"run.restored", Kind::run_restored, Author::kServer, ReadFloor},
+    {"run.erased", Kind::run_erased, Author::kServer, ReadFloor},
     {"user.message", Kind::user_message, Author::kAnyone, ReadMessage},
     {"model.request", Kind::model_request, Author::kWorker, ReadRequest},
     {"model.output", Kind::model_output, Author::kWorker, ReadOutput},

@@ -26,18 +26,22 @@ void ResolveRepeat(const State& state, const RepeatPolicy& configured, std::uint
   intent.event.max_attempts = max_attempts;
 }
 
-void AssignKey(const State& state, const Hash& own_hash, Draft& intent) {
-  fb::EventT& event = intent.event;
-  event.step = state.step + 1;
+std::string KeyOf(const Hash& first_hash, Step step, const Draft& intent) {
   Hasher hasher;
-  hasher.Text(event.run).Bytes(AsText(state.version == 0 ? own_hash : state.first_hash));
-  Hash hash =
-      hasher.Number(event.step).Text(event.tool).Bytes(AsText(intent.input_digest)).Finish();
+  hasher.Text(intent.event.run).Bytes(AsText(first_hash)).Number(step).Text(intent.event.tool);
+  Hash hash = hasher.Bytes(AsText(intent.input_digest)).Finish();
   // Marked as version 4, the one that every provider's check accepts.
   hash[6] = (hash[6] & 0x0F) | 0x40;
   hash[8] = (hash[8] & 0x3F) | 0x80;
-  event.key = Hex(std::span(hash).first(16));
-  for (const std::size_t dash : {8, 13, 18, 23}) event.key.insert(dash, 1, '-');
+  std::string key = Hex(std::span(hash).first(16));
+  for (const std::size_t dash : {8, 13, 18, 23}) key.insert(dash, 1, '-');
+  return key;
+}
+
+void AssignKey(const State& state, const Hash& own_hash, Draft& intent) {
+  intent.event.step = state.step + 1;
+  intent.event.key =
+      KeyOf(state.version == 0 ? own_hash : state.first_hash, intent.event.step, intent);
 }
 
 }  // namespace oncelog::projector

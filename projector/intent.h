@@ -15,6 +15,9 @@ namespace oncelog::projector {
 void ResolveRepeat(const State& state, const RepeatPolicy& configured, std::uint32_t max_attempts,
                    Draft& intent);
 
+// The key of a run's call at `step`.
+std::string KeyOf(const Hash& first_hash, Step step, const Draft& intent);
+
 // Sets its step and its key. `own_hash` stands in for the first event's when this is the first.
 void AssignKey(const State& state, const Hash& own_hash, Draft& intent);
 

@@ -111,7 +111,7 @@ std::string PackState(const State& state) {
                state.lease ? state.lease->ttl_ms : 0, state.lease_end, state.step, &calls,
                &contradictions, state.agent, state.env, &labels, &policies, state.prompt_digest,
                state.signed_from, state.turn.seq, state.turn.stop, state.turn.has_intent, &parts,
-               &usage));
+               &usage, state.erased));
   return WithChecksum(out);
 }
 
@@ -125,6 +125,7 @@ std::optional<State> UnpackState(std::string_view bytes) {
   state.first_hash = ToHash(*in->first_hash());
   state.at = in->at();
   state.ended = in->ended();
+  state.erased = in->erased();
   state.epoch = in->epoch();
   if (in->worker() != nullptr) state.lease = Lease{in->worker()->str(), in->ttl_ms()};
   state.lease_end = in->lease_end();

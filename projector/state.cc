@@ -20,6 +20,11 @@ Policies ToPolicies(const flatbuffers::Vector<flatbuffers::Offset<fb::ToolPolicy
   return policies;
 }
 
+Failure Erased(std::string_view run) {
+  return Fail(Code::kErased,
+              "run '{}' was erased; only an append with expect_version 0 uses its id again", run);
+}
+
 std::uint64_t HighestNumber(const State& state) {
   std::uint64_t highest = state.epoch;
   for (const Call& call : state.calls) highest = std::max(highest, call.attempt());

@@ -86,6 +86,8 @@ struct State {
   Hash first_hash{};
   Millis at = 0;
   fb::Outcome ended = fb::Outcome::none;
+  // At version 0: an earlier run of this id was erased, which the service knows and no event says.
+  bool erased = false;
 
   Epoch epoch = 0;  // Of the latest lease, open or not.
   std::optional<Lease> lease;
@@ -114,6 +116,8 @@ struct State {
   }
   bool operator==(const State&) const = default;
 };
+
+Failure Erased(std::string_view run);
 
 // The highest of its epoch and its open calls' attempts.
 std::uint64_t HighestNumber(const State& state);

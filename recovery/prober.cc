@@ -16,7 +16,9 @@ namespace {
 Async<std::string> AskByHttp(const Tool& tool, const std::string& body, Deadline deadline) {
   const Result<Url> url = ParseUrl(tool.probe_url);
   if (!url) co_return Fail(url);
-  HttpClient client(*url, {.ca_file = tool.probe_ca_file, .reply_bytes_max = kProbeReplyBytesMax});
+  HttpClient client(*url, {.ca_file = tool.probe_ca_file,
+                           .headers = tool.probe_headers,
+                           .reply_bytes_max = kProbeReplyBytesMax});
   Result<HttpClient::Reply> reply = co_await client.Send("POST", "", body, deadline);
   if (!reply) co_return Fail(reply);
   if (reply->status != 200) co_return Fail(Code::kIo, "status {}", reply->status);
@@ -67,7 +69,7 @@ Result<void> ReadReply(const Result<std::string>& reply, Finding& finding) {
 
 class Prober::Asker {
  public:
-  Asker(const Tools& tools, const Clock& clock) : tools_(tools), clock_(clock) {}
+  Asker(const LiveTools& tools, const Clock& clock) : tools_(tools), clock_(clock) {}
   asio::any_io_executor executor() { return thread_.get_executor(); }
 
   asio::awaitable<std::vector<Finding>> AskAll(std::vector<Question> questions) {
@@ -114,14 +116,14 @@ class Prober::Asker {
     }
   }
 
-  const Tools& tools_;
+  const LiveTools& tools_;
   const Clock& clock_;
   std::map<std::string, std::size_t> under_way_;
   // Its own, since starting a command and checking a certificate both wait for the disk.
   asio::thread_pool thread_{1};
 };
 
-Prober::Prober(const Tools& tools, const Clock& clock)
+Prober::Prober(const LiveTools& tools, const Clock& clock)
     : asker_(std::make_unique<Asker>(tools, clock)) {}
 
 Prober::~Prober() = default;

@@ -23,7 +23,7 @@ struct Question {
 class Prober {
  public:
   // Both must outlive it.
-  Prober(const Tools& tools, const Clock& clock);
+  Prober(const LiveTools& tools, const Clock& clock);
   // No Ask may be under way.
   ~Prober();
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <filesystem>
+#include <list>
 #include <map>
 #include <optional>
 #include <string>
@@ -19,6 +21,7 @@ struct Tool {
 
   std::string probe_url;
   std::string probe_ca_file;
+  std::vector<std::pair<std::string, std::string>> probe_headers;
   std::vector<std::string> probe_command;
   std::filesystem::path probe_directory;
   Millis probe_timeout_ms = 5'000;
@@ -37,6 +40,19 @@ struct Tools {
   }
 
   std::map<std::string, Tool, std::less<>> named;
+};
+
+// The tools as they are configured now. Any thread may read; one may replace.
+class LiveTools {
+ public:
+  explicit LiveTools(Tools tools) { Replace(std::move(tools)); }
+  const Tool& operator[](std::string_view name) const { return (*current_.load())[name]; }
+  // The old ones are kept, since a probe under way may refer to them. Reloads are few and small.
+  void Replace(Tools tools) { current_ = &all_.emplace_back(std::move(tools)); }
+
+ private:
+  std::list<Tools> all_;
+  std::atomic<const Tools*> current_;
 };
 
 }  // namespace oncelog::recovery

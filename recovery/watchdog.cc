@@ -63,15 +63,30 @@ void Watchdog::Observe(const std::string& run, const projector::State& state) {
 }
 
 void Watchdog::ObserveCall(const Call& call, WatchedCall& watched) const {
-  const Tool& tool = tools_[call.tool];
-  watched.overdue_since = call.overdue_acknowledged ? kNever : call.started_at + tool.overdue_ms;
-  if (watched.state == call.state && watched.attempt == call.attempt()) return;
+  const bool changed = watched.state != call.state || watched.attempt != call.attempt();
   watched.id = call.id;
+  watched.tool = call.tool;
+  watched.started_at = call.overdue_acknowledged ? std::nullopt : std::optional(call.started_at);
   watched.state = call.state;
   watched.attempt = call.attempt();
-  watched.probe_delay = kProbeDelayMsMin;
+  SetTimes(watched, changed);
+}
+
+void Watchdog::SetTimes(WatchedCall& call, bool probe_anew) const {
+  const Tool& tool = tools_[call.tool];
+  call.overdue_since = call.started_at ? *call.started_at + tool.overdue_ms : kNever;
+  if (!probe_anew) return;
+  call.probe_delay = kProbeDelayMsMin;
   const bool probed = call.state == CallState::maybe_done && tool.has_probe();
-  watched.probe_at = probed ? clock_.Steady() + watched.probe_delay : kNever;
+  call.probe_at = probed ? clock_.Steady() + call.probe_delay : kNever;
+}
+
+void Watchdog::Reconsider() {
+  const std::lock_guard lock(mutex_);
+  for (auto& [name, run] : runs_) {
+    for (auto& [step, call] : run.calls) SetTimes(call, true);
+    Schedule(name, run);
+  }
 }
 
 void Watchdog::Renew(const std::string& run, Epoch epoch, Millis extra_ms) {

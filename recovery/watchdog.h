@@ -35,7 +35,7 @@ bool NeedsWatching(const projector::State& state);
 class Watchdog {
  public:
   // Both must outlive it.
-  Watchdog(const Tools& tools, const Clock& clock) : tools_(tools), clock_(clock) {}
+  Watchdog(const LiveTools& tools, const Clock& clock) : tools_(tools), clock_(clock) {}
 
   // Shows it a run's durable state. A lease that it has not seen before gets its full time.
   void Observe(const std::string& run, const projector::State& state);
@@ -50,6 +50,9 @@ class Watchdog {
   std::vector<Duty> TakeDue();
   void Probed(const std::string& run, const std::vector<Step>& steps);
 
+  // The tools have changed: every doubt starts its probes anew.
+  void Reconsider();
+
   // By run, then kind.
   std::vector<Alert> Alerts() const;
   // How many watched calls are in a state: `running` or `maybe_done`.
@@ -61,6 +64,8 @@ class Watchdog {
   // Times are steady ones, but for `overdue_since`.
   struct WatchedCall {
     std::string id;
+    std::string tool;
+    std::optional<Millis> started_at;  // None once its being overdue is acknowledged.
     projector::CallState state = projector::CallState::intended;
     std::size_t attempt = 0;
     Millis probe_at = kNever;
@@ -78,11 +83,12 @@ class Watchdog {
   };
 
   void ObserveCall(const projector::Call& call, WatchedCall& watched) const;
+  void SetTimes(WatchedCall& call, bool probe_anew) const;
   Duty TakeDue(const std::string& name, WatchedRun& run) const;
   // Makes sure that the run is looked at by the first of its times.
   void Schedule(const std::string& name, WatchedRun& run);
 
-  const Tools& tools_;
+  const LiveTools& tools_;
   const Clock& clock_;
   mutable std::mutex mutex_;
   std::unordered_map<std::string, WatchedRun> runs_;

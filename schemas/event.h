@@ -37,6 +37,8 @@ class Event {
   std::string_view id() const { return Text((*this)->id()); }
   std::string_view type() const { return Text((*this)->type()); }
   Hash hash() const { return ToHash(*(*this)->hash()); }
+  // Erasure has taken its payload.
+  bool stripped() const { return (*this)->payload_digest() != nullptr; }
   json::Value data() const { return json::Value(Text((*this)->data())); }
   json::Value meta() const { return json::Value(Text((*this)->meta())); }
 

@@ -5,8 +5,12 @@ set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/openapi.cc
   PROPERTIES COMPILE_OPTIONS -Wno-overlength-strings)
 
 add_library(oncelog_server
-  config.cc http.cc query.cc routes.cc screen.cc serve.cc ${CMAKE_CURRENT_BINARY_DIR}/openapi.cc)
+  access.cc config.cc http.cc query.cc routes.cc screen.cc serve.cc tls.cc
+  ${CMAKE_CURRENT_BINARY_DIR}/openapi.cc)
 target_compile_definitions(oncelog_server PUBLIC ONCELOG_VERSION="${PROJECT_VERSION}")
 target_link_libraries(oncelog_server
   PUBLIC oncelog_service
-  PRIVATE Boost::url spdlog::spdlog tomlplusplus::tomlplusplus)
+  PRIVATE Boost::url OpenSSL::SSL spdlog::spdlog tomlplusplus::tomlplusplus)
+# GCC 12 mistakes the allocator of Asio's coroutines for a mismatched one, once it inlines it.
+set_source_files_properties(serve.cc
+  PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-mismatched-new-delete>)

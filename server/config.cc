@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <toml++/toml.h>
+#include <sstream>
 
 #include "base/http_client.h"
 #include "base/text.h"
@@ -21,8 +22,10 @@ class Section {
 
   void Refuse(std::string_view key, std::string_view problem) {
     if (!status_) return;
-    status_ = Fail(Code::kInvalid, "{}, line {}: {} {}", file_.native(),
-                   table_.find(key)->first.source().begin.line, Printable(key, 100), problem);
+    status_ =
+        Fail(Code::kInvalid, "{}, line {}: {} {}", file_.native(),
+             (table_.contains(key) ? table_.find(key)->first.source() : table_.source()).begin.line,
+             Printable(key, 100), problem);
   }
 
   const toml::node* Take(std::string_view key) {
@@ -59,11 +62,25 @@ class Section {
     std::vector<std::string> texts;
     if (node == nullptr) return texts;
     if (!node->is_array() || !node->is_homogeneous<std::string>()) {
-      Refuse(key, R"(must be a list of strings, such as ["./probe", "--quick"])");
+      Refuse(key, R"(must be a list of strings, such as ["one", "two"])");
       return texts;
     }
     for (const toml::node& item : *node->as_array()) texts.push_back(item.value_or(std::string()));
     return texts;
+  }
+
+  bool Flag(std::string_view key) {
+    const toml::node* node = Take(key);
+    if (node != nullptr && !node->is_boolean()) Refuse(key, "must be true or false");
+    return node != nullptr && node->value_or(false);
+  }
+
+  // A file that must be there, if the key is.
+  std::string File(std::string_view key) {
+    const auto name = Text(key);
+    std::error_code error;
+    if (name && !fs::is_regular_file(directory() / *name, error)) Refuse(key, "names no file");
+    return name ? (directory() / *name).native() : "";
   }
 
   // The table under `key`, if there is one.
@@ -71,7 +88,7 @@ class Section {
     const toml::node* node = Take(key);
     if (node == nullptr) return std::nullopt;
     if (node->is_table()) return Section(*node->as_table(), file_, status_);
-    Refuse(key, "must be a table, as in [tools.NAME]");
+    Refuse(key, "must be a table");
     return std::nullopt;
   }
 
@@ -100,11 +117,21 @@ void ReadProbe(Section& section, recovery::Tool& tool) {
     }
     tool.probe_url = *url;
   }
-  if (const auto file = section.Text("probe_ca_file")) {
-    tool.probe_ca_file = section.directory() / *file;
-    std::error_code error;
-    if (!fs::is_regular_file(tool.probe_ca_file, error))
-      section.Refuse("probe_ca_file", "names no file");
+  tool.probe_ca_file = section.File("probe_ca_file");
+  if (auto headers = section.Table("probe_headers")) {
+    if (tool.probe_url.empty()) section.Refuse("probe_headers", "needs a probe_url");
+    for (const auto& [name, node] : headers->table()) {
+      const std::string value = headers->Text(name.str()).value_or("");
+      const auto in_name = [](unsigned char byte) {
+        return std::isalnum(byte) != 0 || byte == '-' || byte == '_';
+      };
+      const auto in_value = [](unsigned char byte) { return std::isprint(byte) != 0; };
+      if (name.empty() || !std::ranges::all_of(name.str(), in_name) ||
+          !std::ranges::all_of(value, in_value)) {
+        headers->Refuse(name.str(), "must be a header's name, with a value of printable ASCII");
+      }
+      tool.probe_headers.emplace_back(name.str(), value);
+    }
   }
   tool.probe_command = section.Texts("probe_command");
   tool.probe_directory = section.directory();
@@ -133,6 +160,43 @@ recovery::Tool ReadTool(Section& section) {
   return tool;
 }
 
+void ReadToken(Section& section, std::string_view name, Tokens& tokens) {
+  service::Caller caller{std::string(name), 0, section.Text("runs").value_or("")};
+  for (const std::string& scope : section.Texts("scopes")) {
+    const unsigned bit = service::ScopeNamed(scope);
+    if (bit == 0)
+      section.Refuse("scopes",
+                     fmt::format("may hold only: {}", fmt::join(service::kScopeNames, ", ")));
+    caller.scopes |= bit;
+  }
+  Hash hash{};
+  const bool hashed = ParseHex(section.Text("sha256").value_or(""), hash);
+  section.RefuseTheRest();
+  if (!hashed) section.Refuse("sha256", "must be 64 hex digits, as `oncelog token` prints them");
+  if (caller.scopes == 0) section.Refuse("scopes", "is required");
+  if (!tokens.emplace(hash, std::move(caller)).second)
+    section.Refuse("sha256", "is another token's too");
+}
+
+void ReadAccess(Section& top, Config& config) {
+  if (auto tokens = top.Table("tokens")) {
+    for (const auto& [name, node] : tokens->table()) {
+      if (!IsId(name.str())) tokens->Refuse(name.str(), fmt::format("must be {}", kIdRule));
+      if (auto token = tokens->Table(name.str())) ReadToken(*token, name.str(), config.tokens);
+    }
+  }
+  if (auto section = top.Table("tls")) {
+    const std::string certificate = section->File("certificate");
+    const std::string key = section->File("key");
+    section->RefuseTheRest();
+    if (certificate.empty() || key.empty())
+      return top.Refuse("tls", "needs a certificate and a key");
+    const Result<Tls> tls = LoadTls(certificate, key);
+    if (!tls) top.Refuse("tls", "is wrong: " + tls.error().message);
+    config.tls = tls.value_or(nullptr);
+  }
+}
+
 Config ReadTop(Section& top) {
   Config config;
   if (const auto data = top.Text("data")) {
@@ -143,9 +207,11 @@ Config ReadTop(Section& top) {
     top.Refuse("listen", R"(must be HOST:PORT, such as "127.0.0.1:7447")");
   }
   constexpr std::int64_t kMiBMax = 1 << 20;
+  // Room for the largest request, with its copies.
+  constexpr std::int64_t kRequestMiBMin = 384;
   top.Read("run_cache_mib", config.run_cache_bytes, 0, kMiBMax, kMiB);
   top.Read("block_cache_mib", config.block_cache_bytes, 8, kMiBMax, kMiB);
-  top.Read("request_mib", config.request_bytes, kRequestBytesMax / kMiB, kMiBMax, kMiB);
+  top.Read("request_mib", config.request_bytes, kRequestMiBMin, kMiBMax, kMiB);
   top.Read("max_connections", config.max_connections, 1, 1'000'000);
   if (auto tools = top.Table("tools")) {
     for (const auto& [name, node] : tools->table()) {
@@ -153,6 +219,13 @@ Config ReadTop(Section& top) {
         config.tools.named.emplace(name.str(), ReadTool(*tool));
     }
   }
+  if (auto retention = top.Table("retention")) {
+    config.retention = {retention->Integer("ended_ms", 1, 10 * kDurationMsMax),
+                        retention->Integer("idle_ms", 1, 10 * kDurationMsMax),
+                        retention->Flag("dry_run")};
+    retention->RefuseTheRest();
+  }
+  ReadAccess(top, config);
   top.RefuseTheRest();
   return config;
 }
@@ -175,7 +248,21 @@ Result<Config> LoadConfig(const fs::path& file) {
   Section top(table, file, status);
   Config config = ReadTop(top);
   if (!status) return Fail(status);
+  config.file = fs::absolute(file);
   return config;
+}
+
+std::string TokenConfig(std::string_view token, const service::Caller& caller) {
+  toml::array scopes;
+  for (const std::string_view scope : service::kScopeNames) {
+    if ((caller.scopes & service::ScopeNamed(scope)) != 0) scopes.push_back(scope);
+  }
+  toml::table entry{{"sha256", Hex(Sha256(token))}, {"scopes", scopes}};
+  if (!caller.prefix.empty()) entry.insert("runs", caller.prefix);
+  const toml::table all{{"tokens", toml::table{{caller.name, entry}}}};
+  std::ostringstream text;
+  text << toml::toml_formatter(all, toml::format_flags::allow_unicode_strings) << '\n';
+  return text.str();
 }
 
 }  // namespace oncelog::server

@@ -7,6 +7,9 @@
 #include "base/limits.h"
 #include "base/result.h"
 #include "recovery/tools.h"
+#include "server/access.h"
+#include "server/tls.h"
+#include "service/retention.h"
 
 namespace oncelog::server {
 
@@ -18,12 +21,19 @@ struct Config {
   std::string listen = "127.0.0.1:7447";
   std::size_t run_cache_bytes = 128 * kMiB;
   std::size_t block_cache_bytes = 128 * kMiB;
-  std::size_t request_bytes = 256 * kMiB;
+  std::size_t request_bytes = 512 * kMiB;
   std::size_t max_connections = 10'000;
   recovery::Tools tools;
+  Tokens tokens;
+  Tls tls;
+  service::Retention retention;
+  std::filesystem::path file;  // Where this came from, if anywhere.
 };
 
 // kInvalid names the file and the line. Paths in the file are relative to its directory.
 Result<Config> LoadConfig(const std::filesystem::path& file);
+
+// The table that admits the holder of `token` as that caller.
+std::string TokenConfig(std::string_view token, const service::Caller& caller);
 
 }  // namespace oncelog::server

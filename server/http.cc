@@ -17,6 +17,8 @@
 
 #include "base/json_writer.h"
 #include "base/signal.h"
+#include "server/budget.h"
+#include "server/link.h"
 
 namespace oncelog::server {
 namespace {
@@ -34,38 +36,26 @@ constexpr std::int64_t kTransferMs = 60'000;
 constexpr std::int64_t kLingerMs = 2'000;
 // How long a client that is slow to send or to read can hold up a stop.
 constexpr std::int64_t kStopMs = 5'000;
+// How long a client may keep the server waiting while others are turned away.
+constexpr std::int64_t kPatienceMs = 2'000;
+constexpr std::size_t kPatienceBytesPerMs = 4 * kMiB / 1000;
+// A refusal over TLS needs a handshake, and as much memory as any connection.
+constexpr std::size_t kTlsRefusalsMax = 256;
 
 auto Into(error_code& error) { return asio::redirect_error(asio::use_awaitable, error); }
 
-// Counts a request's body against the budget for as long as it lives.
-class Reservation {
- public:
-  explicit Reservation(std::size_t& total) : total_(total) {}
-  ~Reservation() { total_ -= own_; }
-  Reservation(const Reservation&) = delete;
-  Reservation& operator=(const Reservation&) = delete;
-
-  // Small bodies always pass, so that a worker can report a result while large ones fill the
-  // budget.
-  bool Grow(std::size_t bytes, std::size_t total_max) {
-    if (bytes <= std::max(own_, kLightBytesMax)) return true;
-    if (total_ - own_ + bytes > total_max) return false;
-    total_ += bytes - std::exchange(own_, bytes);
-    return true;
-  }
-
- private:
-  std::size_t& total_;
-  std::size_t own_ = 0;
-};
-
 struct Connection {
-  tcp::socket socket;
+  Link link;
   beast::flat_buffer buffer = {};
-  // One sweep enforces these, which is cheaper than a timer for each read and write.
+  Budget::Share share = {};
+  // One sweep enforces deadlines, which is cheaper than a timer for each read and write.
+  Deadline since = {};
   Deadline deadline = Deadline::max();
+  Deadline patience = Deadline::max();
   bool idle = true;
+  bool counted = false;  // Toward connections_max.
 };
+using Place = std::list<Connection>::iterator;
 
 Request HeadOf(const Parser& parser) {
   const auto& head = parser.get();
@@ -77,6 +67,7 @@ Request HeadOf(const Parser& parser) {
   request.content_type = head[http::field::content_type];
   request.accept = head[http::field::accept];
   request.last_event_id = head["Last-Event-ID"];
+  request.authorization = head[http::field::authorization];
   request.has_body = !parser.is_done();
   return request;
 }
@@ -99,18 +90,34 @@ Failure Overloaded(std::string_view what) {
               what);
 }
 
+Response NoRoom(std::string_view method) {
+  if (method == "GET") return Problem(Overloaded("large replies").value());
+  return Problem(
+      {Code::kOutcomeUnknown, "the server has no room for the reply; send the request again"});
+}
+
 class BeastServer final : public HttpServer {
  public:
   BeastServer(tcp::acceptor acceptor, Options options)
       : options_(std::move(options)),
         acceptor_(std::move(acceptor)),
-        changed_(acceptor_.get_executor()) {}
+        changed_(acceptor_.get_executor()),
+        budget_(options_.bytes_max) {}
 
   std::string url() const override {
     const tcp::endpoint local = acceptor_.local_endpoint();
     const std::string host = local.address().to_string();
-    return fmt::format("http://{}:{}", local.address().is_v6() ? '[' + host + ']' : host,
-                       local.port());
+    return fmt::format("{}://{}:{}", options_.tls ? "https" : "http",
+                       local.address().is_v6() ? '[' + host + ']' : host, local.port());
+  }
+
+  bool on_loopback() const override { return acceptor_.local_endpoint().address().is_loopback(); }
+  void SetTls(Tls tls) override { options_.tls = std::move(tls); }
+
+  bool HasRoom(std::size_t bytes) override {
+    if (budget_.Fits(Budget::ForReply(bytes))) return true;
+    room_wanted_ = true;
+    return false;
   }
 
   asio::awaitable<void> Serve() override {
@@ -121,9 +128,9 @@ class BeastServer final : public HttpServer {
       for (Connection& connection : connections_) {
         const bool transferring = connection.deadline != Deadline::max();
         const bool unwanted = stopping_ && (connection.idle || (transferring && now > stop_by_));
-        error_code ignored;
-        if (unwanted || connection.deadline < now) connection.socket.close(ignored);
+        if (unwanted || connection.deadline < now) Close(connection);
       }
+      if (room_wanted_.exchange(false)) Shed(kForMemory, [] { return false; });
     }
   }
 
@@ -135,38 +142,99 @@ class BeastServer final : public HttpServer {
   }
 
  private:
+  enum Shortage : bool { kForConnections, kForMemory };
+
+  void Close(Connection& connection) {
+    error_code ignored;
+    connection.link.socket.close(ignored);
+    connection.patience = Deadline::max();
+    budget_.Exchange(connection.share, {});
+    open_ -= std::exchange(connection.counted, false) ? 1 : 0;
+  }
+
+  // Closes connections whose clients are slow, oldest first, until there is `enough`.
+  bool Shed(Shortage shortage, const std::function<bool()>& enough) {
+    const Deadline now = After(0);
+    for (Connection& connection : connections_) {
+      if (connection.since > now - std::chrono::milliseconds(kPatienceMs)) break;
+      const bool holds = shortage == kForMemory ? connection.share.bytes > 0 : connection.counted;
+      if (!holds || connection.patience > now) continue;
+      Close(connection);
+      if (enough()) return true;
+    }
+    return false;
+  }
+
+  bool Reserve(Connection& connection, Budget::Share wanted) {
+    connection.patience = Deadline::max();
+    return budget_.Exchange(connection.share, wanted) ||
+           Shed(kForMemory, [&] { return budget_.Exchange(connection.share, wanted); });
+  }
+
+  // The connection now waits for its client to send or to take so many bytes.
+  void AwaitClient(Place connection, std::int64_t limit_ms, std::size_t bytes = 0) {
+    using std::chrono::milliseconds;
+    connection->since = After(0);
+    connection->deadline = connection->since + milliseconds(limit_ms);
+    connection->patience =
+        connection->since + milliseconds(kPatienceMs + bytes / kPatienceBytesPerMs);
+    connections_.splice(connections_.end(), connections_, connection);
+  }
+
+  static void AwaitServer(Place connection) {
+    connection->deadline = connection->patience = Deadline::max();
+  }
+
   asio::awaitable<void> Accept() {
     while (!stopping_) {
       error_code error;
       tcp::socket socket = co_await acceptor_.async_accept(Into(error));
       if (error) {
-        // Most likely out of descriptors, which passes as connections close.
-        if (!stopping_) co_await SleepUntil(After(50));
+        // Most likely out of descriptors.
+        if (!stopping_ && !ShedOne()) co_await SleepUntil(After(50));
         continue;
       }
+      const bool counted = open_ < options_.connections_max || ShedOne();
+      if (!counted && options_.tls && connections_.size() > open_ + kTlsRefusalsMax) continue;
       socket.set_option(tcp::no_delay(true), error);
-      connections_.push_front({std::move(socket)});
-      asio::co_spawn(acceptor_.get_executor(), Converse(connections_.front()),
-                     [this, place = connections_.begin()](const std::exception_ptr&) {
+      open_ += counted ? 1 : 0;
+      const auto place = connections_.insert(
+          connections_.end(), {.link = {std::move(socket)}, .since = After(0), .counted = counted});
+      asio::co_spawn(acceptor_.get_executor(), Converse(place),
+                     [this, place](const std::exception_ptr&) {
+                       Close(*place);
                        connections_.erase(place);
                      });
     }
     accepting_ = false;
   }
 
-  asio::awaitable<void> Converse(Connection& connection) {
-    const bool excess = connections_.size() > options_.connections_max;
+  bool ShedOne() {
+    return Shed(kForConnections, [] { return true; });
+  }
+
+  asio::awaitable<void> Converse(Place connection) {
+    const bool excess = !connection->counted;
+    // Kept, since a reload may replace the server's.
+    const Tls tls = options_.tls;
+    if (Link& link = connection->link; tls) {
+      error_code error;
+      link.tls = std::make_unique<asio::ssl::stream<tcp::socket&>>(link.socket, *tls);
+      AwaitClient(connection, excess ? kLingerMs : kTransferMs);
+      co_await link.tls->async_handshake(asio::ssl::stream_base::server, Into(error));
+      if (error) co_return;
+    }
     for (bool keep_alive = true; keep_alive && !stopping_;) {
-      Reservation reservation(body_bytes_);
-      Parser parser;
-      Result<Request> request = Overloaded("connections");
-      if (!excess) request = co_await Read(connection, parser, reservation);
-      connection.idle = false;
+      Result<Request> request;
+      if (excess) request = Overloaded("connections");
+      if (!excess) request = co_await Read(connection, keep_alive);
+      connection->idle = false;
       if (!request) {
         if (request.error().code != Code::kIo) co_await Refuse(connection, request.error());
         co_return;
       }
-      connection.deadline = Deadline::max();
+      AwaitServer(connection);
+      const std::string method = request->method;
       Response response;
       try {
         response = co_await options_.handle(std::move(*request));
@@ -174,94 +242,103 @@ class BeastServer final : public HttpServer {
         spdlog::error("a request ended with an exception: {}", exception.what());
         response = Problem({Code::kIo, "the server failed; send the request again"});
       }
-      if (parser.get().method() == http::verb::head) response.body.clear();
-      keep_alive = parser.get().keep_alive() && !response.more && !stopping_;
+      if (!Reserve(*connection, Budget::ForReply(response.body.size()))) response = NoRoom(method);
+      if (method == "HEAD") response.body.clear();
+      keep_alive = keep_alive && !response.more && !stopping_;
       const bool written = co_await Write(connection, response, keep_alive);
       if (!written) co_return;
     }
   }
 
-  Async<Request> Read(Connection& connection, Parser& parser, Reservation& reservation) {
+  Async<Request> Read(Place connection, bool& keep_alive) {
+    beast::flat_buffer& buffer = connection->buffer;
+    Parser parser;
     parser.header_limit(kHeaderBytesMax);
     parser.body_limit(kRequestBytesMax);
     // Beast reads as much as the buffer has room for, and most requests should take one read.
-    connection.buffer.reserve(4 * kKiB);
-    connection.idle = true;
-    connection.deadline = After(kIdleMs);
+    if (buffer.capacity() > Budget::kFreeBytes) buffer.shrink_to_fit();
+    buffer.reserve(4 * kKiB);
+    connection->idle = true;
+    AwaitClient(connection, kIdleMs);
     error_code error;
-    co_await http::async_read_header(connection.socket, connection.buffer, parser, Into(error));
+    co_await http::async_read_header(connection->link, buffer, parser, Into(error));
     if (error) co_return Unreadable(error);
-    connection.idle = false;
-    connection.deadline = After(kTransferMs);
 
+    connection->idle = false;
+    keep_alive = parser.get().keep_alive();
     Request request = HeadOf(parser);
     if (const auto passed = options_.screen ? options_.screen(request) : Result<void>(); !passed) {
       co_return Fail(passed);
     }
     const std::size_t announced = parser.content_length().value_or(0);
-    if (!reservation.Grow(announced, options_.body_bytes_max))
-      co_return Overloaded("large requests");
+    if (!Reserve(*connection, Budget::ForBody(announced))) co_return Overloaded("large requests");
+    AwaitClient(connection, kTransferMs, announced);
     if (beast::iequals(parser.get()[http::field::expect], "100-continue")) {
       const http::response<http::string_body> go_on(http::status::continue_, 11);
-      co_await http::async_write(connection.socket, go_on, Into(error));
+      co_await http::async_write(connection->link, go_on, Into(error));
     }
-    if (announced > kLightBytesMax || parser.chunked()) connection.buffer.reserve(64 * kKiB);
     if (!parser.is_done() && !error) {
       // What came with the header needs no trip through the event loop.
-      connection.buffer.consume(parser.put(connection.buffer.data(), error));
+      buffer.consume(parser.put(buffer.data(), error));
       if (error == http::error::need_more) error = {};
     }
     while (!parser.is_done() && !error) {
-      co_await http::async_read_some(connection.socket, connection.buffer, parser, Into(error));
-      if (!reservation.Grow(parser.get().body().size(), options_.body_bytes_max)) {
+      if (connection->share.large) buffer.reserve(64 * kKiB);
+      co_await http::async_read_some(connection->link, buffer, parser, Into(error));
+      if (!parser.chunked() || error) continue;
+      const Deadline patience = connection->patience;
+      if (!Reserve(*connection, Budget::ForBody(parser.get().body().size())))
         co_return Overloaded("large requests");
-      }
+      connection->patience = patience;
     }
     if (error) co_return Unreadable(error);
     request.body = std::move(parser.get().body());
     co_return request;
   }
 
-  static asio::awaitable<bool> Write(Connection& connection, Response& response, bool keep_alive) {
-    http::response<http::string_body> message(http::int_to_status(response.status), 11);
-    message.set(http::field::content_type, response.content_type);
-    message.set("X-Content-Type-Options", "nosniff");
-    for (const auto& [name, value] : response.headers) message.set(name, value);
-    message.keep_alive(keep_alive);
-    message.body() = std::move(response.body);
-    // A stream has no length: it ends when the connection does.
-    if (!response.more) message.prepare_payload();
+  asio::awaitable<bool> Write(Place connection, Response& response, bool keep_alive) {
     error_code error;
-    connection.deadline = After(kTransferMs);
-    co_await http::async_write(connection.socket, message, Into(error));
-    while (response.more && !error) {
-      connection.deadline = Deadline::max();
+    {
+      http::response<http::string_body> message(http::int_to_status(response.status), 11);
+      message.set(http::field::content_type, response.content_type);
+      message.set("X-Content-Type-Options", "nosniff");
+      for (const auto& [name, value] : response.headers) message.set(name, value);
+      message.keep_alive(keep_alive);
+      message.body() = std::move(response.body);
+      // A stream has no length: it ends when the connection does.
+      if (!response.more) message.prepare_payload();
+      AwaitClient(connection, kTransferMs, message.body().size());
+      co_await http::async_write(connection->link, message, Into(error));
+    }
+    while (budget_.Exchange(connection->share, {}) && response.more && !error) {
+      AwaitServer(connection);
       const std::optional<std::string> piece = co_await response.more();
-      if (!piece) break;
-      connection.deadline = After(kTransferMs);
-      co_await asio::async_write(connection.socket, asio::buffer(*piece), Into(error));
+      if (!piece || !Reserve(*connection, Budget::ForReply(piece->size()))) break;
+      AwaitClient(connection, kTransferMs, piece->size());
+      co_await asio::async_write(connection->link, asio::buffer(*piece), Into(error));
     }
     co_return !error;
   }
 
   // Closing with bytes unread would reset the connection, and the client might lose the refusal.
-  static asio::awaitable<void> Refuse(Connection& connection, const Error& why) {
+  asio::awaitable<void> Refuse(Place connection, const Error& why) {
     Response response = Problem(why);
     co_await Write(connection, response, false);
     error_code error;
-    connection.socket.shutdown(tcp::socket::shutdown_send, error);
-    connection.deadline = After(kLingerMs);
-    connection.buffer.clear();
-    while (!error) {
-      co_await connection.socket.async_read_some(connection.buffer.prepare(16 * kKiB), Into(error));
-    }
+    tcp::socket& socket = connection->link.socket;
+    socket.shutdown(tcp::socket::shutdown_send, error);
+    AwaitClient(connection, kLingerMs);
+    while (!error) co_await socket.async_read_some(asio::buffer(discarded_), Into(error));
   }
 
-  const Options options_;
+  Options options_;
   tcp::acceptor acceptor_;
   Signal changed_;
-  std::list<Connection> connections_;
-  std::size_t body_bytes_ = 0;
+  Budget budget_;
+  std::atomic<bool> room_wanted_ = false;
+  std::list<Connection> connections_;  // By `since`.
+  std::size_t open_ = 0;               // Those that are counted.
+  std::array<char, 64 * kKiB> discarded_{};
   bool accepting_ = true;
   bool stopping_ = false;
   Deadline stop_by_;
@@ -277,6 +354,7 @@ Response Problem(const Error& error) {
   out.Field("status", status).Field("code", Name(error.code)).Field("detail", error.message);
   for (const auto& [name, value] : error.members) out.Field(name, json::Value(value));
   Response response{status, "application/problem+json", out.EndObject().Finish()};
+  if (status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
   if (status == 503) response.headers.emplace_back("Retry-After", "1");
   return response;
 }
@@ -292,10 +370,16 @@ Result<std::unique_ptr<HttpServer>> HttpServer::Listen(asio::io_context& context
   const auto address =
       asio::ip::make_address(url->host == "localhost" ? "127.0.0.1" : url->host, error);
   const unsigned long port = std::strtoul(url->port.c_str(), nullptr, 10);
-  if (error || !address.is_loopback() || port > UINT16_MAX) {
+  if (error || port > UINT16_MAX) {
+    return Fail(
+        Code::kInvalid,
+        "cannot listen on '{}': it takes an IP address or localhost, and a port up to 65535",
+        options.listen);
+  }
+  if (options.loopback_only && !address.is_loopback()) {
     return Fail(Code::kInvalid,
-                "cannot listen on '{}': the server has no access control, so it takes only a "
-                "loopback address, and a port up to 65535",
+                "cannot listen on '{}': beyond loopback the server needs tokens; see `oncelog "
+                "token --help`",
                 options.listen);
   }
   const tcp::endpoint endpoint(address, port);

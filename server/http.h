@@ -9,6 +9,7 @@
 #include "base/async.h"
 #include "base/http_client.h"
 #include "base/limits.h"
+#include "server/tls.h"
 
 // An HTTP/1.1 server on Beast that knows nothing of our routes. It runs on one thread.
 namespace oncelog::server {
@@ -21,6 +22,7 @@ struct Request {
   std::string content_type;
   std::string accept;
   std::string last_event_id;
+  std::string authorization;
   bool has_body = false;
   std::string body;
 };
@@ -40,10 +42,12 @@ Response Problem(const Error& error);
 class HttpServer {
  public:
   struct Options {
-    std::string listen;  // HOST:PORT, on loopback.
+    std::string listen;  // HOST:PORT.
     std::size_t connections_max = 10'000;
-    // For the bodies of all requests under way. A request that would pass it gets 503.
-    std::size_t body_bytes_max = 256 * kMiB;
+    // The Budget of bodies and replies.
+    std::size_t bytes_max = 512 * kMiB;
+    bool loopback_only = true;
+    Tls tls = nullptr;
     // May refuse a request before its body is read.
     std::function<Result<void>(const Request&)> screen = {};
     std::function<asio::awaitable<Response>(Request)> handle = {};
@@ -54,6 +58,11 @@ class HttpServer {
 
   // With the real port.
   virtual std::string url() const = 0;
+  virtual bool on_loopback() const = 0;
+  // For the connections to come.
+  virtual void SetTls(Tls tls) = 0;
+  // Whether a reply of that size could go out now. If not, room is soon made. From any thread.
+  virtual bool HasRoom(std::size_t bytes) = 0;
   // Serves until Stop, and returns once the requests under way have their replies.
   virtual asio::awaitable<void> Serve() = 0;
   virtual void Stop() = 0;

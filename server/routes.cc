@@ -32,14 +32,21 @@ Async<Response> Post(Exchange& exchange) {
   if (exchange.run.starts_with(kServerPrefix)) {
     co_return Fail(Code::kInvalid, "runs that begin with 'oncelog:' are the server's");
   }
+  co_return Json(co_await (exchange.service.*operation)(exchange.caller, exchange.run,
+                                                        std::move(exchange.request.body)));
+}
+
+template <auto operation>
+Async<Response> PostToStore(Exchange& exchange) {
   co_return Json(
-      co_await (exchange.service.*operation)(exchange.run, std::move(exchange.request.body)));
+      co_await (exchange.service.*operation)(exchange.caller, std::move(exchange.request.body)));
 }
 
 Async<Response> PostImport(Exchange& exchange) {
   const bool more = exchange.query.Word("more", {"true", "false"}) == "true";
   if (!exchange.query.status()) co_return Fail(exchange.query.status());
-  co_return Json(co_await exchange.service.Import(std::move(exchange.request.body), more));
+  co_return Json(
+      co_await exchange.service.Import(exchange.caller, std::move(exchange.request.body), more));
 }
 
 template <auto operation>
@@ -81,8 +88,9 @@ Result<service::RunQuery> ReadRunQuery(Query& query) {
 }
 
 Async<Response> GetRuns(Exchange& exchange) {
-  const Result<service::RunQuery> query = ReadRunQuery(exchange.query);
+  Result<service::RunQuery> query = ReadRunQuery(exchange.query);
   if (!query) co_return Fail(query);
+  query->within = exchange.caller.prefix;
   co_return Json(co_await exchange.service.List(*query));
 }
 
@@ -93,6 +101,7 @@ Result<service::EventQuery> ReadEventQuery(Exchange& exchange, bool stream) {
   events.range.before = query.Count("before").value_or(events.range.before);
   events.range.descending = query.Word("order", {"asc", "desc"}) == "desc";
   events.range.type = query.Text("type");
+  events.prefix = exchange.caller.prefix;
   if (stream && events.range.descending) query.Refuse("order", "must be asc in a stream");
   if (!query.status()) return Fail(query.status());
 
@@ -146,7 +155,32 @@ Async<Response> GetExport(Exchange& exchange) {
   co_return Json(page->ToJson());
 }
 
-Async<Response> GetAlerts(Exchange& exchange) { co_return Json(exchange.service.Alerts()); }
+Async<Response> GetAlerts(Exchange& exchange) {
+  co_return Json(exchange.service.Alerts(exchange.caller));
+}
+
+Async<Response> GetVerdict(Exchange& exchange) {
+  co_return Json(co_await exchange.service.VerifyRun(exchange.run));
+}
+
+Async<Response> GetTreeHead(Exchange& exchange) {
+  co_return Json(co_await exchange.service.TreeHead());
+}
+
+Async<Response> GetConsistency(Exchange& exchange) {
+  const std::optional<std::uint64_t> from = exchange.query.Count("from");
+  const std::optional<std::uint64_t> to = exchange.query.Count("to");
+  if (!from) exchange.query.Refuse("from", "is required");
+  if (!exchange.query.status()) co_return Fail(exchange.query.status());
+  co_return Json(co_await exchange.service.Consistency(from.value_or(0), to));
+}
+
+Async<Response> GetInclusion(Exchange& exchange) {
+  const std::optional<Seq> seq = exchange.query.Count("seq", 1);
+  const std::optional<std::uint64_t> size = exchange.query.Count("size");
+  if (!exchange.query.status()) co_return Fail(exchange.query.status());
+  co_return Json(co_await exchange.service.Inclusion(exchange.run, seq, size));
+}
 
 Async<Response> GetHealth(Exchange& exchange) {
   // Still 200: reads go on, and a restart would not help.
@@ -180,6 +214,14 @@ bool Match(std::string_view pattern, const std::vector<std::string>& segments,
   return pattern.empty();
 }
 
+Result<void> Authorise(const Exchange& exchange, const Access& access) {
+  const service::Caller& caller = exchange.caller;
+  Result<void> may = access.scopes != 0 ? caller.NeedAnyOf(access.scopes) : Result<void>();
+  if (may && access.whole_store) may = caller.NeedAllRuns();
+  if (may && !exchange.run.empty()) may = caller.NeedRun(exchange.run);
+  return may;
+}
+
 Result<const Route*> FindRoute(Exchange& exchange, std::vector<std::string_view>& methods) {
   std::vector<std::string_view> names;
   for (const Route& route : Routes()) {
@@ -193,6 +235,7 @@ Result<const Route*> FindRoute(Exchange& exchange, std::vector<std::string_view>
     }
     if (!names.empty()) exchange.run = names[0];
     if (names.size() > 1) exchange.name = names[1];
+    if (auto may = Authorise(exchange, route.access); !may) return Fail(may);
     exchange.query.AllowOnly(route.parameters);
     if (!exchange.query.status()) return Fail(exchange.query.status());
     return &route;
@@ -204,42 +247,59 @@ Result<const Route*> FindRoute(Exchange& exchange, std::vector<std::string_view>
 }  // namespace
 
 const std::vector<Route>& Routes() {
+  using enum service::Scope;
+  constexpr Access kReader{kRead};
+  constexpr Access kWorker{kWrite};
+  constexpr Access kOperator{kAdmin, true};
+  // What these show, a reader of the whole feed could work out.
+  constexpr Access kAuditor{kRead | kAdmin, true};
   static const std::vector<Route> kRoutes = {
-      {"POST", "/v1/runs/{run}/events", {}, Post<&Service::Append>},
-      {"POST", "/v1/runs/{run}/calls", {}, Post<&Service::Ask>},
-      {"POST", "/v1/runs/{run}/resume", {}, Post<&Service::Resume>},
-      {"POST", "/v1/runs/{run}/lease", {}, Post<&Service::Lease>},
-      {"POST", "/v1/runs/{run}/recover", {}, Post<&Service::Recover>},
-      {"POST", "/v1/import", {"more"}, PostImport},
-      {"GET", "/v1/runs", {"status", "label", "prefix", "cursor", "limit"}, GetRuns},
-      {"GET", "/v1/runs/{run}", {"at"}, GetRun},
-      {"GET", "/v1/runs/{run}/transcript", {"at", "format", "keep_tokens"}, GetTranscript},
+      {"POST", "/v1/runs/{run}/events", {kWrite | kApprove}, {}, Post<&Service::Append>},
+      {"POST", "/v1/runs/{run}/calls", kWorker, {}, Post<&Service::Ask>},
+      {"POST", "/v1/runs/{run}/resume", kWorker, {}, Post<&Service::Resume>},
+      {"POST", "/v1/runs/{run}/lease", kWorker, {}, Post<&Service::Lease>},
+      {"POST", "/v1/runs/{run}/recover", kWorker, {}, Post<&Service::Recover>},
+      {"POST", "/v1/runs/{run}/erase", {kAdmin}, {}, Post<&Service::Erase>},
+      {"POST", "/v1/import", {kAdmin}, {"more"}, PostImport},
+      {"POST", "/v1/retention", kOperator, {}, PostToStore<&Service::Retain>},
+      {"POST", "/v1/backup", kOperator, {}, PostToStore<&Service::Backup>},
+      {"POST", "/v1/verify", kOperator, {}, PostToStore<&Service::Verify>},
+      {"GET", "/v1/runs", kReader, {"status", "label", "prefix", "cursor", "limit"}, GetRuns},
+      {"GET", "/v1/runs/{run}", kReader, {"at"}, GetRun},
+      {"GET", "/v1/runs/{run}/transcript", kReader, {"at", "format", "keep_tokens"}, GetTranscript},
       {"GET",
        "/v1/runs/{run}/events",
+       kReader,
        {"after", "before", "order", "type", "limit", "wait_ms"},
        GetEvents},
-      {"GET", "/v1/runs/{run}/events/{id}", {}, GetNamed<&Service::OneEvent>},
-      {"GET", "/v1/runs/{run}/calls", {"at", "after", "limit"}, GetCalls},
-      {"GET", "/v1/runs/{run}/calls/{call}", {}, GetNamed<&Service::Call>},
-      {"GET", "/v1/runs/{run}/export", {"after", "before", "limit"}, GetExport},
-      {"GET", "/v1/events", {"cursor", "type", "limit", "wait_ms"}, GetEvents},
-      {"GET", "/v1/alerts", {}, GetAlerts},
-      {"GET", "/healthz", {}, GetHealth},
-      {"GET", "/metrics", {}, GetMetrics},
-      {"GET", "/openapi.json", {}, GetOpenApi},
+      {"GET", "/v1/runs/{run}/events/{id}", kReader, {}, GetNamed<&Service::OneEvent>},
+      {"GET", "/v1/runs/{run}/calls", kReader, {"at", "after", "limit"}, GetCalls},
+      {"GET", "/v1/runs/{run}/calls/{call}", kReader, {}, GetNamed<&Service::Call>},
+      {"GET", "/v1/runs/{run}/export", kReader, {"after", "before", "limit"}, GetExport},
+      {"GET", "/v1/runs/{run}/verify", kReader, {}, GetVerdict},
+      {"GET", "/v1/runs/{run}/proof", kReader, {"seq", "size"}, GetInclusion},
+      {"GET", "/v1/events", kReader, {"cursor", "type", "limit", "wait_ms"}, GetEvents},
+      {"GET", "/v1/alerts", kReader, {}, GetAlerts},
+      {"GET", "/v1/proofs/head", kAuditor, {}, GetTreeHead},
+      {"GET", "/v1/proofs/consistency", kAuditor, {"from", "to"}, GetConsistency},
+      {"GET", "/metrics", kAuditor, {}, GetMetrics},
+      {"GET", "/healthz", {}, {}, GetHealth},
+      {"GET", "/openapi.json", {}, {}, GetOpenApi},
   };
   return kRoutes;
 }
 
-asio::awaitable<Response> Dispatch(Service& service, Request request) {
+bool IsPublic(const Request& request) { return request.target == "/healthz"; }
+
+asio::awaitable<Response> Dispatch(Service& service, service::Caller caller, Request request) {
   Result<Query> query = Query::Parse(request.target);
   if (!query) co_return Problem(query.error());
-  Exchange exchange{service, std::move(request), std::move(*query)};
+  Exchange exchange{service, caller, std::move(request), std::move(*query)};
   std::vector<std::string_view> methods;
   const Result<const Route*> route = FindRoute(exchange, methods);
   if (!route) {
     Response refusal = Problem(route.error());
-    if (!methods.empty())
+    if (route.error().code == Code::kMethodNotAllowed)
       refusal.headers.emplace_back("Allow", fmt::to_string(fmt::join(methods, ", ")));
     co_return refusal;
   }

@@ -28,15 +28,16 @@ bool IsJson(std::string_view content_type) {
 
 }  // namespace
 
-Result<void> ScreenRequest(const Request& request) {
+Result<void> ScreenRequest(const Request& request, bool any_host) {
   // Nearly every request names the host that the last one did.
   thread_local std::optional<std::string> known_host;
-  if (request.host != known_host && !IsLoopback(request.host)) {
+  if (!any_host && request.host != known_host && !IsLoopback(request.host)) {
     return Fail(Code::kForbidden, "the Host '{}' is not this machine; use 127.0.0.1 or localhost",
                 Printable(request.host, 100));
   }
-  known_host = request.host;
-  if (request.origin && !boost::iequals(*request.origin, "http://" + request.host)) {
+  if (!any_host) known_host = request.host;
+  if (request.origin && !boost::iequals(*request.origin, "http://" + request.host) &&
+      !boost::iequals(*request.origin, "https://" + request.host)) {
     return Fail(Code::kForbidden, "pages from the Origin '{}' may not use this server",
                 Printable(*request.origin, 100));
   }

@@ -7,6 +7,7 @@ namespace oncelog::server {
 
 // Refuses what a web page could send to a server on the visitor's own machine: a foreign Host
 // (DNS rebinding), a foreign Origin, and a body that needs no CORS preflight.
-Result<void> ScreenRequest(const Request& request);
+// A rebound page has no token, so a server that needs one may have `any_host`.
+Result<void> ScreenRequest(const Request& request, bool any_host);
 
 }  // namespace oncelog::server

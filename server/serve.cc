@@ -4,6 +4,7 @@
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 
+#include <malloc.h>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/signal_set.hpp>
 
@@ -33,6 +34,121 @@ void Rethrow(const std::exception_ptr& thrown) {
   if (thrown) std::rethrow_exception(thrown);
 }
 
+class Server {
+ public:
+  explicit Server(Config config) : config_(std::move(config)) {}
+
+  Result<void> Run(bool reindex) {
+    // First, so that a wrong address leaves no new store behind.
+    auto http = HttpServer::Listen(
+        context_, {config_.listen, config_.max_connections, config_.request_bytes,
+                   config_.tokens.empty(), config_.tls, std::bind_front(&Server::Screen, this),
+                   std::bind_front(&Server::Handle, this)});
+    if (!http) return Fail(http);
+    http_ = std::move(*http);
+    on_loopback_ = http_->on_loopback();
+    if (!on_loopback_ && !config_.tls)
+      spdlog::warn("without [tls], tokens and payloads cross the network in the clear");
+    auto opened =
+        service::Service::Open({.open_log = std::bind_front(OpenLog, std::cref(config_)),
+                                .tools = config_.tools,
+                                .cache_bytes = config_.run_cache_bytes,
+                                .reindex = reindex,
+                                .retention = config_.retention,
+                                .has_room = std::bind_front(&HttpServer::HasRoom, http_.get())});
+    if (!opened) return Fail(opened);
+    service_ = std::move(*opened);
+
+    asio::signal_set stops(context_, SIGTERM, SIGINT);
+    stops.async_wait([&](boost::system::error_code, int) {
+      spdlog::info("stopping: finishing what is under way");
+      stops.clear();  // A second signal ends the process at once.
+      hangups_.cancel();
+      service_->Stop();
+      http_->Stop();
+    });
+    AwaitHangup();
+    asio::co_spawn(context_, http_->Serve(), Rethrow);
+    asio::co_spawn(context_, service_->Watch(), Rethrow);
+
+    spdlog::info("oncelog {} keeps its log in {}", ONCELOG_VERSION, config_.data);
+    fmt::print("listening on {}\n", http_->url());
+    static_cast<void>(std::fflush(stdout));
+    context_.run();
+    return {};
+  }
+
+ private:
+  Result<service::Caller> CallerOf(const Request& request) const {
+    if (IsPublic(request)) return service::Caller{.name = "", .scopes = 0, .prefix = ""};
+    return Identify(config_.tokens, request.authorization);
+  }
+
+  Result<void> Screen(const Request& request) const {
+    if (const auto caller = CallerOf(request); !caller) return Fail(caller);
+    return ScreenRequest(request, !config_.tokens.empty());
+  }
+
+  asio::awaitable<Response> Handle(Request request) {
+    const Result<service::Caller> caller = CallerOf(request);
+    if (!caller) co_return Problem(caller.error());
+    if (request.method != "GET" || IsPublic(request))
+      co_return co_await Dispatch(*service_, *caller, std::move(request));
+
+    // A reader can wait for a long time, and its token may be taken away meanwhile.
+    const std::function<bool()> holds = [this, was = *caller,
+                                         authorization = request.authorization] {
+      const auto now = Identify(config_.tokens, authorization);
+      return now && *now == was;
+    };
+    Response response = co_await Dispatch(*service_, *caller, std::move(request));
+    if (!holds())
+      co_return Problem({Code::kUnauthorized, "the token was changed or removed meanwhile"});
+    if (response.more) response.more = std::bind_front(MoreWhile, holds, std::move(response.more));
+    co_return response;
+  }
+
+  static asio::awaitable<std::optional<std::string>> MoreWhile(
+      const std::function<bool()>& holds, const decltype(Response::more)& more) {
+    std::optional<std::string> piece = co_await more();
+    if (!holds()) piece.reset();
+    co_return piece;
+  }
+
+  void AwaitHangup() {
+    hangups_.async_wait([this](boost::system::error_code error, int) {
+      if (error || service_->stopping()) return;
+      const Result<void> reloaded = Reload();
+      reloaded ? spdlog::info("reloaded the configuration")
+               : spdlog::error("the configuration was not reloaded: {}", reloaded.error().message);
+      AwaitHangup();
+    });
+  }
+
+  // All or nothing.
+  Result<void> Reload() {
+    if (config_.file.empty())
+      return Fail(Code::kInvalid, "the server was started without --config");
+    Result<Config> next = LoadConfig(config_.file);
+    if (!next) return Fail(next);
+    if (next->tokens.empty() && !on_loopback_)
+      return Fail(Code::kInvalid, "beyond loopback the server needs tokens");
+    if (!next->tls != !config_.tls)
+      return Fail(Code::kInvalid, "turning TLS on or off needs a restart");
+    config_.tokens = std::move(next->tokens);
+    http_->SetTls(next->tls);
+    service_->Reconfigure(std::move(next->tools), next->retention);
+    return {};
+  }
+
+  Config config_;
+  asio::io_context context_{1};
+  asio::signal_set hangups_{context_, SIGHUP};
+  std::unique_ptr<HttpServer> http_;
+  std::unique_ptr<service::Service> service_;
+  bool on_loopback_ = true;
+};
+
 }  // namespace
 
 void LogToStandardError() {
@@ -40,37 +156,14 @@ void LogToStandardError() {
   spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %^%l%$ %v", spdlog::pattern_time_type::utc);
 }
 
-Result<void> Serve(const Config& config, bool reindex) {
+Result<void> Serve(Config config, bool reindex) {
   RaiseFileLimit();
   // A log reader that has gone must not end the server.
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
-
-  asio::io_context context(1);
-  std::unique_ptr<service::Service> service;
-  // First, so that a wrong address leaves no new store behind.
-  auto http = HttpServer::Listen(
-      context, {config.listen, config.max_connections, config.request_bytes, ScreenRequest,
-                [&](Request request) { return Dispatch(*service, std::move(request)); }});
-  if (!http) return Fail(http);
-  auto opened = service::Service::Open(
-      {std::bind_front(OpenLog, std::cref(config)), config.tools, config.run_cache_bytes, reindex});
-  if (!opened) return Fail(opened);
-  service = std::move(*opened);
-
-  asio::signal_set signals(context, SIGTERM, SIGINT);
-  signals.async_wait([&](boost::system::error_code, int) {
-    spdlog::info("stopping: finishing what is under way");
-    signals.clear();  // A second signal ends the process at once.
-    service->Stop();
-    (*http)->Stop();
-  });
-  asio::co_spawn(context, (*http)->Serve(), Rethrow);
-  asio::co_spawn(context, service->Watch(), Rethrow);
-  spdlog::info("oncelog {} keeps its log in {}", ONCELOG_VERSION, config.data);
-  fmt::print("listening on {}\n", (*http)->url());
-  static_cast<void>(std::fflush(stdout));
-  context.run();
-  return {};
+  // Or each thread's heap would keep the memory of the largest bodies that it has seen.
+  mallopt(M_MMAP_THRESHOLD, 2 * kMiB);   // NOLINT(concurrency-mt-unsafe): no threads yet.
+  mallopt(M_TRIM_THRESHOLD, 16 * kMiB);  // NOLINT(concurrency-mt-unsafe)
+  return Server(std::move(config)).Run(reindex);
 }
 
 }  // namespace oncelog::server

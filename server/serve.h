@@ -10,6 +10,7 @@ void LogToStandardError();
 
 // Serves until SIGTERM or SIGINT, then finishes what is under way. When ready it prints
 // "listening on URL" on standard output. `reindex` rebuilds snapshots and indexes first.
-Result<void> Serve(const Config& config, bool reindex);
+// SIGHUP reads the configuration's file again.
+Result<void> Serve(Config config, bool reindex);
 
 }  // namespace oncelog::server

@@ -122,6 +122,24 @@ Result<void> CheckRepeat(const Transaction& transaction, Epoch epoch, const Draf
                  {Code::kNotCallable, "that permission went to another epoch; use a fresh id"});
 }
 
+// Whoever may only write settles nothing, but as the run's worker or in a record of the past.
+Result<void> CheckScope(const Transaction& transaction, const AppendRequest& request,
+                        const Draft& draft) {
+  const Caller& caller = transaction.caller();
+  if (draft.event.kind == Kind::alert_acknowledged) return caller.NeedAnyOf(kWrite | kApprove);
+  if (draft.event.kind != Kind::tool_settled || draft.author == projector::Author::kWorker) {
+    return caller.NeedAnyOf(kWrite);
+  }
+  bool own = request.epoch != 0;  // The fence sees to it that this is the open lease's.
+  if (request.imported) {
+    const auto intent = transaction.history().Find(draft.event.call);
+    if (!intent) return Fail(intent);
+    const std::optional<Event>& stored = *intent;
+    own = !stored || (*stored)->imported();
+  }
+  return caller.NeedAnyOf(own ? kWrite | kApprove : kApprove);
+}
+
 Result<void> CheckVersion(const projector::State& state, std::optional<Seq> expected) {
   if (!expected || *expected == state.version) return {};
   Failure conflict = Fail(Code::kVersionConflict,
@@ -225,12 +243,17 @@ Result<AppendRequest> ParseAppend(json::Value body) {
 }
 
 Result<void> Append(Transaction& transaction, AppendRequest& request, json::Writer& reply) {
+  const projector::State& before = transaction.state();
+  if (before.erased && (before.version > 0 || request.expect_version != 0))
+    return projector::Erased(transaction.run());
   if (auto resolved = ResolveAliases(transaction, request); !resolved) return resolved;
   std::vector<Draft>& drafts = request.drafts;
   std::vector<std::optional<Event>> stored;
   Result<void> repeats;
   bool all_duplicates = true;
   for (const Draft& draft : drafts) {
+    if (auto may = CheckScope(transaction, request, draft); !may)
+      return Refusal(transaction, draft, may.error());
     auto found = transaction.history().Find(draft.event.id);
     if (!found) return Fail(found);
     if (*found && repeats) repeats = CheckRepeat(transaction, request.epoch, draft, **found);

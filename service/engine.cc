@@ -35,22 +35,32 @@ bool WouldBlock(const Result<void>& result) {
 Engine::Engine(Runs& runs)
     : runs_(runs), pool_(std::max(4U, std::thread::hardware_concurrency())) {}
 
-Engine::~Engine() { pool_.join(); }
+Engine::~Engine() {
+  for (asio::thread_pool* pool : {&pool_, &chores_, &proofs_}) pool->join();
+}
 
-asio::awaitable<void> Engine::Offload(const std::function<void()>& work) {
-  return asio::co_spawn(pool_, Perform(work), asio::use_awaitable);
+asio::awaitable<void> Engine::Offload(const std::function<void()>& work, Lane lane) {
+  asio::thread_pool& pool = *std::array{&pool_, &chores_, &proofs_}.at(lane);
+  return asio::co_spawn(pool, Perform(work), asio::use_awaitable);
+}
+
+Async<std::string> Engine::Answer(Lane lane, std::function<Result<std::string>()> work) {
+  Result<std::string> reply;
+  const std::function<void()> keep = [&] { reply = work(); };
+  co_await Offload(keep, lane);
+  co_return reply;
 }
 
 Async<void> Engine::Transact(const std::string& run, Weight weight,
-                             const Runs::Operation& operation) {
+                             const Runs::Operation& operation, Runs::Erased erased) {
   for (int tries = 0; tries < kTriesMax; ++tries) {
     Runs::Outcome outcome;
     if (weight == kLight) {
       const log::NoWait no_wait;
-      outcome = runs_.Transact(run, operation);
+      outcome = runs_.Transact(run, operation, erased);
     }
     if (weight == kHeavy || WouldBlock(outcome.result)) {
-      const std::function<void()> work = [&] { outcome = runs_.Transact(run, operation); };
+      const std::function<void()> work = [&] { outcome = runs_.Transact(run, operation, erased); };
       co_await Offload(work);
     }
     if (!outcome.rests_on) co_return outcome.result;

@@ -16,13 +16,18 @@ class Engine {
   // Light work is tried on the calling thread first, and moves only if it would have to wait.
   enum Weight : bool { kLight, kHeavy };
 
+  // Work that can take minutes has a thread for its kind, and so holds up no request.
+  enum Lane : std::uint8_t { kRequests, kChores, kProofs };
+
   // `runs` must outlive it.
   explicit Engine(Runs& runs);
   // Waits for the work that it was given.
   ~Engine();
 
   // Does `work` on a thread that may block.
-  asio::awaitable<void> Offload(const std::function<void()>& work);
+  asio::awaitable<void> Offload(const std::function<void()>& work, Lane lane = kRequests);
+  // The same for work that makes a reply.
+  Async<std::string> Answer(Lane lane, std::function<Result<std::string>()> work);
 
   static Weight WeightOf(const std::string& body) {
     return body.size() <= kLightBytesMax ? kLight : kHeavy;
@@ -46,7 +51,8 @@ class Engine {
 
   // Returns the operation's result once all that it rests on is durable. If another writer got to
   // the run first, the operation is decided again.
-  Async<void> Transact(const std::string& run, Weight weight, const Runs::Operation& operation);
+  Async<void> Transact(const std::string& run, Weight weight, const Runs::Operation& operation,
+                       Runs::Erased erased = Runs::kRefuseErased);
 
   // The run's state once that is durable. kNoSuchRun if it has no events.
   Async<std::shared_ptr<const projector::State>> StateOf(const std::string& run);
@@ -54,6 +60,8 @@ class Engine {
  private:
   Runs& runs_;
   asio::thread_pool pool_;
+  asio::thread_pool chores_{1};
+  asio::thread_pool proofs_{1};
 };
 
 }  // namespace oncelog::service

@@ -36,7 +36,7 @@ Result<Event> AddWord(Transaction& transaction, bool settling, const Finding& fi
 
 Result<std::vector<recovery::Question>> Questions(const History& history,
                                                   const projector::State& state,
-                                                  const recovery::Tools& tools,
+                                                  const recovery::LiveTools& tools,
                                                   const std::vector<Step>* only) {
   std::vector<recovery::Question> questions;
   for (const projector::Call& call : state.calls) {
@@ -71,7 +71,7 @@ Result<std::vector<Finding>> ParseRecover(json::Value body) {
   return findings;
 }
 
-Result<std::set<Step>> RecordFindings(Transaction& transaction, const recovery::Tools& tools,
+Result<std::set<Step>> RecordFindings(Transaction& transaction, const recovery::LiveTools& tools,
                                       std::span<const Finding> findings) {
   std::set<Step> settled;
   for (const Finding& finding : findings) {

@@ -14,14 +14,14 @@ namespace oncelog::service {
 // A question for each call in doubt whose tool has a probe; with `only`, for those steps alone.
 Result<std::vector<recovery::Question>> Questions(const History& history,
                                                   const projector::State& state,
-                                                  const recovery::Tools& tools,
+                                                  const recovery::LiveTools& tools,
                                                   const std::vector<Step>* only);
 
 // The `answers` that a worker brings to recover.
 Result<std::vector<recovery::Finding>> ParseRecover(json::Value body);
 
 // Appends what the decision table makes of each finding. Returns the steps that were settled.
-Result<std::set<Step>> RecordFindings(Transaction& transaction, const recovery::Tools& tools,
+Result<std::set<Step>> RecordFindings(Transaction& transaction, const recovery::LiveTools& tools,
                                       std::span<const recovery::Finding> findings);
 
 }  // namespace oncelog::service

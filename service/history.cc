@@ -1,5 +1,6 @@
 #include "service/history.h"
 
+#include "base/text.h"
 #include "log/chain.h"
 #include "projector/apply.h"
 #include "projector/snapshot.h"
@@ -17,6 +18,26 @@ void Staged::AddClosed(std::string_view run, Seq seq, std::vector<Call> calls) {
   }
 }
 
+Result<void> Meter::Count(std::size_t bytes) {
+  bytes_ += bytes;
+  if (bytes_ <= kLightBytesMax || !has_room_ || has_room_(bytes_)) return {};
+  return Fail(Code::kOverloaded, "the server has too many large replies under way; send it again");
+}
+
+Result<std::optional<Epoch>> History::ErasedEpoch() const {
+  const auto entry = log_.GetEntry(Key(index::kErased, run_));
+  if (!entry) return Fail(entry);
+  const std::optional<std::string>& epoch = *entry;
+  return epoch ? ParseCount(*epoch) : std::nullopt;
+}
+
+Result<Epoch> History::LastEpoch(const State& state) const {
+  if (state.epoch != 0) return state.epoch;
+  const auto erased = ErasedEpoch();
+  if (!erased) return Fail(erased);
+  return erased->value_or(0);
+}
+
 Result<Event> History::Read(Seq seq) const {
   for (const auto& staged : staged_) {
     for (const log::Extension& extension : staged->batch.extensions) {
@@ -29,6 +50,9 @@ Result<Event> History::Read(Seq seq) const {
   auto event = log_.Get(run_, seq);
   if (!event) return Fail(event);
   if (!*event) return Fail(Code::kCorrupt, "event {} of run '{}' is missing", seq, run_);
+  if (auto held = meter_ != nullptr ? meter_->Count((*event)->bytes().size()) : Result<void>();
+      !held)
+    return Fail(held);
   return std::move(**event);
 }
 
@@ -118,6 +142,10 @@ Result<History::Loaded> History::Load(Seq at) const {
   });
   if (!read) return Fail(read);
   if (!status) return Fail(status);
+  if (loaded.state.version > 0) return loaded;
+  const auto erased = ErasedEpoch();
+  if (!erased) return Fail(erased);
+  loaded.state.erased = erased->has_value();
   return loaded;
 }
 

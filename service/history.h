@@ -25,6 +25,18 @@ struct Staged {
   void AddClosed(std::string_view run, Seq seq, std::vector<projector::Call> calls);
 };
 
+// Stops a read early once its reply could not be held anyway.
+class Meter {
+ public:
+  using HasRoom = std::function<bool(std::size_t bytes)>;
+  explicit Meter(const HasRoom& has_room) : has_room_(has_room) {}
+  Result<void> Count(std::size_t bytes);
+
+ private:
+  const HasRoom& has_room_;
+  std::size_t bytes_ = 0;
+};
+
 // One run's past: what is in the log, and then any batches that are on their way there.
 class History {
  public:
@@ -34,6 +46,14 @@ class History {
       : log_(log), run_(std::move(run)), staged_(std::move(staged)) {}
 
   const std::string& run() const { return run_; }
+
+  // Counts each event that Read gives from now on. `meter` must outlive it.
+  void MeterWith(Meter& meter) { meter_ = &meter; }
+
+  // The last epoch of an erased run that had this id, if there was one.
+  Result<std::optional<Epoch>> ErasedEpoch() const;
+  // The epoch that the run's next lease must be above.
+  Result<Epoch> LastEpoch(const projector::State& state) const;
 
   // An event that must exist.
   Result<Event> Read(Seq seq) const;
@@ -66,6 +86,7 @@ class History {
   const log::Log& log_;
   std::string run_;
   std::vector<std::shared_ptr<const Staged>> staged_;
+  Meter* meter_ = nullptr;
 };
 
 Failure NoSuchRun(std::string_view run);

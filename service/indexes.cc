@@ -32,20 +32,32 @@ std::string LabelPrefix(std::string_view label) {
   return Key(kByLabel).append(AsText(Sha256(label)).substr(0, 16));
 }
 
+std::vector<std::string> FindersOf(std::string_view run, json::Value summary) {
+  std::vector<std::string> keys = {Key(kByStatus, summary["status"].String(), run)};
+  for (const json::Object labels(summary["labels"]); const auto& [name, text] : labels.members()) {
+    AppendKeyPart(keys.emplace_back(LabelPrefix(name.String() + ':' + text.String())), run);
+  }
+  return keys;
+}
+
 void AddChanges(std::string_view run, const State& before, const State& after,
                 std::vector<log::Entry>& entries) {
   const bool is_new = before.version == 0;
   const bool relabelled = before.labels != after.labels;
-  const bool moved = is_new || Status(before) != Status(after);
+  const bool moved = is_new || after.erased || Status(before) != Status(after);
   if (relabelled) {
     SetLabels(run, before, std::nullopt, entries);
     SetLabels(run, after, "", entries);
   }
   if (moved) {
     if (!is_new) entries.push_back({Key(kByStatus, Status(before), run), std::nullopt});
-    entries.push_back({Key(kByStatus, Status(after), run), ""});
+    if (!after.erased) entries.push_back({Key(kByStatus, Status(after), run), ""});
   }
-  if (moved || relabelled) {
+  if (after.erased) {
+    entries.push_back({Key(kRuns, run), std::nullopt});
+    entries.push_back({Key(kErased, run), std::to_string(after.epoch)});
+    entries.push_back({Key(kErasing, run), ""});
+  } else if (moved || relabelled) {
     json::Writer summary;
     WriteLabels(summary.BeginObject().Field("status", Status(after)), after);
     entries.push_back({Key(kRuns, run), summary.EndObject().Finish()});

@@ -8,18 +8,24 @@
 #include "log/log.h"
 #include "projector/state.h"
 
-// The entries that the service keeps in the log. All are caches, which Reindex rebuilds from the
-// events. docs/storage.md has the table.
+// The entries that the service keeps in the log. All but kSigningKey and kErasing are caches, which
+// Reindex rebuilds from the events. docs/storage.md has the table.
 namespace oncelog::service::index {
 
 inline constexpr char kClosedCalls = 'c';
+inline constexpr char kSigningKey = 'k';
 inline constexpr char kByLabel = 'l';
+inline constexpr char kTree = 'm';
+// A run whose erasure is on the record, but whose content may still be in the store's files.
+inline constexpr char kErasing = 'p';
 inline constexpr char kRuns = 'r';
 inline constexpr char kSnapshots = 's';
 inline constexpr char kByStatus = 'u';
 inline constexpr char kBuiltBy = 'v';
 // The value is empty, or the version at which an import left the run unwatched.
 inline constexpr char kWatched = 'w';
+// An id that an erased run had. The value is its last epoch.
+inline constexpr char kErased = 'x';
 
 // Both sort newest first, so a scan from a seq's key finds what held at that seq.
 inline std::string SnapshotKey(std::string_view run, Seq seq) { return Key(kSnapshots, run, ~seq); }
@@ -34,6 +40,9 @@ std::string LabelPrefix(std::string_view label);
 inline std::string_view RunOf(std::string_view key, std::string_view prefix) {
   return key.substr(prefix.size(), key.size() - prefix.size() - 1);
 }
+
+// The keys that find a run by its status and labels, given its entry in kRuns.
+std::vector<std::string> FindersOf(std::string_view run, json::Value summary);
 
 // Adds the entries that change when a run goes from one state to another: most often none.
 void AddChanges(std::string_view run, const projector::State& before, const projector::State& after,

@@ -64,7 +64,9 @@ Result<Epoch> BeginLease(Transaction& transaction, const recovery::Watchdog& wat
     const auto ended = EndLease(transaction, left > 0 ? LeaseEnd::taken : LeaseEnd::expired);
     if (!ended) return Fail(ended);
   }
-  const Epoch epoch = transaction.state().epoch + 1;
+  const Result<Epoch> last = transaction.history().LastEpoch(transaction.state());
+  if (!last) return Fail(last);
+  const Epoch epoch = *last + 1;
   const Result<Event> began = transaction.Add(
       request.id.empty() ? fmt::format("oncelog:lease-began:{}", epoch) : request.id, "lease.began",
       json::ObjectOf("worker", request.worker, "ttl_ms", request.ttl_ms), epoch);

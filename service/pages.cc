@@ -6,20 +6,12 @@
 namespace oncelog::service {
 namespace {
 
-std::string EventJson(const Event& event, bool for_export = false) {
+// `exported_at` is the version of the run that is being exported, or 0.
+std::string EventJson(const Event& event, Seq exported_at = 0) {
   json::Writer out;
   projector::WriteEvent(out.BeginObject(), event);
-  if (for_export) WriteExported(out, event);
+  if (exported_at > 0) WriteExported(out, event, exported_at);
   return out.EndObject().Finish();
-}
-
-Result<Event> LastEvent(const log::Log& log, std::string_view run) {
-  Result<Event> last = NoSuchRun(run);
-  const auto read = log.Read(run, {.descending = true}, [&](const Event& event) {
-    last = event;
-    return false;
-  });
-  return read ? last : Fail(read);
 }
 
 bool Matches(const RunQuery& query, const json::Object& summary) {
@@ -39,9 +31,9 @@ Result<bool> WriteIfMatching(const log::Log& log, const RunQuery& query, std::st
   if (!entry) return Fail(entry);
   const std::string text = entry->value_or("");
   const json::Object summary{json::Value(text)};
-  if (!Matches(query, summary)) return false;
-  const Result<Event> last = LastEvent(log, run);
-  if (!last) return Fail(last);
+  if (text.empty() || !Matches(query, summary)) return false;
+  const Result<Event> last = LastEvent(log, std::string(run));
+  if (!last) return last.error().code == Code::kErased ? Result<bool>(false) : Fail(last);
   out.BeginObject().Field("run", run).Field("version", (*last)->seq());
   out.Field("status", summary["status"]).Field("labels", summary["labels"]);
   out.Field("updated_at", FormatTime((*last)->at())).EndObject();
@@ -59,17 +51,42 @@ std::string EventPage::ToJson() const {
   return out.EndObject().Finish();
 }
 
-Result<EventPage> ReadEvents(const log::Log& log, EventQuery& query) {
+Result<Event> LastEvent(const log::Log& log, const std::string& run) {
+  std::optional<Event> last;
+  const auto read = log.Read(run, {.descending = true}, [&](const Event& event) {
+    last = event;
+    return false;
+  });
+  if (!read) return Fail(read);
+  if (last)
+    return (*last)->kind() == fb::Kind::run_erased ? Result<Event>(projector::Erased(run)) : *last;
+  const auto erased = History(log, run).ErasedEpoch();
+  if (!erased) return Fail(erased);
+  return erased->has_value() ? projector::Erased(run) : NoSuchRun(run);
+}
+
+Failure UnlessErased(const log::Log& log, const std::string& run, const Error& error) {
+  const Result<Event> last = LastEvent(log, run);
+  return last ? Failure(error) : Fail(last);
+}
+
+Result<EventPage> ReadEvents(const log::Log& log, EventQuery& query, Meter meter) {
   EventPage page;
   std::size_t bytes = 0;
+  Result<void> held;
   const auto add = [&](const Event& event, std::string_view place) {
-    page.items.push_back({std::string(place), EventJson(event, query.for_export)});
+    if (event.stripped() || !event.run().starts_with(query.prefix)) return true;
+    held = meter.Count(event.bytes().size());
+    if (!held) return false;
+    page.items.push_back(
+        {std::string(place), EventJson(event, query.for_export ? page.version : 0)});
     bytes += page.items.back().json.size();
     return page.items.size() < query.limit && bytes <= kPageBytesMax;
   };
   if (query.run.empty()) {
     const Result<std::string> cursor = log.Follow(query.cursor, query.range.type, add);
     if (!cursor) return Fail(cursor);
+    if (!held) return Fail(held);
     page.cursor = query.cursor = *cursor;
     return page;
   }
@@ -82,15 +99,16 @@ Result<EventPage> ReadEvents(const log::Log& log, EventQuery& query) {
     (range.descending ? query.range.before : query.range.after) = event->seq();
     return add(event, std::to_string(event->seq()));
   });
-  if (!read) return Fail(read);
+  if (!read) return UnlessErased(log, query.run, read.error());
+  if (!held) return Fail(held);
   return page;
 }
 
 Result<std::string> ReadEvent(const log::Log& log, const std::string& run, std::string_view id) {
   const auto found = History(log, run).Find(id);
+  if (const Result<Event> last = LastEvent(log, run); !last) return Fail(last);
   if (!found) return Fail(found);
   if (const std::optional<Event>& event = *found) return EventJson(*event);
-  if (const Result<Event> last = LastEvent(log, run); !last) return Fail(last);
   return Fail(Code::kNoSuchEvent, "run '{}' has no event with the id '{}'", run, id);
 }
 
@@ -111,6 +129,8 @@ Result<std::string> ReadCalls(const History& history, const projector::State& st
 }
 
 Result<std::string> ListRuns(const log::Log& log, const RunQuery& query) {
+  const auto& [shorter, longer] = std::minmax(query.prefix, query.within);
+  if (!longer.starts_with(shorter)) return R"({"runs":[],"cursor":null})";
   // The narrowest index supplies the candidates.
   std::string index =
       query.status.empty() ? Key(index::kRuns) : Key(index::kByStatus, query.status);
@@ -121,17 +141,17 @@ Result<std::string> ListRuns(const log::Log& log, const RunQuery& query) {
   std::size_t count = 0;
   std::string next;  // The cursor is the first candidate that was not looked at.
   Result<bool> written = false;
-  const auto scanned = log.Scan(index + query.prefix, index + query.cursor,
-                                [&](std::string_view key, std::string_view) {
-                                  const std::string_view run = index::RunOf(key, index);
-                                  if (count == query.limit || out.size() > kPageBytesMax) {
-                                    next = run;
-                                    return false;
-                                  }
-                                  written = WriteIfMatching(log, query, run, out);
-                                  count += written.value_or(false) ? 1 : 0;
-                                  return written.has_value();
-                                });
+  const auto scanned =
+      log.Scan(index + longer, index + query.cursor, [&](std::string_view key, std::string_view) {
+        const std::string_view run = index::RunOf(key, index);
+        if (count == query.limit || out.size() > kPageBytesMax) {
+          next = run;
+          return false;
+        }
+        written = WriteIfMatching(log, query, run, out);
+        count += written.value_or(false) ? 1 : 0;
+        return written.has_value();
+      });
   if (!scanned) return Fail(scanned);
   if (!written) return Fail(written);
   out.EndArray();

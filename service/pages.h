@@ -17,6 +17,7 @@ struct EventQuery {
   std::string cursor;
   std::size_t limit = kPageItemsDefault;
   bool for_export = false;
+  std::string prefix = {};  // Of the runs that the feed shows.
 
   // Whether nothing that a run at `version` can still get lies in the range.
   bool Exhausted(Seq version) const { return range.before <= version + 1; }
@@ -34,8 +35,13 @@ struct EventPage {
   std::string ToJson() const;
 };
 
+// kNoSuchRun or kErased if the run has none to show.
+Result<Event> LastEvent(const log::Log& log, const std::string& run);
+// A read that an erasure overtakes finds events missing, which is no damage.
+Failure UnlessErased(const log::Log& log, const std::string& run, const Error& error);
+
 // Also moves the query on to what follows the page.
-Result<EventPage> ReadEvents(const log::Log& log, EventQuery& query);
+Result<EventPage> ReadEvents(const log::Log& log, EventQuery& query, Meter meter);
 Result<std::string> ReadEvent(const log::Log& log, const std::string& run, std::string_view id);
 
 Result<std::string> ReadCalls(const History& history, const projector::State& state, Millis now,
@@ -47,6 +53,7 @@ struct RunQuery {
   std::string prefix;
   std::string cursor;
   std::size_t limit = kPageItemsDefault;
+  std::string within = {};  // The caller's own prefix.
 };
 
 Result<std::string> ListRuns(const log::Log& log, const RunQuery& query);

@@ -16,12 +16,14 @@ class Rebuilder {
   Result<void> Run(const std::string& version) {
     Put({Key(index::kBuiltBy), std::nullopt});
     Keep(log_.Scan("", "", [&](std::string_view key, std::string_view) {
+      if (key.front() == index::kSigningKey || key.front() == index::kErasing) return true;
       return Put({std::string(key), std::nullopt});
     }));
     Flush();
     std::size_t runs = 0;
     Keep(log_.Follow("", "", [&](const Event& event, std::string_view) {
-      if (event->seq() != 1) return true;
+      if (event->kind() == fb::Kind::run_erased) return NoteErasure(event);
+      if (event->seq() != 1 || event.stripped()) return true;
       if (runs++ % 100'000 == 0) spdlog::info("rebuilding the indexes: {} runs done", runs - 1);
       Rebuild(std::string(event.run()));
       return status_.has_value();
@@ -50,6 +52,15 @@ class Rebuilder {
   bool Put(log::Entry entry) {
     staged_->batch.entries.push_back(std::move(entry));
     return FlushIfFull();
+  }
+
+  bool NoteErasure(const Event& erased) {
+    const auto stored = log_.Get(erased.run(), erased->seq());
+    Keep(stored);
+    const std::optional<Event> last = stored.value_or(std::nullopt);
+    // An unfinished erasure has to load the run.
+    if (last && last->hash() == erased.hash()) Rebuild(std::string(erased.run()));
+    return Put({Key(index::kErased, erased.run()), std::to_string(erased->floor())});
   }
 
   void Rebuild(const std::string& run) {

@@ -21,56 +21,60 @@ constexpr std::uint64_t kJumpMin = 1'000'000;
 // How many runs share one wait for the disk.
 constexpr std::size_t kRunsAtOnce = 1000;
 
-Result<void> AddRestored(Transaction& transaction) {
-  const projector::State& state = transaction.state();
-  const std::uint64_t floor =
-      std::max<std::uint64_t>(HighestNumber(state) + kJumpMin, transaction.now());
-  const Result<Event> added =
-      transaction.Add(fmt::format("oncelog:restored:{}", state.version + 1), "run.restored",
-                      json::ObjectOf("reason", "repair", "floor", floor));
-  return added ? Result<void>() : Fail(added);
-}
-
 // Waits for them all, and returns the first failure.
 Result<void> AwaitAll(const std::vector<Runs::Outcome>& outcomes) {
   Result<void> status;
   for (const Runs::Outcome& outcome : outcomes) {
-    if (status) status = outcome.result;
-    if (!outcome.rests_on) continue;
-    const auto done = std::make_shared<std::promise<void>>();
-    outcome.rests_on->WhenDone([done] { done->set_value(); });
-    done->get_future().wait();
-    if (status) status = outcome.rests_on->result().value_or(Result<void>());
+    if (Result<void> one = outcome.Await(); status) status = std::move(one);
   }
   return status;
 }
 
-Result<std::size_t> MarkRestoredIn(const fs::path& data) {
+Result<std::size_t> MarkRestoredIn(const fs::path& data, std::string_view reason) {
   const auto log = log::OpenRocksLog({data});
   if (!log) return Fail(log);
-  return MarkRestored(**log, Clock());
+  return MarkRestored(**log, Clock(), reason);
+}
+
+// A name beside `store` that no earlier try has used.
+fs::path Beside(const fs::path& store, std::string_view what) {
+  std::string stamp = FormatTime(Clock().Now());
+  std::erase_if(stamp, [](char byte) { return byte == ':' || byte == '-' || byte == '.'; });
+  return fmt::format("{}.{}-{}", store.native(), what, stamp);
 }
 
 // In one step, so that there is never a moment at which a server would find no store and make one.
-Result<void> Exchange(const fs::path& data, const fs::path& other) {
+Result<void> PutInPlace(const fs::path& data, const fs::path& other, unsigned flags) {
   const int parent = open(data.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   const bool done =
-      renameat2(AT_FDCWD, data.c_str(), AT_FDCWD, other.c_str(), RENAME_EXCHANGE) == 0 &&
-      fsync(parent) == 0;
+      renameat2(AT_FDCWD, other.c_str(), AT_FDCWD, data.c_str(), flags) == 0 && fsync(parent) == 0;
   const std::string why = std::generic_category().message(errno);
   if (parent >= 0) close(parent);
   if (done) return {};
-  return Fail(Code::kIo,
-              "the repaired store was made in {}, but exchanging it with {} failed: {}; move it "
-              "there yourself",
-              other.native(), data.native(), why);
+  return Fail(
+      Code::kIo,
+      "the new store was made in {}, but putting it in {} failed: {}; move it there yourself",
+      other.native(), data.native(), why);
 }
 
 }  // namespace
 
-Result<std::size_t> MarkRestored(log::Log& log, const Clock& clock) {
+Result<void> AddRestored(Transaction& transaction, std::string_view reason) {
+  const projector::State& state = transaction.state();
+  const Result<Epoch> epoch = transaction.history().LastEpoch(state);
+  if (!epoch) return Fail(epoch);
+  const std::uint64_t floor =
+      std::max<std::uint64_t>(std::max(HighestNumber(state), *epoch) + kJumpMin, transaction.now());
+  const Result<Event> added =
+      transaction.Add(fmt::format("oncelog:restored:{}", state.version + 1), "run.restored",
+                      json::ObjectOf("reason", reason, "floor", floor));
+  return added ? Result<void>() : Fail(added);
+}
+
+Result<std::size_t> MarkRestored(log::Log& log, const Clock& clock, std::string_view reason) {
   if (auto indexed = Reindex(log, false); !indexed) return Fail(indexed);
-  const recovery::Tools tools;
+  const recovery::LiveTools tools(recovery::Tools{});
+  const auto mark = [&](Transaction& transaction) { return AddRestored(transaction, reason); };
   Runs runs(log, tools, clock, 0, [](const auto&, const auto&, const auto&) {});
   std::vector<Runs::Outcome> under_way;
   Result<void> status;
@@ -78,7 +82,7 @@ Result<std::size_t> MarkRestored(log::Log& log, const Clock& clock) {
   const std::string prefix = Key(index::kRuns);
   const auto scanned = log.Scan(prefix, "", [&](std::string_view key, std::string_view summary) {
     if (json::Value(summary)["status"].is("ended")) return true;
-    under_way.push_back(runs.Transact(std::string(index::RunOf(key, prefix)), AddRestored));
+    under_way.push_back(runs.Transact(std::string(index::RunOf(key, prefix)), mark));
     if (++count % kRunsAtOnce == 0) status = AwaitAll(std::exchange(under_way, {}));
     return status.has_value();
   });
@@ -89,26 +93,49 @@ Result<std::size_t> MarkRestored(log::Log& log, const Clock& clock) {
   return count;
 }
 
+Result<Restored> Restore(const fs::path& backups, std::uint32_t number, const fs::path& data) {
+  std::error_code error;
+  const fs::path store = fs::weakly_canonical(log::Normalised(data), error);
+  if (fs::exists(store, error) && !(fs::is_directory(store, error) && fs::is_empty(store, error))) {
+    return Fail(Code::kInvalid,
+                "{} is not empty, and a restore overwrites nothing; name a new directory",
+                data.native());
+  }
+  const fs::path other = Beside(store, "restoring");
+  fs::create_directories(other, error);
+  if (error) return Fail(Code::kIo, "cannot make {}: {}", other.native(), error.message());
+  if (fs::exists(store, error)) fs::permissions(other, fs::status(store).permissions(), error);
+  const Result<log::RestoredBackup> backup = log::RestoreBackup(backups, number, other);
+  const Result<std::size_t> restored = backup ? MarkRestoredIn(other, "restore") : Fail(backup);
+  if (!restored) {
+    fs::remove_all(other, error);
+    return Fail(restored);
+  }
+  // This replaces an empty directory, and no other.
+  if (auto placed = PutInPlace(store, other, 0); !placed) return Fail(placed);
+  return Restored{*backup, *restored};
+}
+
 Result<Repaired> Repair(const fs::path& data) {
   std::error_code error;
   const fs::path store = fs::canonical(data, error);
   if (error)
     return Fail(Code::kInvalid, "there is no store in {}: {}", data.native(), error.message());
-  std::string stamp = FormatTime(Clock().Now());
-  std::erase_if(stamp, [](char byte) { return byte == ':' || byte == '-' || byte == '.'; });
   // The new store is built under the name that the damaged one will get.
-  const fs::path other = fmt::format("{}.damaged-{}", store.native(), stamp);
-  const fs::path scratch = fmt::format("{}.scratch-{}", store.native(), stamp);
+  const fs::path other = Beside(store, "damaged");
+  const fs::path scratch = Beside(store, "scratch");
 
-  const Result<log::Salvaged> salvaged = log::Salvage(store, other, scratch);
+  const Result<log::Salvaged> salvaged =
+      log::Salvage(store, other, scratch, {Key(index::kSigningKey)});
   fs::remove_all(scratch, error);
-  const Result<std::size_t> restored = salvaged ? MarkRestoredIn(other) : Fail(salvaged);
+  const Result<std::size_t> restored = salvaged ? MarkRestoredIn(other, "repair") : Fail(salvaged);
   if (!restored) {
     fs::remove_all(other, error);
     return Fail(fmt::format("cannot repair {}", data.native()), restored);
   }
   fs::permissions(other, fs::status(store).permissions(), error);
-  if (auto exchanged = Exchange(store, other); !exchanged) return Fail(exchanged);
+  if (auto exchanged = PutInPlace(store, other, RENAME_EXCHANGE); !exchanged)
+    return Fail(exchanged);
   return Repaired{*salvaged, *restored, other};
 }
 

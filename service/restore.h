@@ -4,14 +4,29 @@
 
 #include "base/clock.h"
 #include "base/result.h"
+#include "log/rocks_backup.h"
 #include "log/rocks_salvage.h"
+#include "service/transaction.h"
 
-// What is done to a stopped store that has gone back in time.
+// What is done to a store, or a run, that has gone back in time.
 namespace oncelog::service {
+
+// Appends run.restored.
+Result<void> AddRestored(Transaction& transaction, std::string_view reason);
 
 // The log no longer knows what was permitted, so this appends run.restored to every run that has
 // not ended. Nothing else may use the log meanwhile. Returns how many runs that was.
-Result<std::size_t> MarkRestored(log::Log& log, const Clock& clock);
+Result<std::size_t> MarkRestored(log::Log& log, const Clock& clock, std::string_view reason);
+
+struct Restored {
+  log::RestoredBackup backup;
+  std::size_t restored_runs = 0;
+};
+
+// Makes a store in `data`, which is missing or empty, of a backup (0: the latest). It appears there
+// whole or not at all.
+Result<Restored> Restore(const std::filesystem::path& backups, std::uint32_t number,
+                         const std::filesystem::path& data);
 
 struct Repaired {
   log::Salvaged salvaged;

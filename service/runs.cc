@@ -1,8 +1,19 @@
 #include "service/runs.h"
 
+#include <future>
+
 namespace oncelog::service {
 
-Runs::Outcome Runs::Transact(const std::string& run, const Operation& operation) {
+Result<void> Runs::Outcome::Await() const {
+  if (!rests_on) return result;
+  const auto done = std::make_shared<std::promise<void>>();
+  rests_on->WhenDone([done] { done->set_value(); });
+  done->get_future().wait();
+  const Result<void> committed = rests_on->result().value_or(Result<void>());
+  return committed ? result : committed;
+}
+
+Runs::Outcome Runs::Transact(const std::string& run, const Operation& operation, Erased erased) {
   const std::shared_ptr<Cached> cached = Touch(run);
   std::unique_lock lock(cached->mutex, std::defer_lock);
   if (!log::NoWait::active()) {
@@ -17,7 +28,8 @@ Runs::Outcome Runs::Transact(const std::string& run, const Operation& operation)
     if (auto staged = batch.staged.lock()) under_way.push_back(std::move(staged));
   }
   Transaction transaction(log_, tools_, run, cached->state, std::move(under_way), clock_.Now());
-  Outcome outcome{operation(transaction)};
+  const bool refused = cached->state->erased && erased == kRefuseErased;
+  Outcome outcome{refused ? projector::Erased(run) : operation(transaction)};
   if (auto staged = outcome.result ? transaction.Finish(cached->schedule) : nullptr) {
     Write(cached, std::move(staged), transaction.shared_state());
     outcome.wrote = true;
@@ -25,6 +37,19 @@ Runs::Outcome Runs::Transact(const std::string& run, const Operation& operation)
   if (!cached->under_way.empty()) outcome.rests_on = cached->under_way.back().commit;
   Weigh(*cached, index::Footprint(*cached->state));
   return outcome;
+}
+
+Result<void> Runs::Remove(const std::string& run, const std::function<Result<void>()>& remove) {
+  // Held, so that nobody loads the run while it is half gone.
+  const std::shared_ptr<Cached> cached = Touch(run);
+  std::unique_lock lock(cached->mutex);
+  if (auto refreshed = Refresh(*cached); !refreshed) return refreshed;
+  if (!cached->state->erased || cached->state->version == 0) return {};
+  lock.unlock();
+  Result<void> removed = remove();
+  lock.lock();
+  cached->state = nullptr;
+  return removed;
 }
 
 Result<void> Runs::Refresh(Cached& cached) {

@@ -23,16 +23,22 @@ class Runs {
   // May be called more than once, so it must change nothing but the transaction and its outputs.
   using Operation = std::function<Result<void>(Transaction&)>;
 
+  // An operation on an erased run is refused, unless it asks to see those.
+  enum Erased : bool { kRefuseErased, kSeeErased };
+
   struct Outcome {
     Result<void> result;
     // Nobody may learn the result, be it a refusal or a view, until this has succeeded. May be
     // null.
     std::shared_ptr<Commit> rests_on = nullptr;
     bool wrote = false;  // Whether that is the operation's own batch.
+
+    // Blocks until the result may be learnt.
+    Result<void> Await() const;
   };
 
   // The references must outlive it, and it must outlive the log's work on its batches.
-  Runs(log::Log& log, const recovery::Tools& tools, const Clock& clock, std::size_t bytes_max,
+  Runs(log::Log& log, const recovery::LiveTools& tools, const Clock& clock, std::size_t bytes_max,
        Listener listener)
       : log_(log),
         tools_(tools),
@@ -42,7 +48,11 @@ class Runs {
 
   // Runs `operation` alone on the run, which need not exist, and hands what it adds to the log.
   // Under log::NoWait it gives kWouldBlock rather than load the run or wait for its lock.
-  Outcome Transact(const std::string& run, const Operation& operation);
+  Outcome Transact(const std::string& run, const Operation& operation,
+                   Erased erased = kRefuseErased);
+
+  // If the run's last event is run.erased, has `remove` take it out of the log, and forgets it.
+  Result<void> Remove(const std::string& run, const std::function<Result<void>()>& remove);
 
   std::size_t bytes() const;
 
@@ -68,7 +78,7 @@ class Runs {
              std::shared_ptr<const projector::State> after);
 
   log::Log& log_;
-  const recovery::Tools& tools_;
+  const recovery::LiveTools& tools_;
   const Clock& clock_;
   const std::size_t bytes_max_;
   const Listener listener_;

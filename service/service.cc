@@ -1,9 +1,12 @@
 // Opening the service, and a client's writes.
 #include "service/service.h"
 
+#include <spdlog/spdlog.h>
+
 #include "service/append.h"
 #include "service/leases.h"
 #include "service/reindex.h"
+#include "service/restore.h"
 #include "service/transfer.h"
 
 namespace oncelog::service {
@@ -11,8 +14,11 @@ namespace oncelog::service {
 Service::Service(Options options)
     : options_(std::move(options)),
       clock_(*options_.clock),
-      watchdog_(options_.tools, clock_),
-      prober_(options_.tools, clock_) {}
+      tools_(options_.tools),
+      retention_(options_.retention),
+      retained_at_(clock_.Steady()),
+      watchdog_(tools_, clock_),
+      prober_(tools_, clock_) {}
 
 Service::~Service() = default;
 
@@ -30,16 +36,28 @@ Result<std::unique_ptr<Service>> Service::Open(Options options) {
                             staged.unwatched ? projector::State() : after);
     self->metrics_.CountCalls(staged, before, after);
   };
-  self->engine_.emplace(self->runs_.emplace(*self->log_, self->options_.tools, self->clock_,
+  self->engine_.emplace(self->runs_.emplace(*self->log_, self->tools_, self->clock_,
                                             self->options_.cache_bytes, durable));
+  self->tree_.emplace(*self->log_);
+  if (auto finished = self->eraser_.emplace(*self->log_, *self->runs_).Finish(); !finished) {
+    spdlog::error("an erasure is unfinished; ask for it again: {}", finished.error().message);
+  }
   if (auto watched = self->WatchOpenRuns(); !watched) return Fail(watched);
   return service;
 }
 
-Async<std::string> Service::Write(const std::string& run, Epoch epoch, Engine::Weight weight,
-                                  const Writing& write) {
+void Service::Reconfigure(recovery::Tools tools, Retention retention) {
+  tools_.Replace(std::move(tools));
+  watchdog_.Reconsider();
+  retention_ = retention;
+}
+
+Async<std::string> Service::Write(const Caller& caller, const std::string& run, Epoch epoch,
+                                  Engine::Weight weight, const Writing& write,
+                                  Runs::Erased erased) {
   std::string text;
   const Runs::Operation operation = [&](Transaction& transaction) -> Result<void> {
+    transaction.ActFor(caller);
     json::Writer reply;
     if (auto written = write(transaction, reply.BeginObject()); !written) return written;
     // Under the run's lock, so that no expiry can slip in behind a renewal that succeeded.
@@ -47,13 +65,13 @@ Async<std::string> Service::Write(const std::string& run, Epoch epoch, Engine::W
     text = reply.EndObject().Finish();
     return {};
   };
-  const Result<void> status = co_await engine_->Transact(run, weight, operation);
+  const Result<void> status = co_await engine_->Transact(run, weight, operation, erased);
   if (!status) co_return Fail(status);
   watchdog_.Renew(run, epoch);
   co_return text;
 }
 
-Async<Rendered> Service::Append(std::string run, std::string body) {
+Async<Rendered> Service::Append(const Caller& caller, std::string run, std::string body) {
   Engine::Weight weight = Engine::WeightOf(body);
   auto request = co_await engine_->Parse(std::move(body), ParseAppend);
   if (!request) co_return Fail(request);
@@ -65,12 +83,13 @@ Async<Rendered> Service::Append(std::string run, std::string body) {
     dropped = WriteTranscript(reply.Name("transcript"), transaction.View(), {request->transcript});
     return dropped ? Result<void>() : Fail(dropped);
   };
-  Result<std::string> reply = co_await Write(run, request->epoch, weight, write);
+  Result<std::string> reply =
+      co_await Write(caller, run, request->epoch, weight, write, Runs::kSeeErased);
   if (!reply) co_return Fail(reply);
   co_return Rendered{std::move(*reply), *dropped};
 }
 
-Async<std::string> Service::Import(std::string body, bool more) {
+Async<std::string> Service::Import(const Caller& caller, std::string body, bool more) {
   Result<std::vector<ImportedRun>> runs;
   std::string last_run;
   const std::function<void()> parse = [&] {
@@ -78,6 +97,9 @@ Async<std::string> Service::Import(std::string body, bool more) {
   };
   co_await engine_->Offload(parse);
   if (!runs) co_return Fail(runs);
+  for (const ImportedRun& imported : *runs) {
+    if (auto may = caller.NeedRun(imported.run); !may) co_return Fail(may);
+  }
   json::Writer out;
   out.BeginObject().BeginArray("runs");
   for (ImportedRun& imported : *runs) {
@@ -86,35 +108,41 @@ Async<std::string> Service::Import(std::string body, bool more) {
       const Result<std::size_t> added = service::Import(transaction, imported);
       if (!added) return Fail(added);
       if (unfinished) transaction.LeaveUnwatched();
+      // The run may have gone on where it came from, so this is a restore.
+      const projector::State& state = transaction.state();
+      if (!unfinished && *added > 0 && !state.has_ended() &&
+          (state.lease || !state.calls.empty())) {
+        if (auto restored = AddRestored(transaction, "import"); !restored) return restored;
+      }
       reply.Field("run", imported.run)
           .Field("version", transaction.state().version)
           .Field("added", *added);
       return {};
     };
-    const Result<std::string> line = co_await Write(imported.run, 0, Engine::kHeavy, write);
+    const Result<std::string> line = co_await Write(caller, imported.run, 0, Engine::kHeavy, write);
     if (!line) co_return Fail(line);
     out.Add(json::Value(*line));
   }
   co_return out.EndArray().EndObject().Finish();
 }
 
-Async<std::string> Service::Ask(std::string run, std::string body) {
+Async<std::string> Service::Ask(const Caller& caller, std::string run, std::string body) {
   const Engine::Weight weight = Engine::WeightOf(body);
   auto request = co_await engine_->Parse(std::move(body), ParseAsk);
   if (!request) co_return Fail(request);
   const Writing write = [&](Transaction& transaction, json::Writer& reply) {
     return service::Ask(transaction, *request, reply);
   };
-  co_return co_await Write(run, request->epoch, weight, write);
+  co_return co_await Write(caller, run, request->epoch, weight, write);
 }
 
-Async<std::string> Service::Lease(std::string run, std::string body) {
+Async<std::string> Service::Lease(const Caller& caller, std::string run, std::string body) {
   auto request = co_await engine_->Parse(std::move(body), ParseLease);
   if (!request) co_return Fail(request);
   const Writing write = [&](Transaction& transaction, json::Writer& reply) {
     return KeepOrRelease(transaction, *request, reply);
   };
-  co_return co_await Write(run, request->epoch, Engine::kLight, write);
+  co_return co_await Write(caller, run, request->epoch, Engine::kLight, write);
 }
 
 }  // namespace oncelog::service

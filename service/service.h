@@ -14,15 +14,18 @@
 #include "recovery/prober.h"
 #include "recovery/watchdog.h"
 #include "service/engine.h"
+#include "service/erasure.h"
 #include "service/metrics.h"
 #include "service/news.h"
 #include "service/pages.h"
 #include "service/transcripts.h"
+#include "service/tree.h"
 
 namespace oncelog::service {
 
 // The operations of docs/api.md, with JSON in and out, and no HTTP. Await them all on one thread,
-// which never waits for the disk. The caller has checked the ids of runs, calls and events.
+// which never waits for the disk. The caller has checked the ids of runs, calls and events,
+// and that the route and its run are open to the Caller, which outlives the await.
 // Whatever one returns, a refusal or a view too, is durable.
 class Service {
  public:
@@ -32,6 +35,8 @@ class Service {
     std::size_t cache_bytes = 128 * kMiB;
     bool reindex = false;
     std::shared_ptr<const Clock> clock = std::make_shared<Clock>();
+    Retention retention = {};
+    Meter::HasRoom has_room = {};  // For a reply of that size. Called on any thread.
   };
 
   // Opens the log, and shows the watchdog the runs that have an open lease, a doubt or an alert.
@@ -39,13 +44,13 @@ class Service {
   // No operation may be under way.
   ~Service();
 
-  Async<Rendered> Append(std::string run, std::string body);
-  Async<std::string> Ask(std::string run, std::string body);
-  Async<std::string> Resume(std::string run, std::string body);
-  Async<std::string> Lease(std::string run, std::string body);
-  Async<std::string> Recover(std::string run, std::string body);
+  Async<Rendered> Append(const Caller& caller, std::string run, std::string body);
+  Async<std::string> Ask(const Caller& caller, std::string run, std::string body);
+  Async<std::string> Resume(const Caller& caller, std::string run, std::string body);
+  Async<std::string> Lease(const Caller& caller, std::string run, std::string body);
+  Async<std::string> Recover(const Caller& caller, std::string run, std::string body);
   // `more`: the run of the last line goes on in a later request.
-  Async<std::string> Import(std::string body, bool more);
+  Async<std::string> Import(const Caller& caller, std::string body, bool more);
 
   Async<std::string> Run(std::string run, std::optional<Seq> at);
   Async<Rendered> Transcript(std::string run, std::optional<Seq> at, TranscriptQuery query);
@@ -56,8 +61,21 @@ class Service {
   // Waits up to `wait_ms` for a page that is not empty, and moves `query` on past it.
   Async<EventPage> Events(EventQuery& query, Millis wait_ms);
   Result<void> Health() const { return log_->Health(); }
-  std::string Alerts() const;
+  std::string Alerts(const Caller& caller) const;
   std::string MetricsText();
+
+  Async<std::string> Erase(const Caller& caller, std::string run, std::string body);
+  Async<std::string> Retain(const Caller& caller, std::string body);
+  Async<std::string> Backup(const Caller& caller, std::string body);
+  Async<std::string> Verify(const Caller& caller, std::string body);
+  Async<std::string> VerifyRun(std::string run);
+  Async<std::string> TreeHead();
+  Async<std::string> Consistency(std::uint64_t from, std::optional<std::uint64_t> to);
+  Async<std::string> Inclusion(std::string run, std::optional<Seq> seq,
+                               std::optional<std::uint64_t> size);
+
+  // Takes up a changed configuration.
+  void Reconfigure(recovery::Tools tools, Retention retention);
 
   // Does the watchdog's duties until Stop, and returns once those under way have finished.
   asio::awaitable<void> Watch();
@@ -77,27 +95,37 @@ class Service {
 
   // A transaction for the holder of `epoch`, whose lease it renews. Returns the reply that it
   // wrote.
-  Async<std::string> Write(const std::string& run, Epoch epoch, Engine::Weight weight,
-                           const Writing& write);
+  Async<std::string> Write(const Caller& caller, const std::string& run, Epoch epoch,
+                           Engine::Weight weight, const Writing& write,
+                           Runs::Erased erased = Runs::kRefuseErased);
   // Shows `view` the run at a seq, or as it stands, on a thread that may block.
   Async<std::string> Read(const std::string& run, std::optional<Seq> at, const Viewer& view);
 
   // Adds the steps that were settled to `settled`. `epoch` is a lease to keep open meanwhile.
   Async<void> Probe(const std::string& run, const std::vector<Step>* only, Epoch epoch,
                     std::set<Step>& settled);
-  Async<void> Record(const std::string& run, const std::vector<recovery::Finding>& findings,
-                     std::set<Step>& settled);
+  Async<void> Record(const Caller& caller, const std::string& run,
+                     const std::vector<recovery::Finding>& findings, std::set<Step>& settled);
   Async<std::string> Recovered(const std::string& run, Epoch epoch, std::set<Step> settled);
   asio::awaitable<void> DoDuty(recovery::Duty duty);
+  // Whether it is time for the configured retention. If so, it is not again until that has run.
+  bool TakeRetention();
+  asio::awaitable<void> DoRetention();
 
   const Options options_;
   const Clock& clock_;
+  recovery::LiveTools tools_;
+  Retention retention_;
+  std::optional<Millis> retained_at_;  // By the steady clock. None while it is under way.
+  bool has_retained_ = false;
   Metrics metrics_;
   News news_;
   recovery::Watchdog watchdog_;
   recovery::Prober prober_;
   std::optional<Runs> runs_;
   std::unique_ptr<log::Log> log_;  // After all that its last callbacks use.
+  std::optional<Eraser> eraser_;
+  std::optional<Tree> tree_;
   std::optional<Engine> engine_;
 };
 

@@ -15,7 +15,9 @@ Async<std::string> Service::Read(const std::string& run, std::optional<Seq> at,
   }
   Result<std::string> reply;
   const std::function<void()> work = [&] {
-    const History history(*log_, run);
+    History history(*log_, run);
+    Meter meter(options_.has_room);
+    history.MeterWith(meter);
     if (!at || *at == state.version) {
       reply = view(history, state, at ? state.at : std::max(state.at, clock_.Now()));
       return;
@@ -24,7 +26,11 @@ Async<std::string> Service::Read(const std::string& run, std::optional<Seq> at,
     reply = then ? view(history, then->state, then->state.at) : Fail(then);
   };
   co_await engine_->Offload(work);
-  co_return reply;
+  if (reply) co_return reply;
+  // An erasure may have overtaken the read.
+  const auto now = co_await engine_->StateOf(run);
+  if (!now) co_return Fail(now);
+  co_return (*now)->first_hash == state.first_hash ? reply : projector::Erased(run);
 }
 
 Async<std::string> Service::Run(std::string run, std::optional<Seq> at) {
@@ -76,17 +82,14 @@ Async<std::string> Service::Call(std::string run, std::string call) {
 }
 
 Async<std::string> Service::OneEvent(std::string run, std::string id) {
-  Result<std::string> reply;
-  const std::function<void()> work = [&] { reply = ReadEvent(*log_, run, id); };
-  co_await engine_->Offload(work);
-  co_return reply;
+  return engine_->Answer(Engine::kRequests, [this, run = std::move(run), id = std::move(id)] {
+    return ReadEvent(*log_, run, id);
+  });
 }
 
 Async<std::string> Service::List(RunQuery query) {
-  Result<std::string> reply;
-  const std::function<void()> work = [&] { reply = ListRuns(*log_, query); };
-  co_await engine_->Offload(work);
-  co_return reply;
+  return engine_->Answer(Engine::kRequests,
+                         [this, query = std::move(query)] { return ListRuns(*log_, query); });
 }
 
 Async<EventPage> Service::Events(EventQuery& query, Millis wait_ms) {
@@ -94,7 +97,9 @@ Async<EventPage> Service::Events(EventQuery& query, Millis wait_ms) {
   const asio::any_io_executor executor = co_await asio::this_coro::executor;
   News::Subscription news(news_, query.run, executor);
   Result<EventPage> page;
-  const std::function<void()> work = [&] { page = ReadEvents(*log_, query); };
+  const std::function<void()> work = [&] {
+    page = ReadEvents(*log_, query, Meter(options_.has_room));
+  };
   for (bool again = true; again; again = co_await news.Wait(deadline)) {
     co_await engine_->Offload(work);
     if (!page || !page->items.empty() || After(0) >= deadline || query.Exhausted(page->version))
@@ -103,10 +108,11 @@ Async<EventPage> Service::Events(EventQuery& query, Millis wait_ms) {
   co_return page;
 }
 
-std::string Service::Alerts() const {
+std::string Service::Alerts(const Caller& caller) const {
   json::Writer out;
   out.BeginObject().BeginArray("alerts");
   for (const recovery::Alert& alert : watchdog_.Alerts()) {
+    if (!caller.Sees(alert.run)) continue;
     out.BeginObject().Field("kind", EnumNameAlertKind(alert.kind)).Field("run", alert.run);
     out.Field("call", alert.call).Field("since", FormatTime(alert.since)).EndObject();
   }

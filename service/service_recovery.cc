@@ -19,11 +19,12 @@ constexpr Millis kRecordingMs = 5'000;
 
 }  // namespace
 
-Async<std::string> Service::Resume(std::string run, std::string body) {
+Async<std::string> Service::Resume(const Caller& caller, std::string run, std::string body) {
   const auto request = co_await engine_->Parse(std::move(body), ParseResume);
   if (!request) co_return Fail(request);
   Result<Epoch> epoch;
   const Runs::Operation begin = [&](Transaction& transaction) -> Result<void> {
+    transaction.ActFor(caller);
     epoch = BeginLease(transaction, watchdog_, *request);
     return epoch ? Result<void>() : Fail(epoch);
   };
@@ -36,12 +37,12 @@ Async<std::string> Service::Resume(std::string run, std::string body) {
   co_return reply;
 }
 
-Async<std::string> Service::Recover(std::string run, std::string body) {
+Async<std::string> Service::Recover(const Caller& caller, std::string run, std::string body) {
   if (body.empty()) body = "{}";
   const auto answers = co_await engine_->Parse(std::move(body), ParseRecover);
   if (!answers) co_return Fail(answers);
   std::set<Step> settled;
-  const Result<void> recorded = co_await Record(run, *answers, settled);
+  const Result<void> recorded = co_await Record(caller, run, *answers, settled);
   if (!recorded) co_return Fail(recorded);
   co_return co_await Recovered(run, 0, std::move(settled));
 }
@@ -80,28 +81,31 @@ Async<void> Service::Probe(const std::string& run, const std::vector<Step>* only
   if (std::ranges::none_of((*state)->calls, recovery::Probeable)) co_return Result<void>();
   Result<std::vector<recovery::Question>> questions;
   const std::function<void()> work = [&] {
-    questions = Questions(History(*log_, run), **state, options_.tools, only);
+    questions = Questions(History(*log_, run), **state, tools_, only);
   };
   co_await engine_->Offload(work);
   if (!questions) co_return Fail(questions);
 
   Millis longest = 0;
   for (const recovery::Question& question : *questions) {
-    longest = std::max(longest, options_.tools[question.tool].probe_timeout_ms);
+    longest = std::max(longest, tools_[question.tool].probe_timeout_ms);
   }
   watchdog_.Renew(run, epoch, longest + kRecordingMs);
   const std::vector<recovery::Finding> findings = co_await prober_.Ask(std::move(*questions));
   for (const recovery::Finding& finding : findings) metrics_.CountProbe(finding.answer);
-  co_return co_await Record(run, findings, settled);
+  const Caller server;
+  co_return co_await Record(server, run, findings, settled);
 }
 
-Async<void> Service::Record(const std::string& run, const std::vector<recovery::Finding>& findings,
+Async<void> Service::Record(const Caller& caller, const std::string& run,
+                            const std::vector<recovery::Finding>& findings,
                             std::set<Step>& settled) {
   if (findings.empty()) co_return Result<void>();
   Result<std::set<Step>> steps;
   const Runs::Operation record = [&](Transaction& transaction) -> Result<void> {
     if (transaction.state().version == 0) return NoSuchRun(run);
-    steps = RecordFindings(transaction, options_.tools, findings);
+    transaction.ActFor(caller);
+    steps = RecordFindings(transaction, tools_, findings);
     return steps ? Result<void>() : Fail(steps);
   };
   const Result<void> recorded = co_await engine_->Transact(run, Engine::kHeavy, record);
@@ -150,19 +154,24 @@ asio::awaitable<void> Service::DoDuty(recovery::Duty duty) {
 
 asio::awaitable<void> Service::DoDuties() {
   for (recovery::Duty& duty : watchdog_.TakeDue()) co_await DoDuty(std::move(duty));
+  if (TakeRetention()) co_await DoRetention();
 }
 
 asio::awaitable<void> Service::Watch() {
   const asio::any_io_executor executor = co_await asio::this_coro::executor;
   std::size_t under_way = 0;
+  // Side by side, so that a slow probe delays no expiry.
+  const auto start = [&](asio::awaitable<void> duty) {
+    ++under_way;
+    asio::co_spawn(executor, std::move(duty), [&](const std::exception_ptr& thrown) {
+      if (thrown) spdlog::error("one of the watchdog's duties ended with an exception");
+      --under_way;
+    });
+  };
   while (!stopping() || under_way > 0) {
-    // Side by side, so that a slow probe delays no expiry.
-    for (recovery::Duty& duty : stopping() ? std::vector<recovery::Duty>() : watchdog_.TakeDue()) {
-      ++under_way;
-      asio::co_spawn(executor, DoDuty(std::move(duty)), [&](const std::exception_ptr& thrown) {
-        if (thrown) spdlog::error("one of the watchdog's duties ended with an exception");
-        --under_way;
-      });
+    if (!stopping()) {
+      for (recovery::Duty& duty : watchdog_.TakeDue()) start(DoDuty(std::move(duty)));
+      if (TakeRetention()) start(DoRetention());
     }
     co_await SleepUntil(After(kWatchIntervalMs));
   }

@@ -27,9 +27,9 @@ Result<projector::Draft> Prepare(std::string id, std::string type, json::Value d
   return draft;
 }
 
-Transaction::Transaction(const log::Log& log, const recovery::Tools& tools, const std::string& run,
-                         std::shared_ptr<const projector::State> base, StagedList under_way,
-                         Millis clock)
+Transaction::Transaction(const log::Log& log, const recovery::LiveTools& tools,
+                         const std::string& run, std::shared_ptr<const projector::State> base,
+                         StagedList under_way, Millis clock)
     : tools_(tools),
       base_(std::move(base)),
       now_(std::max(clock, base_->at)),
@@ -40,6 +40,7 @@ Result<Event> Transaction::Add(projector::Draft& draft, Epoch epoch, bool import
   fields.run = run();
   fields.seq = state().version + 1;
   fields.at = now_;
+  fields.actor = caller_->name;
   fields.epoch = epoch;
   fields.imported = imported;
   if (fields.kind == fb::Kind::tool_intent) {

@@ -6,6 +6,7 @@
 
 #include "projector/draft.h"
 #include "recovery/tools.h"
+#include "service/caller.h"
 #include "service/history.h"
 
 namespace oncelog::service {
@@ -19,7 +20,7 @@ Result<projector::Draft> Prepare(std::string id, std::string type, json::Value d
 class Transaction {
  public:
   // `under_way` are the run's batches that may not be in the log yet; `base` includes them.
-  Transaction(const log::Log& log, const recovery::Tools& tools, const std::string& run,
+  Transaction(const log::Log& log, const recovery::LiveTools& tools, const std::string& run,
               std::shared_ptr<const projector::State> base,
               std::vector<std::shared_ptr<const Staged>> under_way, Millis clock);
 
@@ -31,6 +32,10 @@ class Transaction {
   // The `at` of the events that it adds.
   Millis now() const { return now_; }
   projector::Viewpoint View() const { return history_.View(state(), now_); }
+
+  // Until told, it acts for the server. `caller` must outlive it.
+  void ActFor(const Caller& caller) { caller_ = &caller; }
+  const Caller& caller() const { return *caller_; }
 
   // Gives the draft its place and its hash, and admits it. A refusal takes back all that was added.
   Result<Event> Add(projector::Draft& draft, Epoch epoch, bool imported = false);
@@ -46,7 +51,10 @@ class Transaction {
   std::shared_ptr<Staged> Finish(index::SnapshotSchedule& schedule);
 
  private:
-  const recovery::Tools& tools_;
+  static inline const Caller kServer;
+
+  const recovery::LiveTools& tools_;
+  const Caller* caller_ = &kServer;
   const std::shared_ptr<const projector::State> base_;
   const Millis now_;
   std::shared_ptr<projector::State> next_;

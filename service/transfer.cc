@@ -21,41 +21,6 @@ void ReadResolved(Fields& line, fb::EventT& event) {
   event.key = resolved.Id("key", Fields::kRequired);
 }
 
-Result<Draft> ParseLine(std::string_view text, std::string& hash) {
-  const Result<std::string> parsed = json::Parse(text);
-  if (!parsed) return Fail(parsed);
-  Fields line(json::Value(*parsed), "");
-  const std::string run = line.Id("run", Fields::kRequired);
-  const std::string id = line.Id("id", Fields::kRequired);
-  const std::string type = line.Id("type", Fields::kRequired);
-  const json::Value data = line.Object("data", Fields::kRequired);
-  const json::Value meta = line.Object("meta");
-  if (run.starts_with(kServerPrefix)) line.Refuse("run", "must not begin with 'oncelog:'");
-  if (!line.status()) return Fail(line.status());
-  Result<Draft> draft = projector::MakeDraft(id, type, data, meta);
-  if (!draft) return Fail(draft);
-
-  fb::EventT& event = draft->event;
-  event.run = run;
-  event.seq = line.Integer("seq", Fields::kRequired, 1).value_or(0);
-  event.epoch = line.Integer("epoch", Fields::kRequired).value_or(0);
-  event.actor = line.Id("actor");
-  event.imported = line.Flag("imported");
-  const std::optional<Millis> at = ParseTime(line.String("at", Fields::kRequired).String());
-  if (!at) line.Refuse("at", "must be a time as reads give it");
-  event.at = at.value_or(0);
-  Random128 salt{};
-  if (!ParseHex(line.String("salt", Fields::kRequired).String(), salt))
-    line.Refuse("salt", "must be 32 hex digits");
-  event.salt = std::make_unique<fb::Salt>(salt);
-  if (event.kind == fb::Kind::tool_intent) ReadResolved(line, event);
-  hash = line.String("hash", Fields::kRequired).String();
-  if (!line.status()) return Fail(line.status());
-
-  draft->payload_digest = log::PayloadDigest(event);
-  return draft;
-}
-
 Failure OtherHistory(const Transaction& transaction, Seq seq) {
   return Fail(Code::kIdConflict,
               "run '{}' is here with another history: it differs at or before seq {}",
@@ -95,13 +60,51 @@ Result<void> ImportOne(Transaction& transaction, Draft& draft, const std::string
 
 }  // namespace
 
-void WriteExported(json::Writer& out, const Event& event) {
+void WriteExported(json::Writer& out, const Event& event, Seq version) {
+  if (event->seq() == 1) out.Field("last_seq", version);
   const auto* salt = event->salt()->bytes();
   out.Field("salt", Hex({salt->data(), salt->size()}));
   if (event->kind() != fb::Kind::tool_intent) return;
   out.BeginObject("resolved").Field("step", event->step()).Field("key", Text(event->key()));
   out.Field("repeat", EnumNameRepeat(event->repeat())).Field("key_ttl_ms", event->key_ttl_ms());
   out.Field("max_attempts", event->max_attempts()).EndObject();
+}
+
+Result<ExportedLine> ParseExported(std::string_view text) {
+  const Result<std::string> parsed = json::Parse(text);
+  if (!parsed) return Fail(parsed);
+  Fields line(json::Value(*parsed), "");
+  const std::string run = line.Id("run", Fields::kRequired);
+  const std::string id = line.Id("id", Fields::kRequired);
+  const std::string type = line.Id("type", Fields::kRequired);
+  const json::Value data = line.Object("data", Fields::kRequired);
+  const json::Value meta = line.Object("meta");
+  if (run.starts_with(kServerPrefix)) line.Refuse("run", "must not begin with 'oncelog:'");
+  if (!line.status()) return Fail(line.status());
+  Result<Draft> draft = projector::MakeDraft(id, type, data, meta);
+  if (!draft) return Fail(draft);
+
+  fb::EventT& event = draft->event;
+  if (event.kind == fb::Kind::run_erased) line.Refuse("type", "must not be run.erased");
+  event.run = run;
+  event.seq = line.Integer("seq", Fields::kRequired, 1).value_or(0);
+  event.epoch = line.Integer("epoch", Fields::kRequired).value_or(0);
+  event.actor = line.Id("actor");
+  event.imported = line.Flag("imported");
+  const std::optional<Millis> at = ParseTime(line.String("at", Fields::kRequired).String());
+  if (!at) line.Refuse("at", "must be a time as reads give it");
+  event.at = at.value_or(0);
+  Random128 salt{};
+  if (!ParseHex(line.String("salt", Fields::kRequired).String(), salt))
+    line.Refuse("salt", "must be 32 hex digits");
+  event.salt = std::make_unique<fb::Salt>(salt);
+  if (event.kind == fb::Kind::tool_intent) ReadResolved(line, event);
+  std::string hash = line.String("hash", Fields::kRequired).String();
+  const Seq last_seq = line.Integer("last_seq").value_or(0);
+  if (!line.status()) return Fail(line.status());
+
+  draft->payload_digest = log::PayloadDigest(event);
+  return ExportedLine{std::move(*draft), std::move(hash), last_seq};
 }
 
 Result<std::vector<ImportedRun>> ParseImport(std::string_view lines, std::string& last_run) {
@@ -112,14 +115,12 @@ Result<std::vector<ImportedRun>> ParseImport(std::string_view lines, std::string
     const std::string_view line = lines.substr(0, lines.find('\n'));
     lines.remove_prefix(std::min(lines.size(), line.size() + 1));
     if (IsBlank(line)) continue;
-    std::string hash;
-    Result<Draft> draft = ParseLine(line, hash);
-    if (!draft) return Fail(fmt::format("line {}", number), draft);
-    last_run = draft->event.run;
+    Result<ExportedLine> parsed = ParseExported(line);
+    if (!parsed) return Fail(fmt::format("line {}", number), parsed);
+    last_run = parsed->draft.event.run;
     const auto [place, is_new] = places.emplace(last_run, runs.size());
-    if (is_new) runs.push_back({last_run, {}, {}});
-    runs[place->second].drafts.push_back(std::move(*draft));
-    runs[place->second].hashes.push_back(std::move(hash));
+    if (is_new) runs.push_back({last_run, {}});
+    runs[place->second].lines.push_back(std::move(*parsed));
   }
   if (runs.empty()) return Fail(Code::kInvalid, "the body must hold lines of an export");
   return runs;
@@ -127,9 +128,10 @@ Result<std::vector<ImportedRun>> ParseImport(std::string_view lines, std::string
 
 Result<std::size_t> Import(Transaction& transaction, ImportedRun& imported) {
   const Seq before = transaction.state().version;
-  for (std::size_t i = 0; i < imported.drafts.size(); ++i) {
+  for (std::size_t i = 0; i < imported.lines.size(); ++i) {
     const bool follows_ours = i > 0 || before == 0;
-    if (auto one = ImportOne(transaction, imported.drafts[i], imported.hashes[i], follows_ours);
+    if (auto one =
+            ImportOne(transaction, imported.lines[i].draft, imported.lines[i].hash, follows_ours);
         !one) {
       return Fail(one);
     }

@@ -11,13 +11,19 @@
 namespace oncelog::service {
 
 // The members that an export adds to an event as reads give it.
-void WriteExported(json::Writer& out, const Event& event);
+void WriteExported(json::Writer& out, const Event& event, Seq version);
+
+struct ExportedLine {
+  projector::Draft draft;  // With its whole header.
+  std::string hash;        // As the line states it.
+  Seq last_seq = 0;        // On a run's first line: where its export ends.
+};
+Result<ExportedLine> ParseExported(std::string_view text);
 
 // One run's lines of an export.
 struct ImportedRun {
   std::string run;
-  std::vector<projector::Draft> drafts;  // With their whole header.
-  std::vector<std::string> hashes;       // As the lines state them.
+  std::vector<ExportedLine> lines;
 };
 
 // Also says which run the last line is of. kInvalid names the line.

@@ -49,7 +49,21 @@ class TappedLog final : public log::Log {
     return inner_.Scan(prefix, from, visit);
   }
 
+  Result<log::Position> PositionOf(const Event& event) const override {
+    return inner_.PositionOf(event);
+  }
   Result<void> Health() const override { return inner_.Health(); }
+  Result<void> Erase(const std::string& run, const std::vector<std::string>& prefixes) override {
+    return inner_.Erase(run, prefixes);
+  }
+  Result<void> Scrub(const std::vector<std::string>& runs,
+                     const std::vector<std::string>& prefixes) override {
+    return inner_.Scrub(runs, prefixes);
+  }
+  Result<log::BackupInfo> Backup(const std::filesystem::path& directory,
+                                 std::uint32_t keep) override {
+    return inner_.Backup(directory, keep);
+  }
 
  private:
   log::Log& inner_;
@@ -88,7 +102,7 @@ std::shared_ptr<Answer> Rig::Start(const std::string& method, const std::string&
   request.target = target;
   request.body = body;
   auto answer = std::make_shared<Answer>();
-  asio::co_spawn(running_->context, server::Dispatch(*running_->service, std::move(request)),
+  asio::co_spawn(running_->context, server::Dispatch(*running_->service, {}, std::move(request)),
                  [answer](const std::exception_ptr& thrown, server::Response response) {
                    if (thrown) std::rethrow_exception(thrown);
                    const auto header = Headers::value_type("Oncelog-Thinking", "dropped");

@@ -1,7 +1,8 @@
 add_library(oncelog_cli
   bench/bench.cc bench/cold_resume.cc bench/load.cc
-  cli/api.cc cli/append.cc cli/children.cc cli/export.cc cli/import.cc cli/import_file.cc
-  cli/lists.cc cli/output.cc cli/record_file.cc cli/repair.cc cli/show.cc cli/transcript.cc cli/uploads.cc
+  cli/admin.cc cli/api.cc cli/append.cc cli/audit.cc cli/children.cc cli/export.cc cli/import.cc
+  cli/import_file.cc cli/lists.cc cli/output.cc cli/record_file.cc cli/repair.cc cli/show.cc
+  cli/transcript.cc cli/uploads.cc cli/verify.cc
   demo/demo.cc demo/mail.cc demo/worker.cc)
 target_link_libraries(oncelog_cli PUBLIC oncelog_server PRIVATE oncelog_history spdlog::spdlog)
 

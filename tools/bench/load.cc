@@ -17,7 +17,10 @@ constexpr std::int64_t kReplyMs = 60'000;
 class Client {
  public:
   Client(const Url& url, const std::string& run, std::string_view text, std::size_t bytes)
-      : http_(url, {}), path_(cli::RunPath(run)), text_(text), bytes_(bytes) {}
+      : http_(url, {.headers = cli::TokenHeaders().value_or(Headers())}),
+        path_(cli::RunPath(run)),
+        text_(text),
+        bytes_(bytes) {}
 
   Async<void> Resume() {
     const auto reply = co_await Post("/resume", R"({"worker":"bench"})");

@@ -1,5 +1,6 @@
 #include "tools/cli/api.h"
 
+#include <boost/algorithm/string/trim.hpp>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/io_context.hpp>
 
@@ -7,6 +8,7 @@
 #include "base/http_client.h"
 #include "base/json_writer.h"
 #include "base/random.h"
+#include "base/text.h"
 
 namespace oncelog::cli {
 namespace {
@@ -18,8 +20,16 @@ constexpr std::size_t kReplyDepthMax = 2 * kJsonDepthMax;
 
 }  // namespace
 
+Result<Headers> TokenHeaders() {
+  const char* given = std::getenv("ONCELOG_TOKEN");  // NOLINT(concurrency-mt-unsafe): we set none.
+  const std::string token = boost::trim_copy(std::string(given != nullptr ? given : ""));
+  if (token.empty()) return Headers();
+  if (!IsId(token)) return Fail(Code::kInvalid, "ONCELOG_TOKEN must be {}", kIdRule);
+  return Headers{{"Authorization", "Bearer " + token}};
+}
+
 struct Api::Link {
-  explicit Link(Url url) : client(std::move(url), {}) {}
+  Link(Url url, Headers headers) : client(std::move(url), {.headers = std::move(headers)}) {}
   asio::io_context context{1};
   HttpClient client;
 };
@@ -39,13 +49,17 @@ Result<std::string> Api::Send(std::string_view method, std::string_view target,
   if (!link_) {
     const Result<Url> url = ParseUrl(url_);
     if (!url) return Fail(url);
-    link_ = std::make_unique<Link>(*url);
+    const Result<Headers> headers = TokenHeaders();
+    if (!headers) return Fail(headers);
+    link_ = std::make_unique<Link>(*url, *headers);
   }
   Result<HttpClient::Reply> reply = Fail(Code::kIo, "the request could not be sent");
-  asio::co_spawn(link_->context, link_->client.Send(method, target, body, After(kReplyMs)),
-                 [&](const std::exception_ptr& thrown, Result<HttpClient::Reply> result) {
-                   if (!thrown) reply = std::move(result);
-                 });
+  asio::co_spawn(
+      link_->context,
+      link_->client.Send(method, target, body, patient_ ? Deadline::max() : After(kReplyMs)),
+      [&](const std::exception_ptr& thrown, Result<HttpClient::Reply> result) {
+        if (!thrown) reply = std::move(result);
+      });
   link_->context.restart();
   link_->context.run();
   if (!reply && reply.error().code == Code::kUnreachable) {

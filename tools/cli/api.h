@@ -3,12 +3,16 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/result.h"
 
 namespace oncelog::cli {
 
 inline constexpr std::string_view kDefaultUrl = "http://127.0.0.1:7447";
+
+// The header for ONCELOG_TOKEN, if that is set.
+Result<std::vector<std::pair<std::string, std::string>>> TokenHeaders();
 
 // A blocking client for one server.
 class Api {
@@ -21,6 +25,9 @@ class Api {
   // A lost reply is not sent again: the error says so.
   Result<std::string> Post(std::string_view target, std::string_view body);
 
+  // From now on it waits for a reply however long that takes.
+  void BePatient() { patient_ = true; }
+
   const std::string& url() const { return url_; }
 
  private:
@@ -29,6 +36,7 @@ class Api {
   struct Link;
   const std::string url_;
   std::unique_ptr<Link> link_;
+  bool patient_ = false;
 };
 
 // "/v1/runs/RUN", encoded.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -81,7 +82,60 @@ Result<int> Export(Session& session, const ExportOptions& options);
 
 Result<int> Alerts(Session& session);
 
-// Works on a stopped store.
+struct EraseOptions {
+  std::string run;
+  std::string reason;
+};
+Result<int> Erase(Session& session, const EraseOptions& options);
+
+struct RetentionOptions {
+  std::int64_t ended_ms = 0;  // 0: not given.
+  std::int64_t idle_ms = 0;
+  bool dry_run = false;
+};
+Result<int> Retain(Session& session, const RetentionOptions& options);
+
+struct BackupOptions {
+  std::string directory;
+  std::uint32_t keep = 0;
+};
+Result<int> Backup(Session& session, const BackupOptions& options);
+
+// With `data` or `file` it needs no server.
+struct VerifyOptions {
+  std::string file;
+  std::string data;
+  std::string run;
+};
+Result<int> Verify(Session& session, const VerifyOptions& options);
+
+struct AuditOptions {
+  std::string action;
+  std::string file;
+  std::string run;
+  bool update = false;
+};
+Result<int> Audit(Session& session, const AuditOptions& options);
+
+// Calls `visit` for each line of a run's export, up to the version that the run has at first.
+Result<void> ForEachExported(Api& api, const std::string& run,
+                             const std::function<void(std::string_view)>& visit);
+
+// These need no server.
 Result<int> Repair(const std::string& data, bool json);
+
+struct RestoreOptions {
+  std::string backups;
+  std::string data;
+  std::uint32_t number = 0;
+};
+Result<int> Restore(const RestoreOptions& options, bool json);
+
+struct TokenOptions {
+  std::string name;
+  std::vector<std::string> scopes;
+  std::string prefix;
+};
+Result<int> Token(const TokenOptions& options, bool json);
 
 }  // namespace oncelog::cli

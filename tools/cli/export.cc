@@ -3,10 +3,9 @@
 #include "tools/cli/output.h"
 
 namespace oncelog::cli {
-namespace {
 
-// Up to the version that the run has at first, so that a busy run does not go on for ever.
-Result<void> ExportRun(Api& api, const std::string& run) {
+Result<void> ForEachExported(Api& api, const std::string& run,
+                             const std::function<void(std::string_view)>& visit) {
   std::optional<std::int64_t> version;
   for (std::int64_t after = 0; after < version.value_or(1);) {
     const auto page =
@@ -17,9 +16,16 @@ Result<void> ExportRun(Api& api, const std::string& run) {
     if (!version) version = reply["version"].Integer();
     const std::vector<json::Value> events = reply["events"].Items();
     if (events.empty()) return Fail(Code::kIo, "run '{}' has no event after seq {}", run, after);
-    for (const json::Value event : events) PrintJson(event.text());
+    for (const json::Value event : events) visit(event.text());
     after += std::ssize(events);
   }
+  return {};
+}
+
+namespace {
+
+Result<void> ExportRun(Api& api, const std::string& run) {
+  if (auto exported = ForEachExported(api, run, PrintJson); !exported) return exported;
   if (std::fflush(stdout) != 0) return Fail(Code::kIo, "the export could not be written");
   return {};
 }
@@ -33,7 +39,7 @@ Result<int> Export(Session& session, const ExportOptions& options) {
     if (result) return true;
     fmt::print(stderr, "oncelog: {}\n", Printable(result.error().message));
     status = 1;
-    return result.error().code == Code::kNoSuchRun;
+    return result.error().code == Code::kNoSuchRun || result.error().code == Code::kErased;
   };
   for (const std::string& run : options.runs) {
     if (!check(ExportRun(session.api, run))) return status;

@@ -27,7 +27,10 @@ class Program {
     AddReading();
     AddWriting();
     AddTransfer();
-    AddRepair();
+    AddErasing();
+    AddBackups();
+    AddProofs();
+    AddToken();
     AddBench();
   }
 
@@ -93,19 +96,19 @@ class Program {
       std::string data, listen, config;
       bool reindex = false;
     };
-    auto [serve, options] =
-        Command<Options>("serve", "Run the server",
-                         {"serve", "serve --data /var/lib/oncelog --config oncelog.toml",
-                          "serve --data :memory: --listen 127.0.0.1:0"},
-                         [](const Options& given) -> Result<int> {
-                           auto config = given.config.empty() ? Result<server::Config>()
-                                                              : server::LoadConfig(given.config);
-                           if (!config) return Fail(config);
-                           if (!given.data.empty()) config->data = given.data;
-                           if (!given.listen.empty()) config->listen = given.listen;
-                           const Result<void> served = server::Serve(*config, given.reindex);
-                           return served ? Result<int>(0) : Fail(served);
-                         });
+    auto [serve, options] = Command<Options>(
+        "serve", "Run the server",
+        {"serve", "serve --data /var/lib/oncelog --config oncelog.toml",
+         "serve --data :memory: --listen 127.0.0.1:0"},
+        [](const Options& given) -> Result<int> {
+          auto config =
+              given.config.empty() ? Result<server::Config>() : server::LoadConfig(given.config);
+          if (!config) return Fail(config);
+          if (!given.data.empty()) config->data = given.data;
+          if (!given.listen.empty()) config->listen = given.listen;
+          const Result<void> served = server::Serve(std::move(*config), given.reindex);
+          return served ? Result<int>(0) : Fail(served);
+        });
     serve.add_option("--data", options.data, "The store's directory (./oncelog-data), or :memory:");
     serve.add_option("--listen", options.listen,
                      "HOST:PORT (127.0.0.1:7447); port 0 takes a free one");
@@ -114,7 +117,116 @@ class Program {
                    "First rebuild snapshots and indexes from the events");
   }
 
-  void AddRepair() {
+  // An empty value must not pass as none: it may be a variable that was never set.
+  static std::string NotEmpty(const std::string& text) {
+    return text.empty() ? "must not be empty" : "";
+  }
+  static std::string AnId(const std::string& text) {
+    return IsId(text) ? "" : fmt::format("must be {}", kIdRule);
+  }
+
+  void AddErasing() {
+    auto [erase, erasing] =
+        Remote<EraseOptions>("erase", "Remove a run's content for good, on the record",
+                             {"erase order-42 --reason 'Request 1187'"}, Erase);
+    erase.add_option("RUN", erasing.run, "The run's id")->required()->check(NotEmpty);
+    erase.add_option("--reason", erasing.reason, "Why; this stays in the log")->required();
+
+    auto [retention, ages] = Remote<RetentionOptions>(
+        "retention", "Erase the runs that are past their age, now",
+        {"retention --dry-run", "retention --ended 90d --idle 365d --dry-run"}, Retain);
+    const std::map<std::string, std::int64_t> units = {
+        {"ms", 1}, {"s", 1000}, {"m", 60'000}, {"h", 3'600'000}, {"d", 86'400'000}};
+    const auto age =
+        CLI::AsNumberWithUnit(units, CLI::AsNumberWithUnit::UNIT_REQUIRED).description("");
+    const auto positive = CLI::Range(std::int64_t{1}, kIntegerMax).description("");
+    retention
+        .add_option("--ended", ages.ended_ms,
+                    "For ended runs, in ms, s, m, h or d; else as configured")
+        ->transform(age)
+        ->check(positive)
+        ->type_name("AGE");
+    retention.add_option("--idle", ages.idle_ms, "The same for idle runs")
+        ->transform(age)
+        ->check(positive)
+        ->type_name("AGE");
+    retention.add_flag("--dry-run", ages.dry_run, "Only say which");
+  }
+
+  void AddProofs() {
+    auto [verify, what] = Remote<VerifyOptions>(
+        "verify", "Check the hashes, snapshots and indexes; exits 1 on a finding",
+        {"verify", "verify --run order-42", "verify --data ./oncelog-data",
+         "verify order-42.jsonl"},
+        Verify);
+    CLI::Option* file =
+        verify.add_option("FILE", what.file, "An export, offline; - is standard input")
+            ->check(NotEmpty);
+    CLI::Option* data =
+        verify.add_option("--data", what.data, "A stopped store")->check(NotEmpty)->excludes(file);
+    verify.add_option("--run", what.run, "One of the server's runs")
+        ->check(NotEmpty)
+        ->excludes(file, data);
+
+    auto [audit, options] = Remote<AuditOptions>(
+        "audit", "Save a signed head, or prove that the log has only grown from one",
+        {"audit save head.json", "audit check head.json --run order-42",
+         "audit check head.json --update"},
+        [](Session& session, const AuditOptions& given) -> Result<int> {
+          if (given.action == "check" || (given.run.empty() && !given.update))
+            return Audit(session, given);
+          fmt::print(stderr, "oncelog: --run and --update go with `audit check`\n");
+          return 2;
+        });
+    audit.add_option("ACTION", options.action)->required()->check(CLI::IsMember({"save", "check"}));
+    audit.add_option("FILE", options.file, "The head")->required()->check(NotEmpty);
+    audit.add_option("--run", options.run, "Also prove that this run is in the log")
+        ->check(NotEmpty);
+    audit.add_flag("--update", options.update,
+                   "If all holds, replace the file by the present head");
+  }
+
+  void AddToken() {
+    auto [token, options] =
+        Command<TokenOptions>("token", "Make a token, and the configuration that admits it",
+                              {"token billing --scopes read,write --runs billing-",
+                               "token operator --scopes read,approve,admin"},
+                              [this](const TokenOptions& given) { return Token(given, json_); });
+    token.add_option("NAME", options.name, "The actor of the events that it writes")
+        ->required()
+        ->check(AnId);
+    token.add_option("--scopes", options.scopes, "What it may do; none implies another")
+        ->required()
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->check(CLI::IsMember({"read", "write", "approve", "admin"}));
+    token.add_option("--runs", options.prefix, "Only the runs whose id begins with this")
+        ->check(AnId);
+  }
+
+  void AddBackups() {
+    auto [backup, where] = Remote<BackupOptions>(
+        "backup", "Add a backup to a directory, while the server goes on",
+        {"backup /var/backups/oncelog", "backup /var/backups/oncelog --keep 7"}, Backup);
+    backup.add_option("DIR", where.directory, "On the server's machine")
+        ->required()
+        ->check(NotEmpty);
+    backup.add_option("--keep", where.keep, "Then delete all but so many of the latest")
+        ->check(CLI::PositiveNumber.description(""));
+
+    auto [restore, options] = Command<RestoreOptions>(
+        "restore", "Make a new store of a backup",
+        {"restore /var/backups/oncelog --data ./restored"},
+        [this](const RestoreOptions& given) { return Restore(given, json_); });
+    restore.add_option("DIR", options.backups, "The directory of backups")
+        ->required()
+        ->check(NotEmpty);
+    restore.add_option("--data", options.data, "The new store's directory: missing or empty")
+        ->required()
+        ->check(NotEmpty);
+    restore.add_option("--backup", options.number, "Its number; else the latest")
+        ->check(CLI::PositiveNumber.description(""));
+
     auto [repair, data] = Command<std::string>(
         "repair", "Rebuild a stopped, damaged store from what is left, and say what is gone",
         {"repair --data ./oncelog-data"},
@@ -173,8 +285,7 @@ class Program {
                               {"events order-42", "events --follow --type tool.settled",
                                "events order-42 --after 100 --json"},
                               Events);
-    events.add_option("RUN", query.run, "The run's id; leave it out for the feed")
-        ->check([](const std::string& run) { return run.empty() ? "must not be empty" : ""; });
+    events.add_option("RUN", query.run, "The run's id; leave it out for the feed")->check(NotEmpty);
     events.add_option("--after", query.after, "Begin after this seq, or this cursor of the feed");
     events.add_option("--type", query.type, "Only events of this type");
     events.add_option("--limit", query.limit, "At most this many")

@@ -1,4 +1,4 @@
-// `repair`.
+// `repair` and `restore`, which make a store that has gone back in time.
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "service/restore.h"
@@ -26,6 +26,16 @@ std::string RepairJson(const service::Repaired& repaired, std::uint64_t lost) {
   return out.EndObject().Finish();
 }
 
+void PrintRestored(std::size_t runs) {
+  fmt::print(
+      "Appended run.restored to {} that had not ended: their leases are over, and their open "
+      "calls\n"
+      "are in doubt. A call whose intent is gone can be asked for again, and would then run "
+      "again:\n"
+      "look at what your tools did last before you start the workers.\n",
+      Counted(runs, "run"));
+}
+
 }  // namespace
 
 Result<int> Repair(const std::string& data, bool json) {
@@ -45,14 +55,21 @@ Result<int> Repair(const std::string& data, bool json) {
   }
   if (lost > named)
     fmt::print("  {}, with no trace of which run\n", Counted(lost - named, "event"));
-  fmt::print(
-      "Appended run.restored to {} that had not ended: their leases are over, and their open "
-      "calls\n"
-      "are in doubt. A call whose intent is gone can be asked for again, and would then run "
-      "again:\n"
-      "look at what your tools did last before you start the workers.\n"
-      "The damaged store is kept in {}\n",
-      Counted(repaired->restored_runs, "run"), Printable(repaired->copy.native()));
+  PrintRestored(repaired->restored_runs);
+  fmt::print("The damaged store is kept in {}\n", Printable(repaired->copy.native()));
+  return 0;
+}
+
+Result<int> Restore(const RestoreOptions& options, bool json) {
+  const auto restored = service::Restore(options.backups, options.number, options.data);
+  if (!restored) return Fail(restored);
+  const auto [number, events] = restored->backup;
+  if (json)
+    return PrintJson(json::ObjectOf("backup", number, "events", events, "restored_runs",
+                                    restored->restored_runs));
+  fmt::print("Restored backup {}, with {}, to {}. All that came after it is gone, erasures too.\n",
+             number, Counted(events, "event"), Printable(options.data));
+  PrintRestored(restored->restored_runs);
   return 0;
 }
 

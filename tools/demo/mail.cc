@@ -64,10 +64,12 @@ class Mail {
 Result<int> MailService() {
   asio::io_context context(1);
   Mail mail;
-  const auto http =
-      server::HttpServer::Listen(context, {.listen = "127.0.0.1:0",
-                                           .screen = server::ScreenRequest,
-                                           .handle = std::bind_front(&Mail::Handle, &mail)});
+  const auto http = server::HttpServer::Listen(
+      context,
+      {.listen = "127.0.0.1:0",
+       .screen =
+           [](const server::Request& request) { return server::ScreenRequest(request, false); },
+       .handle = std::bind_front(&Mail::Handle, &mail)});
   if (!http) return Fail(http);
   asio::co_spawn(context, (*http)->Serve(), asio::detached);
   fmt::print("listening on {}\n", (*http)->url());

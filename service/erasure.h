@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "service/retention.h"
+#include "service/runs.h"
+
+// Erasure and retention. All of it blocks, and only one thread may be at it.
+namespace oncelog::service {
+
+class Eraser {
+ public:
+  // Both must outlive it.
+  Eraser(log::Log& log, Runs& runs) : log_(log), runs_(runs) {}
+
+  // Returns once the run's content is in none of the store's files. Again is no error.
+  Result<void> Erase(const Caller& caller, const std::string& run, std::string_view reason);
+
+  struct Retained {
+    std::size_t count = 0;
+    std::vector<std::string> runs;  // The first page of them.
+  };
+  // Erases the runs that are past their age, for as long as `go_on` holds.
+  Result<Retained> Retain(const Caller& caller, const Retention& retention, Millis now,
+                          const std::function<bool()>& go_on);
+
+  // Completes the erasures that are on the record, such as one that a crash cut short.
+  Result<void> Finish();
+
+ private:
+  log::Log& log_;
+  Runs& runs_;
+};
+
+}  // namespace oncelog::service

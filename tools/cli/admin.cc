@@ -1,0 +1,70 @@
+// `erase`, `retention`, `backup` and `token`.
+#include <filesystem>
+
+#include "base/json_writer.h"
+#include "base/text.h"
+#include "server/config.h"
+#include "tools/cli/output.h"
+
+namespace oncelog::cli {
+
+Result<int> Erase(Session& session, const EraseOptions& options) {
+  session.api.BePatient();
+  const auto reply =
+      session.api.Post(RunPath(options.run) + "/erase", json::ObjectOf("reason", options.reason));
+  if (!reply) return Fail(reply);
+  if (session.json) return PrintJson(*reply);
+  fmt::print("Run {} is erased. Backups and exports that were made before still hold it.\n",
+             Printable(options.run));
+  return 0;
+}
+
+Result<int> Retain(Session& session, const RetentionOptions& options) {
+  json::Writer body;
+  body.BeginObject().Field("dry_run", options.dry_run);
+  if (options.ended_ms > 0) body.Field("ended_ms", options.ended_ms);
+  if (options.idle_ms > 0) body.Field("idle_ms", options.idle_ms);
+  session.api.BePatient();
+  const auto reply = session.api.Post("/v1/retention", body.EndObject().Finish());
+  if (!reply) return Fail(reply);
+  if (session.json) return PrintJson(*reply);
+  const json::Object done{json::Value(*reply)};
+  const std::size_t count = done["count"].Integer().value_or(0);
+  const std::vector<json::Value> runs = done["runs"].Items();
+  fmt::print("{} {}.\n", done["dry_run"].is_true() ? "Would erase" : "Erased",
+             Counted(count, "run"));
+  for (const json::Value run : runs) fmt::print("  {}\n", Shown(run));
+  if (count > runs.size()) fmt::print("  and {} more\n", count - runs.size());
+  return 0;
+}
+
+Result<int> Backup(Session& session, const BackupOptions& options) {
+  json::Writer body;
+  body.BeginObject().Field(
+      "directory", std::filesystem::absolute(options.directory).lexically_normal().native());
+  if (options.keep > 0) body.Field("keep", options.keep);
+  session.api.BePatient();
+  const auto reply = session.api.Post("/v1/backup", body.EndObject().Finish());
+  if (!reply) return Fail(reply);
+  if (session.json) return PrintJson(*reply);
+  const json::Object made{json::Value(*reply)};
+  fmt::print("Backup {} is in {} on the server's machine, and was read back: {:.1f} MiB.\n",
+             Shown(made["backup"]), Shown(made["directory"]),
+             made["bytes"].Number().value_or(0) / kMiB);
+  return 0;
+}
+
+Result<int> Token(const TokenOptions& options, bool json) {
+  service::Caller caller{options.name, 0, options.prefix};
+  for (const std::string& scope : options.scopes) caller.scopes |= service::ScopeNamed(scope);
+  const std::string token = server::NewToken();
+  const std::string config = server::TokenConfig(token, caller);
+  if (json) return PrintJson(json::ObjectOf("token", token, "config", config));
+  fmt::print(
+      "The token, for ONCELOG_TOKEN. It is kept nowhere, and cannot be shown again:\n\n{}\n\n"
+      "Add this to the server's configuration, and send the server SIGHUP:\n\n{}",
+      token, config);
+  return 0;
+}
+
+}  // namespace oncelog::cli
