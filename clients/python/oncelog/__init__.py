@@ -1,14 +1,16 @@
 """Crash-safe tool calls and agent runs, on an oncelog server."""
 
-from . import views
+from . import proofs, views
 from ._local import local
 from .agent import Compaction
 from .client import AsyncClient, Client
 from .errors import (
     Abandoned,
     ApiError,
+    BadProof,
     CallError,
     Cancelled,
+    Erased,
     Failed,
     Fenced,
     InDoubt,
@@ -19,6 +21,7 @@ from .errors import (
     StepChanged,
     StillRunning,
     TooManyTurns,
+    Unauthorized,
     Unreachable,
     Unstorable,
 )
@@ -33,12 +36,14 @@ __all__ = [
     "AsyncClient",
     "AsyncGuard",
     "AsyncRun",
+    "BadProof",
     "CallError",
     "Cancelled",
     "Client",
     "Compaction",
     "Current",
     "Done",
+    "Erased",
     "Failed",
     "Fenced",
     "Guard",
@@ -52,11 +57,13 @@ __all__ = [
     "StillRunning",
     "TooManyTurns",
     "Tool",
+    "Unauthorized",
     "Unknown",
     "Unreachable",
     "Unstorable",
     "current",
     "local",
+    "proofs",
     "tool",
     "views",
 ]

@@ -1,5 +1,6 @@
 """A method for each of the server's routes."""
 
+import os
 import uuid
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from typing import Any, Literal, cast
@@ -11,19 +12,26 @@ from .views import (
     Answer,
     Appended,
     Asked,
+    Backup,
     Call,
+    ConsistencyProof,
     Content,
     Cut,
+    Erasure,
     Event,
     FeedPage,
     Format,
+    Head,
     Imported,
+    InclusionProof,
     NewEvent,
     Recovered,
     Resumed,
+    Retention,
     RunSummary,
     RunView,
     Status,
+    Verified,
 )
 
 _WAIT_MS = 25_000
@@ -267,6 +275,66 @@ class Api:
     async def alerts(self) -> AsyncIterator[Alert]:
         for alert in (await self._transport.get("/v1/alerts"))["alerts"]:
             yield alert
+
+    async def erase(self, run: str, *, reason: str, timeout: float | None = None) -> Erasure:
+        """Removes a run's content for good. `reason` stays on the record."""
+        path = run_path(run, "erase")
+        return cast(Erasure, await self._transport.patient(timeout).post(path, {"reason": reason}))
+
+    async def retention(
+        self,
+        *,
+        dry_run: bool | None = None,
+        ended_ms: int | None = None,
+        idle_ms: int | None = None,
+        timeout: float | None = None,
+    ) -> Retention:
+        """Erases old runs now. An age given here replaces both of the configured ones."""
+        body = given(dry_run=dry_run, ended_ms=ended_ms, idle_ms=idle_ms)
+        return cast(Retention, await self._transport.patient(timeout).post("/v1/retention", body))
+
+    async def backup(
+        self,
+        directory: str | os.PathLike[str],
+        *,
+        keep: int | None = None,
+        timeout: float | None = None,
+    ) -> Backup:
+        """Adds a backup to `directory`, an absolute path on the server's machine."""
+        body = given(directory=os.fspath(directory), keep=keep)
+        return cast(Backup, await self._transport.patient(timeout).post("/v1/backup", body))
+
+    async def verify_store(self, *, timeout: float | None = None) -> Verified:
+        """Has the server check every run. Damage is no exception: look at `ok`."""
+        return cast(Verified, await self._transport.patient(timeout).post("/v1/verify", {}))
+
+    async def verify_run(self, run: str, *, timeout: float | None = None) -> Verified:
+        return cast(Verified, await self._transport.patient(timeout).get(run_path(run, "verify")))
+
+    async def proof_head(self, *, timeout: float | None = None) -> Head:
+        """The signed head of the tree over all events. `oncelog.proofs` checks heads and proofs."""
+        return cast(Head, await self._transport.patient(timeout).get("/v1/proofs/head"))
+
+    async def consistency_proof(
+        self, from_size: int, to_size: int | None = None, *, timeout: float | None = None
+    ) -> ConsistencyProof:
+        sizes = {"from": from_size, "to": to_size}
+        reply = await self._transport.patient(timeout).get("/v1/proofs/consistency", **sizes)
+        return cast(ConsistencyProof, reply)
+
+    async def inclusion_proof(
+        self,
+        run: str,
+        *,
+        seq: int | None = None,
+        size: int | None = None,
+        timeout: float | None = None,
+    ) -> InclusionProof:
+        """For the event `seq`, or else the run's last, among the log's first `size` events."""
+        reply = await self._transport.patient(timeout).get(
+            run_path(run, "proof"), seq=seq, size=size
+        )
+        return cast(InclusionProof, reply)
 
     async def health(self) -> dict[str, Any]:
         return cast(dict[str, Any], await self._transport.get("/healthz"))

@@ -109,17 +109,16 @@ class Calls:
 
         async def ask(api: Api, attempt_id: str) -> Asked:
             try:
-                with self._lease.using() as epoch:
-                    return await api.ask(
-                        self._run,
-                        epoch=epoch,
-                        id=name,
-                        attempt_id=attempt_id,
-                        tool=tool.name,
-                        input=input,
-                        repeat=tool.repeat,
-                        key_ttl_ms=tool.key_ttl_ms,
-                    )
+                return await api.ask(
+                    self._run,
+                    epoch=self._lease.check(),
+                    id=name,
+                    attempt_id=attempt_id,
+                    tool=tool.name,
+                    input=input,
+                    repeat=tool.repeat,
+                    key_ttl_ms=tool.key_ttl_ms,
+                )
             except ApiError as error:
                 if error.code == "id_conflict":
                     raise changed from None
@@ -134,8 +133,7 @@ class Calls:
         async def ask(api: Api, attempt_id: str) -> Asked:
             event = new_event(attempt_id, "tool.call", call=name)
             try:
-                with self._lease.using() as epoch:
-                    call = (await api.append(self._run, [event], epoch=epoch))["calls"][0]
+                call = (await api.append(self._run, [event], epoch=self._lease.check()))["calls"][0]
             except ApiError as error:
                 if error.code == "not_callable":
                     return cast(Asked, {**error.problem["call"], "execute": False})
@@ -252,6 +250,7 @@ class Calls:
         result: dict[str, Any],
     ) -> Call:
         """Not through the lease: a result is evidence, which a fenced worker gives too."""
+        self._lease.check_not_erased()
 
         async def send(fields: dict[str, Any]) -> Call:
             data = {"call": call["call"], "attempt": call["attempt"], "outcome": outcome, **fields}
@@ -268,6 +267,7 @@ class Calls:
         # A call that was recorded without a lease carried no key to look for.
         if tool and tool.probe and not call.get("recorded"):
             found, error = await self._probe(tool.probe, call)
+            self._lease.check_not_erased()
             word = {"call": call["call"], "attempt": call["attempt"], "answer": found.pop("answer")}
             await _store(lambda rest: api.recover(self._run, [cast(Answer, word | rest)]), found)
         else:

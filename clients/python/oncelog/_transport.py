@@ -41,12 +41,40 @@ def _refusal(response: httpx.Response) -> ApiError:
     return refusal(status, problem.get("code", "http"), problem.get("detail", ""), **problem)
 
 
+def _authorities(scheme: str, ca_file: str | os.PathLike[str] | None) -> ssl.SSLContext | bool:
+    if scheme == "http":
+        # Loading the system's certificates is slow, and plain HTTP needs none.
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # Not left to httpx, which is told to ignore the environment for loopback.
+    ca_file = ca_file or os.environ.get("SSL_CERT_FILE")
+    if not ca_file:
+        return True
+    try:
+        return ssl.create_default_context(cafile=os.fspath(ca_file))
+    except OSError as error:
+        raise ValueError(f"cannot read certificates from {str(ca_file)!r}: {error}") from None
+
+
+def _untrusted(error: BaseException | None) -> bool:
+    # Only the nearest error of the system's counts: beyond it are the caller's own.
+    while error and not isinstance(error, OSError):
+        error = error.__cause__ or error.__context__
+    return isinstance(error, ssl.SSLCertVerificationError)
+
+
+def _never_began(failure: Exception) -> bool:
+    if isinstance(failure, ApiError):
+        return failure.code == "overloaded"
+    return isinstance(failure, httpx.ConnectError | httpx.ConnectTimeout)
+
+
 class Transport:
     def __init__(
         self,
         make_io: Callable[..., Io],
         url: str | None,
         token: str | None,
+        ca_file: str | os.PathLike[str] | None,
         timeout: float,
         resend_for: float,
     ) -> None:
@@ -60,14 +88,16 @@ class Transport:
             raise ValueError("the token must be printable ASCII")
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._timeout = timeout
+        self._reply_timeout: float | None = timeout
         self._resend_for = resend_for
+        self._may_resend: Callable[[Exception], bool] = lambda failure: True
+        self._on_refusal: Callable[[ApiError], object] = lambda error: None
         self.io = make_io(
             # A renewal must never queue behind other requests.
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=32),
             # A proxy from the environment cannot reach this machine's loopback.
             trust_env=parts.hostname not in ("127.0.0.1", "::1", "localhost"),
-            # Loading the system's certificates is slow, and plain HTTP needs none.
-            verify=parts.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            verify=_authorities(parts.scheme, ca_file),
         )
 
     async def get(self, path: str, **query: Any) -> Any:
@@ -88,13 +118,15 @@ class Transport:
         if content and len(content) > _REQUEST_BYTES_MAX:
             raise refusal(413, "too_large", "a request may have at most 64 MiB")
         query = query or {}
-        timeout = self._timeout + query.get("wait_ms", 0) / 1000
+        read = self._reply_timeout
+        if read is not None:
+            read += query.get("wait_ms", 0) / 1000
         request = httpx.Request(
             method,
             self.url + path + ("?" + urlencode(query, doseq=True) if query else ""),
             headers=self._headers | ({"Content-Type": content_type} if content else {}),
             content=content,
-            extensions={"timeout": httpx.Timeout(timeout).as_dict()},
+            extensions={"timeout": httpx.Timeout(self._timeout, read=read).as_dict()},
         )
         deadline = None
         pause = _PAUSE_FIRST
@@ -103,16 +135,27 @@ class Transport:
             wait = random.uniform(pause / 2, pause)
             try:
                 response = await self.io.send(request)
-            except httpx.TransportError as error:
+            except (httpx.TransportError, ssl.SSLError) as error:  # httpx 0.23 lets the latter by.
+                if _untrusted(error):
+                    raise Unreachable(
+                        f"the certificate of {self.url} is not trusted ({error}); "
+                        "name its authority in ca_file or SSL_CERT_FILE"
+                    ) from error
                 failure = error
             else:
                 if response.is_success:
                     return response
                 failure = _refusal(response)
                 if response.status_code not in _RESEND_STATUSES:
+                    self._on_refusal(failure)
                     raise failure
                 retry_after = response.headers.get("retry-after", "")
                 wait += int(retry_after) if retry_after.isdecimal() else 0
+            if not self._may_resend(failure):
+                raise Unreachable(
+                    f"no answer from {self.url} to {method} {path} ({failure!r}); "
+                    "it was not sent again, since the server may still be at it"
+                ) from failure
             # From the first failure, so that a long wait for news does not use up the time.
             deadline = deadline or time.monotonic() + self._resend_for
             left = deadline - time.monotonic()
@@ -129,6 +172,19 @@ class Transport:
     def hurried(self, seconds: float) -> "Transport":
         """The same connections, for a request that is not worth a long wait."""
         other = copy.copy(self)
-        other._timeout = min(self._timeout, seconds)
+        other._timeout = other._reply_timeout = min(self._timeout, seconds)
         other._resend_for = min(self._resend_for, seconds)
+        return other
+
+    def patient(self, seconds: float | None) -> "Transport":
+        """The same connections, for work that grows with the store: a resend would add to it."""
+        other = copy.copy(self)
+        other._reply_timeout = seconds
+        other._may_resend = _never_began
+        return other
+
+    def watched(self, on_refusal: Callable[[ApiError], object]) -> "Transport":
+        """The same connections, with a function that sees each refusal before it is raised."""
+        other = copy.copy(self)
+        other._on_refusal = on_refusal
         return other

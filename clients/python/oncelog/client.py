@@ -1,5 +1,6 @@
 """The two clients. Each is safe to share: one between threads, the other between tasks."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,10 +19,11 @@ class AsyncClient(Api):
         url: str | None = None,
         *,
         token: str | None = None,
+        ca_file: str | os.PathLike[str] | None = None,
         timeout: float = 30,
         resend_for: float = 60,
     ) -> None:
-        super().__init__(Transport(AsyncIo, url, token, timeout, resend_for))
+        super().__init__(Transport(AsyncIo, url, token, ca_file, timeout, resend_for))
         self.url = self._transport.url
         self.tool = tools.tool
 
@@ -51,6 +53,8 @@ class AsyncClient(Api):
 class Client:
     """Talks to the server at `url` (default $ONCELOG_URL) with `token` (default $ONCELOG_TOKEN).
 
+    `ca_file` (default $SSL_CERT_FILE) holds the authorities to trust for https, as PEM.
+
     A request that has no reply after `timeout` seconds, or whose connection fails, is sent again
     for `resend_for` seconds.
     """
@@ -60,10 +64,11 @@ class Client:
         url: str | None = None,
         *,
         token: str | None = None,
+        ca_file: str | os.PathLike[str] | None = None,
         timeout: float = 30,
         resend_for: float = 60,
     ) -> None:
-        self._transport = Transport(BlockingIo, url, token, timeout, resend_for)
+        self._transport = Transport(BlockingIo, url, token, ca_file, timeout, resend_for)
         self._core = Api(self._transport)
         self.url = self._transport.url
         self.tool = tools.tool
@@ -110,6 +115,14 @@ class Client:
     export_run = blocking_iterator(Api.export_run)
     import_runs = blocking(Api.import_runs)
     alerts = blocking_iterator(Api.alerts)
+    erase = blocking(Api.erase)
+    retention = blocking(Api.retention)
+    backup = blocking(Api.backup)
+    verify_store = blocking(Api.verify_store)
+    verify_run = blocking(Api.verify_run)
+    proof_head = blocking(Api.proof_head)
+    consistency_proof = blocking(Api.consistency_proof)
+    inclusion_proof = blocking(Api.inclusion_proof)
     health = blocking(Api.health)
     metrics = blocking(Api.metrics)
     openapi = blocking(Api.openapi)

@@ -39,6 +39,18 @@ class RunEnded(ApiError):
     """The run has ended, and takes no new step."""
 
 
+class Erased(ApiError):
+    """The run was erased. Its worker stops, as a fenced one does."""
+
+
+class Unauthorized(ApiError):
+    """The token is missing, wrong or revoked. A worker stops, as a fenced one does."""
+
+
+class BadProof(OncelogError):
+    """A head, a proof or an export does not show what it claims."""
+
+
 class StepChanged(OncelogError):
     """A step's name came back with another tool, other arguments or other content."""
 
@@ -116,6 +128,12 @@ class InDoubt(CallError):
 
 
 def refusal(status: int, code: str, detail: str, /, **members: Any) -> ApiError:
-    kinds = {"fenced": Fenced, "lease_held": LeaseHeld, "run_ended": RunEnded}
+    kinds = {
+        "erased": Erased,
+        "fenced": Fenced,
+        "lease_held": LeaseHeld,
+        "run_ended": RunEnded,
+        "unauthorized": Unauthorized,
+    }
     problem = {**members, "status": status, "code": code, "detail": detail}
     return kinds.get(code, ApiError)(problem)

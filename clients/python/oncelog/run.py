@@ -8,11 +8,11 @@ from typing import Any, Literal
 from ._api import Api, fresh_id, new_event
 from ._calls import Calls, refused_as_unstorable
 from ._io import blocking, finish
-from ._lease import Lease
+from ._lease import LOSSES, Lease
 from ._transport import Transport, logger
 from ._values import as_stored, given, same
 from .agent import Compaction, Loop
-from .errors import ApiError, Fenced, OncelogError, StepChanged, Unstorable
+from .errors import ApiError, OncelogError, StepChanged, Unstorable
 from .tools import as_tool
 from .views import Content, Format
 
@@ -69,7 +69,7 @@ class AsyncRun:
             lease.stop_renewing()
         try:
             await lease.release(lease.hurried)
-        except Fenced:
+        except LOSSES:
             if not raised:
                 raise
 
@@ -98,6 +98,7 @@ class AsyncRun:
 
     async def _remember(self, name: str, compute: Callable[[], Any]) -> Any:
         lease = self._open()[0]
+        lease.check_not_erased()
         id = f"memo:{name}"
         try:
             return await self._recall(id)

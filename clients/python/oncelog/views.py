@@ -137,3 +137,52 @@ class Alert(TypedDict):
     run: str
     call: NotRequired[str]
     since: str
+
+
+class Erasure(TypedDict):
+    run: str
+    erased: bool
+
+
+class Retention(TypedDict):
+    dry_run: bool
+    count: int
+    runs: list[str]
+
+
+class Backup(TypedDict):
+    backup: int
+    directory: str
+    bytes: int
+
+
+class Finding(TypedDict):
+    run: str | None
+    detail: str
+
+
+class Verified(TypedDict):
+    ok: bool
+    runs: int
+    events: int
+    findings: list[Finding]
+
+
+class Head(TypedDict):
+    size: int
+    root: str
+    at: str
+    key: str
+    signature: str
+
+
+ConsistencyProof = TypedDict("ConsistencyProof", {"from": int, "to": int, "path": list[str]})
+
+
+class InclusionProof(TypedDict):
+    run: str
+    seq: int
+    hash: str
+    index: int
+    size: int
+    path: list[str]

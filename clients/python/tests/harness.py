@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 import http.server
 import inspect
+import json
 import os
 import pathlib
+import signal
 import subprocess
 import sys
 import threading
@@ -43,14 +45,14 @@ def python(*arguments, cwd, **variables):
 
 
 class Server:
-    def __init__(self, directory):
-        self.directory = directory
+    def __init__(self, directory, *options):
+        self.directory, self.options = directory, options
         self.url = "http://127.0.0.1:0"
         self.start()
 
     def start(self):
-        listen = self.url.removeprefix("http://")
-        command = [BINARY, "serve", "--data", self.directory, "--listen", listen]
+        listen = self.url.partition("://")[2]
+        command = [BINARY, "serve", "--data", self.directory, "--listen", listen, *self.options]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
         line = self.process.stdout.readline()
         assert line.startswith("listening on ")
@@ -59,6 +61,51 @@ class Server:
     def kill(self):
         self.process.kill()
         self.process.communicate()
+
+
+class Guarded(Server):
+    """With TLS from a private authority, whose file is `ca`, and a token for each named grant."""
+
+    def __init__(self, directory, **grants):
+        def openssl(name, *words):
+            key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+            files = ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem"]
+            command = ["openssl", "req", "-x509", *key, *files, *words]
+            subprocess.run(command, cwd=directory, check=True, capture_output=True)
+
+        openssl("ca", "-addext", "keyUsage=keyCertSign")
+        signed = ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
+        openssl("server", *signed, "-addext", "subjectAltName=IP:127.0.0.1")
+        self.ca, self.config = directory / "ca.pem", directory / "oncelog.toml"
+        self.tls = f'[tls]\ncertificate = "{directory}/server.pem"\nkey = "{directory}/server.key"'
+        self.tokens = {}
+        for name, grant in grants.items():
+            command = [BINARY, "token", name, "--json", "--scopes", *grant.split()]
+            self.tokens[name] = json.loads(subprocess.check_output(command))
+        self.write_config()
+        super().__init__(directory / "data", "--config", self.config)
+
+    def write_config(self):
+        tables = [self.tls, *(made["config"] for made in self.tokens.values())]
+        self.config.write_text("\n".join(tables))
+
+    def access(self, name):
+        """A client's options."""
+        return {"token": self.tokens[name]["token"], "ca_file": self.ca}
+
+    def revoke(self, name):
+        with oncelog.Client(self.url, **self.access(name)) as witness:
+
+            def refused():
+                try:
+                    witness.openapi()
+                except oncelog.Unauthorized:
+                    return True
+
+            del self.tokens[name]
+            self.write_config()
+            self.process.send_signal(signal.SIGHUP)
+            wait_for(refused)
 
 
 @contextlib.contextmanager
