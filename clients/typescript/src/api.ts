@@ -1,4 +1,4 @@
-// One method for each route. Each is sent again, unchanged, until it has an answer.
+// One method for each route. All but the long ones are sent again until they have an answer.
 import { randomUUID } from "node:crypto";
 
 import type { JsonObject } from "./json.js";
@@ -249,6 +249,57 @@ export class Api {
   async alerts({ signal }: Abortable = {}): Promise<wire.Alert[]> {
     const request = { path: "/v1/alerts", signal };
     return (await this.transport.json<{ alerts: wire.Alert[] }>(request)).alerts;
+  }
+
+  /** Removes a run's content for good. `reason` stays on the record. */
+  async erase(
+    run: string,
+    { signal, ...body }: { reason: string } & Abortable,
+  ): Promise<wire.Erasure> {
+    return this.transport.json({ path: path`/v1/runs/${run}/erase`, body, signal, long: true });
+  }
+
+  /** Erases old runs now. */
+  retention({ signal, ...body }: wire.RetentionRequest & Abortable = {}): Promise<wire.Retention> {
+    return this.transport.json({ path: "/v1/retention", body, signal, long: true });
+  }
+
+  /** Adds a backup to `directory`, an absolute path on the server's machine. */
+  backup(
+    directory: string,
+    { signal, keep }: { keep?: number } & Abortable = {},
+  ): Promise<wire.Backup> {
+    const body = { directory, keep };
+    return this.transport.json({ path: "/v1/backup", body, signal, long: true });
+  }
+
+  /** Has the server check every run. Damage does not throw: look at `ok`. */
+  verifyStore({ signal }: Abortable = {}): Promise<wire.Verified> {
+    return this.transport.json({ path: "/v1/verify", body: {}, signal, long: true });
+  }
+
+  async verifyRun(run: string, { signal }: Abortable = {}): Promise<wire.Verified> {
+    return this.transport.json({ path: path`/v1/runs/${run}/verify`, signal, long: true });
+  }
+
+  /** The signed head of the tree over all events. This client checks neither heads nor proofs. */
+  proofHead({ signal }: Abortable = {}): Promise<wire.Head> {
+    return this.transport.json({ path: "/v1/proofs/head", signal, long: true });
+  }
+
+  consistencyProof({
+    signal,
+    ...query
+  }: { from: number; to?: number } & Abortable): Promise<wire.ConsistencyProof> {
+    return this.transport.json({ path: "/v1/proofs/consistency", query, signal, long: true });
+  }
+
+  /** For the event `seq`, or else the run's last, among the log's first `size` events. */
+  async inclusionProof(
+    run: string,
+    { signal, ...query }: { seq?: number; size?: number } & Abortable = {},
+  ): Promise<wire.InclusionProof> {
+    return this.transport.json({ path: path`/v1/runs/${run}/proof`, query, signal, long: true });
   }
 
   health({ signal }: Abortable = {}): Promise<{ status: string; version: string }> {

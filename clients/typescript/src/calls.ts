@@ -60,7 +60,7 @@ export class Calls {
     let thrown: Thrown;
     let [asked, attemptId] = await this.#ask(lease, step);
     if (!asked.execute && asked.state === "maybe_done") {
-      thrown = await this.#recover(step, asked);
+      thrown = await this.#recover(step, asked, lease);
       [asked, attemptId] = await this.#ask(lease, step);
     }
     if (asked.execute) return this.#execute(lease, step, asked, attemptId);
@@ -146,7 +146,7 @@ export class Calls {
     // A worker that was replaced must hear that, and leave the doubt to the one that replaced it.
     if (OPEN.has(call.state)) await lease.post("lease", {}, { signal });
     if (call.state === "maybe_done") {
-      await this.#recover(step, call);
+      await this.#recover(step, call, lease);
       call = await this.#read(step);
     }
     return outcomes.valueOf(this.run, call, thrown);
@@ -174,7 +174,7 @@ export class Calls {
   }
 
   // The server decides what an answer proves. Returns what the probe threw, if it did.
-  async #recover(step: Step, call: CallView): Promise<Thrown> {
+  async #recover(step: Step, call: CallView, lease?: Lease): Promise<Thrown> {
     const { tool, signal } = step;
     if (!tool.probe || call.recorded) {
       await this.api.recover(this.run, { signal });
@@ -183,6 +183,7 @@ export class Calls {
     const now = this.#current(step, call);
     const probe = (): unknown => storage.run(now, () => tool.probe?.(step.parsed, now));
     const { answer: found, error } = await outcomes.answerOf(tool, probe, step.forModel);
+    lease?.throwIfErased();
     const { answer, sealed, ...said } = found;
     await outcomes.sendOrShrink(answer, said, (part) => {
       const answers = [{ call: call.call, attempt: call.attempt, answer, sealed, ...part }];

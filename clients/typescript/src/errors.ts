@@ -38,10 +38,16 @@ export class LeaseHeld extends ApiError {
 /** The run has ended, and takes no new step. */
 export class RunEnded extends ApiError {}
 
+/** The run was erased. Its worker stops, as a fenced one does. */
+export class Erased extends ApiError {}
+
+/** The token is missing, wrong or revoked. A worker stops, as a fenced one does. */
+export class Unauthorized extends ApiError {}
+
 /** Resends ran out of time. The request may or may not have been written. */
 export class Unreachable extends OncelogError {
-  constructor(url: string, cause: unknown) {
-    super(`no answer from oncelog at ${url} (${describe(cause)}); is it running?`, { cause });
+  constructor(url: string, cause: unknown, advice = "is it running?") {
+    super(`no answer from oncelog at ${url} (${describe(cause)}); ${advice}`, { cause });
   }
 }
 
@@ -132,9 +138,11 @@ export function hasCode(error: unknown, ...codes: string[]): error is ApiError {
 }
 
 const BY_CODE = new Map([
+  ["erased", Erased],
   ["fenced", Fenced],
   ["lease_held", LeaseHeld],
   ["run_ended", RunEnded],
+  ["unauthorized", Unauthorized],
 ]);
 
 /** The error for a reply other than 200. */

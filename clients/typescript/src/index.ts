@@ -7,6 +7,7 @@ export {
   ApiError,
   CallError,
   Cancelled,
+  Erased,
   Failed,
   Fenced,
   InDoubt,
@@ -17,6 +18,7 @@ export {
   StepChanged,
   StillRunning,
   TooManyTurns,
+  Unauthorized,
   Unreachable,
   Unstorable,
 } from "./errors.js";

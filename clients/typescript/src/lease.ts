@@ -1,5 +1,5 @@
 // One lease: its renewal in the background, and the requests that are made under it.
-import { Fenced } from "./errors.js";
+import { Erased, Fenced, Unauthorized } from "./errors.js";
 import { path, type Request, type Transport } from "./transport.js";
 
 // A connection that has gone quiet is given up while there is still time for another.
@@ -16,13 +16,19 @@ export class Lease {
     private readonly ttlMs: number,
   ) {}
 
-  /** Aborted, with the `Fenced` as its reason, once the lease is known to be lost. */
+  /** Aborted once the lease is known to be lost, with a `Fenced`, `Erased` or `Unauthorized`. */
   get lost(): AbortSignal {
     return this.#lost.signal;
   }
 
+  /** For what a fenced worker may still send. An erased run's id may name a new run by now. */
+  throwIfErased(): void {
+    if (this.lost.reason instanceof Erased) throw this.lost.reason;
+  }
+
   /** Posts `body` with the epoch to a route of the run. */
   async post<T>(route: string, body: object, options?: Omit<Request, "path">): Promise<T> {
+    this.throwIfErased();
     try {
       return await this.transport.json<T>({
         ...options,
@@ -30,7 +36,7 @@ export class Lease {
         body: { ...body, epoch: this.epoch },
       });
     } catch (error) {
-      if (error instanceof Fenced) {
+      if (error instanceof Fenced || error instanceof Erased || error instanceof Unauthorized) {
         this.#lost.abort(error);
         this.stopRenewing();
       }
@@ -48,7 +54,7 @@ export class Lease {
       if (underWay) return;
       underWay = true;
       this.post("lease", {}, { signal, timeoutMs })
-        // `post` has noted a Fenced. Any other error is for the next step to meet.
+        // `post` has noted a loss. Any other error is for the next step to meet.
         .catch(() => undefined)
         .finally(() => (underWay = false));
     }, everyMs).unref();

@@ -179,7 +179,7 @@ export class Run {
     });
   }
 
-  /** Waits for the steps under way, and releases the lease. Throws `Fenced` if that was lost. */
+  /** Waits for the steps under way, and releases the lease. If that was lost, throws why. */
   close(): Promise<void> {
     return (this.#closing ??= this.#close());
   }

@@ -1,9 +1,11 @@
 // Requests over kept-alive connections, sent again unchanged until they have an answer.
+import { readFileSync } from "node:fs";
 import * as http from "node:http";
 import * as https from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { TLSSocket } from "node:tls";
 
-import { ApiError, refusal, Unreachable } from "./errors.js";
+import { ApiError, hasCode, refusal, Unreachable } from "./errors.js";
 import { parse, stringify } from "./json.js";
 
 export interface ClientOptions {
@@ -11,6 +13,8 @@ export interface ClientOptions {
   url?: string;
   /** Default: `ONCELOG_TOKEN`. */
   token?: string;
+  /** A PEM file of the authorities to trust for https, in place of Node's own. */
+  caFile?: string;
   /** How long to go on resending a request that gets no answer. Default: 60 s. */
   retryMs?: number;
   /** How long a silent connection is given before the request is sent again. Default: 60 s. */
@@ -32,10 +36,20 @@ export interface Request {
   stopResending?: AbortSignal;
   /** In place of the client's own. */
   timeoutMs?: number;
+  /** Its work grows with the store. It has no time limit, and is resent only if it never began. */
+  long?: boolean;
+}
+
+// How far one sending of a request got.
+interface Progress {
+  /** Known only of a long request. */
+  connected?: boolean;
+  untrusted?: boolean;
 }
 
 const BACKOFF_MS_MIN = 20;
 const BACKOFF_MS_MAX = 1000;
+const KEEP_ALIVE_MS = 30_000;
 // Overload, or a proxy whose server is away.
 const TRY_AGAIN = new Set([502, 503, 504]);
 
@@ -76,6 +90,8 @@ export class Transport {
   readonly #target: http.RequestOptions;
   readonly #prefix: string;
   readonly #agent: http.Agent;
+  // For long requests: a kept connection that has gone stale would look like a lost reply.
+  readonly #freshAgent: http.Agent;
   readonly #headers: Record<string, string> = {};
   readonly #retryMs: number;
   readonly #timeoutMs: number;
@@ -89,7 +105,9 @@ export class Transport {
     this.#prefix = url.pathname.replace(/\/$/, "");
     this.url = url.origin + this.#prefix;
     this.#protocol = url.protocol === "https:" ? https : http;
-    this.#agent = new this.#protocol.Agent({ keepAlive: true });
+    const ca = options.caFile === undefined ? undefined : readFileSync(options.caFile);
+    this.#agent = new this.#protocol.Agent({ keepAlive: true, ca });
+    this.#freshAgent = new this.#protocol.Agent({ ca });
     this.#target = { host: url.hostname.replace(/^\[|\]$/g, ""), port: url.port };
     this.#retryMs = options.retryMs ?? 60_000;
     this.#timeoutMs = options.timeoutMs ?? 60_000;
@@ -110,6 +128,7 @@ export class Transport {
 
   close(): void {
     this.#agent.destroy();
+    this.#freshAgent.destroy();
   }
 
   async #exchange<T>(
@@ -121,9 +140,10 @@ export class Transport {
     let giveUpAt: number | undefined;
     for (let backoffMs = BACKOFF_MS_MIN; ; backoffMs = Math.min(2 * backoffMs, BACKOFF_MS_MAX)) {
       let cause: unknown;
+      const progress: Progress = {};
       let waitMs = backoffMs * (0.5 + Math.random() / 2);
       try {
-        const response = await this.#send(request, body);
+        const response = await this.#send(request, body, progress);
         if (response.statusCode === 200) return await read(response);
         waitMs = Math.max(waitMs, 1000 * (Number(response.headers["retry-after"]) || 0));
         throw refusal(response.statusCode ?? 0, await readAll(response));
@@ -131,6 +151,14 @@ export class Transport {
         request.signal?.throwIfAborted();
         if (error instanceof ApiError && !TRY_AGAIN.has(error.status)) throw error;
         cause = error;
+      }
+      if (progress.untrusted) {
+        const advice = "its certificate is not trusted: see caFile and NODE_EXTRA_CA_CERTS";
+        throw new Unreachable(this.url, cause, advice);
+      }
+      if (request.long && progress.connected && !hasCode(cause, "overloaded")) {
+        const advice = "the request was not sent again, since the server may still be at it";
+        throw new Unreachable(this.url, cause, advice);
       }
       // Counted from the first failure, since a long poll may have waited for minutes.
       giveUpAt ??= performance.now() + this.#retryMs;
@@ -140,7 +168,11 @@ export class Transport {
     }
   }
 
-  #send(request: Request, body: string | undefined): Promise<http.IncomingMessage> {
+  #send(
+    request: Request,
+    body: string | undefined,
+    progress: Progress,
+  ): Promise<http.IncomingMessage> {
     request.signal?.throwIfAborted();
     return new Promise((resolve, reject) => {
       const headers = { ...this.#headers };
@@ -154,13 +186,26 @@ export class Transport {
         path: this.#prefix + request.path + search(request.query),
         method: body === undefined ? "GET" : "POST",
         headers,
-        agent: this.#agent,
+        agent: request.long ? this.#freshAgent : this.#agent,
         signal: request.signal,
         timeout: (request.timeoutMs ?? this.#timeoutMs) + Number(request.query?.wait_ms ?? 0),
       };
       const sending = this.#protocol.request(options, resolve);
       sending.on("timeout", () => sending.destroy(new Error("the server did not answer in time")));
-      sending.on("error", reject).end(body);
+      sending.on("error", (error) => {
+        progress.untrusted = Boolean((sending.socket as TLSSocket | null)?.authorizationError);
+        reject(error);
+      });
+      if (request.long) {
+        sending.on("socket", (socket) => {
+          socket.once(this.#protocol === https ? "secureConnect" : "connect", () => {
+            progress.connected = true;
+            // TCP still notices a machine that has gone.
+            socket.setTimeout(0).setKeepAlive(true, KEEP_ALIVE_MS);
+          });
+        });
+      }
+      sending.end(body);
     });
   }
 }

@@ -188,3 +188,58 @@ export interface Imported {
   /** How many events the store lacked. */
   added: number;
 }
+
+export interface Erasure {
+  run: string;
+  erased: boolean;
+}
+
+/** An age given here replaces both of the configured ones. */
+export interface RetentionRequest {
+  dry_run?: boolean;
+  ended_ms?: number;
+  idle_ms?: number;
+}
+
+export interface Retention {
+  dry_run: boolean;
+  count: number;
+  /** The first 1,000. */
+  runs: string[];
+}
+
+export interface Backup {
+  backup: number;
+  directory: string;
+  bytes: number;
+}
+
+export interface Verified {
+  ok: boolean;
+  runs: number;
+  events: number;
+  findings: { run: string | null; detail: string }[];
+}
+
+export interface Head {
+  size: number;
+  root: string;
+  at: string;
+  key: string;
+  signature: string;
+}
+
+export interface ConsistencyProof {
+  from: number;
+  to: number;
+  path: string[];
+}
+
+export interface InclusionProof {
+  run: string;
+  seq: number;
+  hash: string;
+  index: number;
+  size: number;
+  path: string[];
+}

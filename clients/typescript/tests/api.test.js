@@ -42,6 +42,14 @@ test("every route of the server has a method", async (t) => {
   assert.deepEqual(await api.alerts(), []);
   assert.equal((await api.health()).status, "ok");
   assert.match(await api.metrics(), /^# HELP/);
+  assert.equal((await api.verifyRun("RUN")).ok, true);
+  assert.equal((await api.verifyStore()).runs, 1);
+  const { size } = await api.proofHead();
+  assert.equal((await api.consistencyProof({ from: 1 })).to, size);
+  assert.equal((await api.inclusionProof("RUN")).index, size - 1);
+  assert.equal((await api.backup(scratch())).backup, 1);
+  assert.equal((await api.retention({ ended_ms: 3_600_000 })).count, 0);
+  assert.equal((await api.erase("RUN", { reason: "asked" })).erased, true);
 
   const routes = Object.entries((await api.openapi()).paths).flatMap(([path, item]) =>
     Object.keys(item)

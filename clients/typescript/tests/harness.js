@@ -1,8 +1,8 @@
 // A real server, a proxy that can lose its replies, and workers in processes of their own.
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import http from "node:http";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
@@ -57,9 +57,9 @@ export class Server {
   #process;
   url = "http://127.0.0.1:0";
 
-  async start() {
+  async start(...options) {
     const listen = new URL(this.url).host;
-    this.#process = launch(BINARY, ["serve", "--data", this.#data, "--listen", listen]);
+    this.#process = launch(BINARY, ["serve", "--data", this.#data, "--listen", listen, ...options]);
     for await (const line of createInterface({ input: this.#process.stdout })) {
       this.url = line.replace("listening on ", "");
       return this;
@@ -67,9 +67,59 @@ export class Server {
     throw new Error(`the server did not start: ${(await this.#process.ended).err}`);
   }
 
+  reload() {
+    this.#process.kill("SIGHUP");
+  }
+
   async kill() {
     this.#process.kill("SIGKILL");
     await this.#process.ended;
+  }
+}
+
+/** With TLS from a private authority, whose file is `caFile`, and a token for each named grant. */
+export class Guarded extends Server {
+  #dir = scratch();
+  #config = join(this.#dir, "oncelog.toml");
+  #tokens = new Map();
+  caFile = join(this.#dir, "ca.pem");
+
+  constructor(grants) {
+    super();
+    const run = (program, words) =>
+      execFileSync(program, words.split(" "), { cwd: this.#dir, stdio: "pipe" });
+    const request = (name) =>
+      "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes " +
+      `-subj /CN=${name} -keyout ${name}.key -out ${name}.pem`;
+    run("openssl", request("ca"));
+    const signed = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE";
+    run("openssl", `${request("server")} ${signed} -addext subjectAltName=IP:127.0.0.1`);
+    for (const [name, grant] of Object.entries(grants)) {
+      this.#tokens.set(name, JSON.parse(run(BINARY, `token ${name} --json --scopes ${grant}`)));
+    }
+    this.#writeConfig();
+  }
+
+  start() {
+    return super.start("--config", this.#config);
+  }
+
+  /** A client's options. */
+  access(name) {
+    return { url: this.url, caFile: this.caFile, token: this.#tokens.get(name).token };
+  }
+
+  /** It takes effect a moment later. */
+  revoke(name) {
+    this.#tokens.delete(name);
+    this.#writeConfig();
+    this.reload();
+  }
+
+  #writeConfig() {
+    const tls = `[tls]\ncertificate = "${this.#dir}/server.pem"\nkey = "${this.#dir}/server.key"`;
+    const tables = [...this.#tokens.values()].map(({ config }) => config);
+    writeFileSync(this.#config, [tls, ...tables].join("\n"));
   }
 }
 
