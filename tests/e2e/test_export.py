@@ -3,7 +3,7 @@
 import json
 import re
 
-from harness import Case, attempt, event, intent, path_of, result, turn, user
+from harness import Case, attempt, ended, event, intent, path_of, result, turn, user
 
 ODD_RUN = "a/b é?"
 
@@ -16,6 +16,7 @@ class Export(Case):
             ODD_RUN, user("cut \ud83d"), *turn("ok", intent("a")), attempt("a"), result("a")
         )
         self.source.leave_in_doubt("doubt", given={"z": 1.0, "a": 2})
+        self.source.append("doubt", ended("failed"))
 
     def export(self, *words, server=None):
         done = (server or self.source).cli("export", *words)
@@ -37,9 +38,28 @@ class Export(Case):
         self.assertEqual(self.export("--all", server=self.target), lines)
         self.assertEqual(self.bring("\ufeff" + lines.replace("\n", "\r\n\r\n"))["events"], 0)
 
+    def test_a_run_that_arrives_with_an_open_call_or_lease_has_gone_back_in_time(self):
+        self.source.append("intended", intent("a"))
+        self.source.resume("leased")
+        self.source.append("quiet", user("x"))
+        lines = self.export("intended", "leased", "quiet")
+        self.bring(lines)
+        for run in ("intended", "leased"):
+            *copied, last = self.target.events(run)
+            self.assertEqual(copied, self.source.events(run))
+            self.assertEqual((last["type"], last["data"]["reason"]), ("run.restored", "import"))
+        self.assertEqual(self.target.events("quiet"), self.source.events("quiet"))
+        call = self.target.call("intended", "a")
+        self.assertEqual((call["state"], call["may_call"]), ("maybe_done", False))
+        self.refused(self.target.try_append("leased", user("x"), epoch=1), 409, "fenced")
+        feed = self.target.feed()
+        self.assertEqual(self.bring(lines)["events"], 0)
+        self.assertEqual(self.target.feed(), feed)
+
     def test_a_line_is_the_event_as_reads_give_it_and_a_little_more(self):
         lines = [json.loads(line) for line in self.export("doubt").splitlines()]
         self.assertEqual(lines[1].pop("resolved")["repeat"], "keyed")
+        self.assertEqual(lines[0].pop("last_seq"), len(lines))
         self.assertTrue(all(line.pop("salt") for line in lines))
         self.assertEqual(lines, self.source.events("doubt"))
 

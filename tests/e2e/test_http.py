@@ -176,14 +176,15 @@ class ConnectionOverloadTest(HttpCase):
 
 
 class MemoryOverloadTest(HttpCase):
-    config = "request_mib = 64\n"
+    config = "request_mib = 384\n"
 
     def test_large_bodies_wait_their_turn_while_small_ones_pass(self):
+        # Large bodies count four times, and may take 288 MiB: 32 are left beside this one.
         self.expect_continue(hog := self.announce(64 * MIB))
-        large = sized(100_000)
-        self.refused(self.server.try_append("r", large), 503, "overloaded", "large requests")
+        large = sized(9 * MIB)
+        self.refused(self.server.try_append("r", large), 503, "overloaded")
         chunked = self.server.request("POST", EVENTS, iter([batch(large)]))
-        self.refused(chunked, 503, "overloaded", "large requests")
+        self.refused(chunked, 503, "overloaded")
         self.assertEqual(self.server.append("r", user("small"))["version"], 1)
         hog.close()
         until(lambda: self.server.try_append("r", large).status == 200, "the budget to be free")

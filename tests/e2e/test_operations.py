@@ -29,10 +29,10 @@ class StartTest(Case):
         self.assertEqual((done.returncode, done.stdout), (1, ""), done.stderr)
         self.assertIn(mentions, done.stderr)
 
-    def test_only_loopback_is_listened_on(self):
+    def test_without_tokens_only_loopback_is_listened_on(self):
         data = self.scratch() / "data"
         for address in ("0.0.0.0:0", "[::]:0"):
-            self.fails("--data", data, "--listen", address, mentions="loopback")
+            self.fails("--data", data, "--listen", address, mentions="token")
         self.fails("--data", data, "--listen", "0", mentions="HOST:PORT")
         self.assertFalse(data.exists())
 
@@ -155,6 +155,8 @@ class FailedWriteTest(Case):
         until(lambda: server.request("GET", "/healthz").ok()["status"] == "ok", "writes")
         reply = server.append("r", *start, epoch=epoch)
         self.assertEqual((reply["version"], reply["calls"][0]["state"]), (4, "running"))
+        acknowledged = server.events("r")
+        self.assertEqual(server.restart().events("r"), acknowledged)
 
 
 class WatchTest(Case):

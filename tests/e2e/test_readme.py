@@ -8,6 +8,7 @@ import sys
 from harness import PATIENCE, ROOT, Case, check_clean, intent, oncelog, path_of, user
 
 ADDRESS = "127.0.0.1:7447"
+TABLES = {"tools", "tokens", "tls", "retention"}
 
 
 def page(name):
@@ -139,8 +140,8 @@ class ReferenceTest(Case):
 
     def test_configuration_keys(self):
         file = self.scratch() / "oncelog.toml"
-        for text in ("unknown = 1", "tools.a.unknown = 1"):
-            file.write_text(text)
+        for table in ("", "tools.a.", "tokens.a.", "tls.", "retention."):
+            file.write_text(f"{table}unknown = 1")
             flags = ("--config", file, "--data", ":memory:", "--listen", "127.0.0.1:0")
             keys = oncelog("serve", *flags).stderr.split("the keys here are: ")[1].strip()
-            self.mentions("docs/configuration.md", set(keys.split(", ")) - {"tools"})
+            self.mentions("docs/configuration.md", set(keys.split(", ")) - TABLES)

@@ -124,6 +124,17 @@ class RoutesTest(Case):
         self.assertEqual(self.visit("post", "/v1/import", lines)["runs"][0]["added"], 0)
         self.assertIn("through", self.visit("get", f"{run}/transcript", query="?keep_tokens=1"))
         self.assertEqual(self.visit("get", "/v1/runs")["runs"][0]["version"], len(own))
+        self.assertTrue(self.visit("get", f"{run}/verify")["ok"])
+        self.assertTrue(self.visit("post", "/v1/verify", {})["ok"])
+        self.assertEqual(self.visit("get", "/v1/proofs/head")["size"], len(own))
+        self.assertTrue(self.visit("get", "/v1/proofs/consistency", query="?from=1")["path"])
+        self.assertEqual(self.visit("get", f"{run}/proof")["hash"], own[-1]["hash"])
+        backup = {"directory": str(self.scratch()), "keep": 1}
+        self.assertEqual(self.visit("post", "/v1/backup", backup)["backup"], 1)
+        ages = {"dry_run": True, "ended_ms": 1000, "idle_ms": 86_400_000}
+        self.assertEqual(self.visit("post", "/v1/retention", ages)["count"], 0)
+        self.assertTrue(self.visit("post", f"{run}/erase", {"reason": "asked for"})["erased"])
+        self.assertEqual(self.visit("get", "/v1/events")["events"][0]["type"], "run.erased")
         self.assertEqual(self.visit("get", "/healthz")["version"], SPEC["info"]["version"])
         self.assertIn("# TYPE oncelog_appends_total counter", self.visit("get", "/metrics"))
         self.assertTrue(self.visit("get", "/openapi.json") == SPEC, "the binary is out of date")

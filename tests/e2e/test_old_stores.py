@@ -1,0 +1,60 @@
+"""A store of each released format opens with no manual step, and answers as its release did."""
+
+import json
+import re
+import subprocess
+import sys
+import tarfile
+
+from harness import PATIENCE, ROOT, Case, path_of, printed, settled, user
+
+STORES = ROOT / "tests" / "stores"
+
+
+def recorded_part(value, record):
+    """`value`, less the fields that `record` lacks: replies may gain fields."""
+    if isinstance(value, dict) and isinstance(record, dict):
+        return {name: recorded_part(value[name], record[name]) for name in record if name in value}
+    if isinstance(value, list) and isinstance(record, list) and len(value) == len(record):
+        return list(map(recorded_part, value, record))
+    return value
+
+
+class OldStoreTest(Case):
+    def opens(self, kept):
+        data = self.scratch()
+        with tarfile.open(kept / "store.tar.xz") as archive:
+            for entry in archive:
+                (data / entry.name).write_bytes(archive.extractfile(entry).read())
+        answers = json.loads((kept / "answers.json").read_text())
+        server = self.serve(data=data)
+        for _ in ("as it was left", "rebuilt from its events"):
+            for target, record in answers.items():
+                self.assertEqual(recorded_part(server.get(target), record), record, target)
+            self.refused(server.request("GET", path_of("erased")), 410, "erased")
+            self.assertTrue(printed(server.cli("verify", "--json"))["ok"])
+            server.restart("--reindex")
+
+        resumed = server.resume("doubt")
+        self.assertEqual((resumed["epoch"], resumed["cursor"]["next"]), (2, "settle"))
+        again = server.ask("doubt", 2, "charge", "pay", {"cents": 500})
+        self.assertEqual((again["state"], again["execute"]), ("maybe_done", False))
+        server.append("doubt", settled("charge", "not_done"))
+        again = server.ask("doubt", 2, "charge", "pay", {"cents": 500})
+        key = answers["/v1/runs/doubt"]["calls"][0]["key"]
+        self.assertEqual((again["execute"], again["attempt"], again["key"]), (True, 2, key))
+        server.append("erased", user("x"), expect_version=0)
+        self.assertEqual([server.resume(run)["epoch"] for run in ("erased", "reused")], [2, 2])
+        done = server.cli("audit", "check", kept / "head.json", "--run", "doubt")
+        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+
+    def test_each_released_format(self):
+        present = re.search(r"format\s+version (\d+)", (ROOT / "docs/storage.md").read_text())[1]
+        for number in range(1, int(present) + 1):
+            with self.subTest(format=number):
+                self.opens(STORES / f"format-{number}")
+
+    def test_a_store_that_the_script_makes_now(self):
+        kept = self.scratch() / "made"
+        subprocess.run([sys.executable, STORES / "make", kept], timeout=PATIENCE, check=True)
+        self.opens(kept)
