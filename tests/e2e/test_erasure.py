@@ -109,6 +109,9 @@ class FilesTest(Case):
     def test_what_is_in_table_files(self):
         self.erases_from(".sst", lambda server: server.restart())
 
+    def test_after_starts_that_wrote_nothing(self):
+        self.erases_from(".sst", lambda server: server.restart().restart().restart())
+
     def test_what_an_earlier_erasure_left_in_the_bottom_level(self):
         def prepare(server):
             server.append("r1", user("x"))

@@ -39,7 +39,7 @@ class Export(Case):
         self.assertEqual(self.bring("\ufeff" + lines.replace("\n", "\r\n\r\n"))["events"], 0)
 
     def test_a_run_that_arrives_with_an_open_call_or_lease_has_gone_back_in_time(self):
-        self.source.append("intended", intent("a"))
+        self.source.append("intended", intent("a", "unsafe"))
         self.source.resume("leased")
         self.source.append("quiet", user("x"))
         lines = self.export("intended", "leased", "quiet")

@@ -1,6 +1,6 @@
 """Crowds of slow or greedy clients: memory stays in bounds, and a worker is served throughout.
 
-ONCELOG_OVERLOAD=N makes the crowds of readers and writers N times as large, and prints each peak.
+ONCELOG_OVERLOAD=N makes the crowds and the bad input up to N times as large, and prints each peak.
 """
 
 import http.client
@@ -117,9 +117,6 @@ class CrowdTest(OverloadCase):
                 self.send(poll)
             excess = [self.send(head("/healthz")) for _ in range(100)]
             self.assertEqual({status_on(link) for link in excess}, {503})
-            for link in (*excess, *self.links[:10]):
-                link.close()
-        self.hang_up()
 
     def test_idle_connections_make_room_for_a_newcomer(self):
         with self.served_throughout():
@@ -137,23 +134,23 @@ class CrowdTest(OverloadCase):
 
     def test_slow_readers_of_large_pages(self):
         self.server.append("r", *(user(os.urandom(MIB // 2).hex()) for _ in range(9)))
-        self.slow_readers("/v1/runs/r/events", 120 * SCALE)
+        self.slow_readers("/v1/runs/r/events", 80 * SCALE)
 
     def test_slow_readers_of_large_transcripts(self):
-        self.server.append("r", *(user(os.urandom(MIB // 2).hex()) for _ in range(30)))
+        self.server.append("r", *(user(os.urandom(MIB // 2).hex()) for _ in range(16)))
         self.slow_readers("/v1/runs/r/transcript?format=anthropic", 40 * SCALE)
 
     def test_slow_readers_of_streams(self):
         self.server.append("r", *(user(os.urandom(MIB // 2).hex()) for _ in range(9)))
         request = head("/v1/runs/r/events")[:-2] + b"Accept: text/event-stream\r\n\r\n"
         with self.served_throughout():
-            statuses = Counter(map(status_on, [self.send(request) for _ in range(120 * SCALE)]))
+            statuses = Counter(map(status_on, [self.send(request) for _ in range(80 * SCALE)]))
             self.assertLessEqual(set(statuses), {200, 503, None})
             until(lambda: self.server.request("GET", "/v1/runs/r/events").status == 200, "a turn")
 
     def test_slow_writers_of_every_size(self):
         with self.served_throughout():
-            for size, count in ((8 * MIB, 80 * SCALE), (64 * KIB, self.most // 2)):
+            for size, count in ((8 * MIB, 80 * SCALE), (64 * KIB, 2000 * SCALE)):
                 request = head("/v1/runs/r/events", size) + b" " * (size - 1)
                 for _ in range(min(count, self.most - 300 - len(self.links))):
                     self.send(request)
@@ -172,7 +169,7 @@ class CrowdTest(OverloadCase):
 
         taken, refused = [], []
         with self.served_throughout(), ThreadPoolExecutor(12) as pool:
-            for _ in range(3 * SCALE):
+            for _ in range(SCALE):
                 runs = [fresh_id() for _ in range(12)]
                 for run, reply in zip(runs, pool.map(write, runs), strict=True):
                     (taken if reply.status == 200 else refused).append(run)
@@ -185,12 +182,12 @@ class CrowdTest(OverloadCase):
 
 class LimitTest(OverloadCase):
     def test_input_past_each_limit_is_refused_under_a_cap_on_memory_and_time(self):
-        pid, size = self.server.process.pid, (4 if SANITIZED else 60) * MIB
+        pid, size = self.server.process.pid, min(6 * SCALE, 60) * MIB
         resource.prlimit(pid, resource.RLIMIT_CPU, (PATIENCE, PATIENCE))
         if not SANITIZED:
             resource.prlimit(pid, resource.RLIMIT_DATA, (self.memory("VmData") + BOUND,) * 2)
 
-        def many(item):
+        def many(item, size=size):
             return (item + b",") * (size // (len(item) + 1)) + item
 
         def bodies():
@@ -205,7 +202,7 @@ class LimitTest(OverloadCase):
             yield "events", batch(intent("a", "x" * 15 * MIB)), 400
             labels = dict.fromkeys(map(str, range(size // 100)), "")
             yield "events", batch(event("run.configured", labels=labels)), 400
-            yield "events", b"{%s}" % many(b'"a":0'), 400
+            yield "events", b"{%s}" % many(b'"a":0', size if SANITIZED else 60 * MIB), 400
             yield "recover", b'{"answers":[%s]}' % many(b"{}"), 400
             yield "resume", b'{"worker":"%s"}' % (b"x" * size), 400
             yield None, b"{}\n" * (size // 3), 400

@@ -81,7 +81,7 @@ class RetentionTest(Case):
         self.assertEqual(dry.post("/v1/retention", dry_run=True, idle_ms=1).ok()["runs"], ["idle"])
 
     def test_more_runs_than_a_reply_lists(self):
-        server = self.serve()
+        server = self.serve(data=":memory:")
         for n in range(1010):
             server.append(f"r{n}", ended())
         time.sleep(0.01)

@@ -49,6 +49,7 @@ class ExportTest(VerifyCase):
         for seq, old, new in (
             (1, '"n":1.0', '"n":1'),
             (3, '"ok"', '"no"'),
+            (3, '"data":', '"data":{"content":"no"},"data":'),
             (4, "500", "900"),
             (4, '"max_attempts":5', '"max_attempts":6'),
             (4, r'"key":"[0-9a-f]{8}', '"key":"00000000'),
