@@ -173,6 +173,13 @@ class BackupTest(Case):
         self.assertEqual(os.listdir(self.place), ["link"])
         self.assertEqual(os.listdir(notes), ["notes.txt"])
 
+    def test_stores_and_backups_are_closed_to_other_users(self):
+        self.server.append("r", user("x"))
+        self.back_up()
+        self.restore()
+        for directory in (self.server.data, self.backups, self.new):
+            self.assertEqual(directory.stat().st_mode & 0o777, 0o700, directory)
+
     def test_erasure_does_not_reach_an_earlier_backup(self):
         self.server.append("r", user("x"), ended())
         self.back_up()

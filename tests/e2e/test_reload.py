@@ -42,6 +42,10 @@ class ReloadTest(Case):
         until(lambda: self.server.log.count("was not reloaded") == 4, "the refusal")
         self.assertEqual((self.status(self.token), self.status(None)), (200, 401))
 
+    def test_an_emptied_file_does_not_open_the_server(self):
+        self.assertIn("was not reloaded", self.server.reload(""))
+        self.assertEqual((self.status(self.token), self.status(None)), (200, 401))
+
     def test_streams_and_polls_of_a_removed_or_changed_token_deliver_nothing_more(self):
         changes = {
             "removed": "",
