@@ -7,16 +7,35 @@
 #include "base/text.h"
 
 namespace oncelog {
+namespace {
 
-Fields::Fields(json::Value object, std::string path) : members_(object), path_(std::move(path)) {
+// Each takes several times its text in memory. Values that we only store have no such limit.
+constexpr std::size_t kMembersMax = 100'000;
+constexpr std::string_view kTooMany = "may have at most 100,000 members";
+
+// The object, or nothing if it has too many.
+json::Value Bounded(json::Value object) {
+  if (object.text().size() < 5 * kMembersMax || !object.is_object()) return object;
+  std::size_t members = 0;
+  object.ForEach([&](json::Value, json::Value) { return ++members <= kMembersMax; });
+  return members <= kMembersMax ? object : json::Value();
+}
+
+}  // namespace
+
+Fields::Fields(json::Value object, std::string path)
+    : members_(Bounded(object)), path_(std::move(path)) {
   if (!object.is_object()) {
     own_status_ = Fail(Code::kInvalid, "{} must be an object", path_.empty() ? "the body" : path_);
+  } else if (members_.members().empty() && object.text() != "{}") {
+    own_status_ = Fail(Code::kInvalid, "{} {}", path_.empty() ? "the body" : path_, kTooMany);
   }
 }
 
 Fields::Fields(Fields& parent, json::Value object, std::string_view name)
-    : members_(object), path_(parent.PathOf(name)), status_(parent.status_) {
+    : members_(Bounded(object)), path_(parent.PathOf(name)), status_(parent.status_) {
   if (!object.is_object()) parent.Refuse(name, "must be an object");
+  if (members_.members().empty() && object.text() != "{}") parent.Refuse(name, kTooMany);
 }
 
 std::string Fields::PathOf(std::string_view name) const {

@@ -122,7 +122,7 @@ class Log {
   // The rest block, and are done one at a time.
   // Strips every event of the run but its last, and leaves them to the feed alone: the run's head
   // is zero again. Deletes the entries with those prefixes too. The run must get no appends
-  // meanwhile. If it fails, the run is still whole and it can be done again.
+  // meanwhile. If it fails, that last event is still there, and it can be done again.
   virtual Result<void> Erase(const std::string& run,
                              const std::vector<std::string>& entry_prefixes) = 0;
   // Sees to it that what is gone of those runs and entries is in none of the store's files.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "log/rocks_layout.h"
 #include "log/rocks_store.h"
 
@@ -93,6 +94,10 @@ Result<RestoredBackup> RestoreBackup(const std::filesystem::path& backups, std::
     engine->GetCorruptedBackups(&all);
     engine->GetBackupInfo(&good);
     for (const rocksdb::BackupInfo& info : good) all.push_back(info.backup_id);
+    // Nor for one that has lost its list of files, or was never finished.
+    std::vector<std::string> folders;
+    env.GetChildren(backups / "private", &folders).PermitUncheckedError();
+    for (const std::string& name : folders) all.push_back(ParseCount(name).value_or(0));
     if (all.empty()) return none;
     number = std::ranges::max(all);
   }

@@ -20,27 +20,56 @@ std::vector<std::string> PrefixesOf(const std::vector<std::string>& runs,
   return prefixes;
 }
 
-// Copies what is kept of the run's next events to where the feed will find it. False at the end.
-Result<bool> KeepSome(Store& store, const std::string& run, Seq& done, rocksdb::WriteBatch& batch) {
-  const auto held = store.Hold();
-  if (!held) return Fail(held);
-  Result<std::optional<Event>> event = GetEvent(held->db, run, done + 1);
-  while (event && *event && batch.Count() < 4096) {
-    const Event own = **event;
-    const Result<Position> position = GetPosition(held->db, own);
-    if (!position) return Fail(position);
-    event = GetEvent(held->db, run, ++done + 1);
-    if (!event) break;
-    const Event kept = *event ? Stripped(own) : own;
-    ONCELOG_ASSERT(batch.Put(Key(kErased, *position), kept.bytes()).ok());
+// Key by key: with a deleted range in memory, RocksDB 7.8 fails an assertion after a disk error.
+constexpr std::uint32_t kKeysAtOnce = 16'384;
+
+// Has `stage` fill batches from the keys with that prefix, until it has deleted them all.
+using Stage = std::function<Result<void>(rocksdb::DB&, std::string_view key, std::string_view value,
+                                         rocksdb::WriteBatch&)>;
+Result<void> Consume(Store& store, Writer& writer, const std::string& run,
+                     const std::string& prefix, const Stage& stage) {
+  for (std::string from = prefix;;) {
+    rocksdb::WriteBatch batch;
+    {
+      const auto held = store.Hold();
+      if (!held) return Fail(held);
+      auto walked = Walk(held->db, std::string(from), PastPrefix(prefix), false,
+                         [&](std::string_view key, std::string_view value) -> Result<bool> {
+                           from = key;
+                           if (auto staged = stage(held->db, key, value, batch); !staged)
+                             return Fail(staged);
+                           ONCELOG_ASSERT(batch.Delete(key).ok());
+                           return batch.Count() < kKeysAtOnce;
+                         });
+      if (!walked || batch.Count() == 0) return walked;
+    }
+    if (auto written = writer.WriteAndWait(std::move(batch), run); !written) return written;
   }
-  if (!event) return Fail(event);
-  return event->has_value();
 }
 
-// A reader or a backup that is under way keeps the files that it began with.
+// Moves what is kept of an event to where the feed will find it.
+Result<void> StageErasure(const std::string& run, rocksdb::DB& db, std::string_view key,
+                          std::string_view bytes, rocksdb::WriteBatch& batch) {
+  const Seq seq = LastNumber(key);
+  const Result<Event> event = LoadEvent(std::string(bytes), run, seq);
+  const Result<Position> position = event ? GetPosition(db, *event) : Fail(event);
+  if (!position) return Fail(position);
+  const auto next = GetValue(db, Key(kEvents, run, seq + 1));
+  if (!next) return Fail(next);
+  const Event kept = next->has_value() ? Stripped(*event) : *event;
+  ONCELOG_ASSERT(batch.Put(Key(kErased, *position), kept.bytes()).ok());
+  ONCELOG_ASSERT(batch.Delete(Key(kIds, run, event->id())).ok());
+  ONCELOG_ASSERT(batch.Delete(Key(kTypes, run, event->type(), seq)).ok());
+  return {};
+}
+
+// A read that is under way keeps the files that it began with.
 Result<void> AwaitDeletion(Store& store, rocksdb::DB& db, const std::vector<std::string>& names) {
-  for (int waited_ms = 0; waited_ms < 600'000; waited_ms += 20) {
+  // This has RocksDB look for files that it has lost track of, which it otherwise does rarely.
+  rocksdb::Status status = db.DisableFileDeletions();
+  if (status.ok()) status = db.EnableFileDeletions(/*force=*/false);
+  if (!status.ok()) return ToFailure(status, "deleting the store's old files");
+  for (int waited_ms = 0; waited_ms < 30'000; waited_ms += 20) {
     std::vector<rocksdb::LiveFileMetaData> tables;
     db.GetLiveFilesMetaData(&tables);
     std::set<std::uint64_t> live;
@@ -53,11 +82,14 @@ Result<void> AwaitDeletion(Store& store, rocksdb::DB& db, const std::vector<std:
         return false;
       return store.env().FileExists(store.directory() / name).ok();
     });
+    status = SyncDirectory(store.env(), store.directory());
+    if (!status.ok()) return ToFailure(status, "syncing the data directory");
     if (!lingering) return {};
+
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
-  return Fail(Code::kOverloaded,
-              "a backup or a long read still holds the old files; send it again");
+  return Fail(Code::kOutcomeUnknown,
+              "the old files are not yet deleted: a long read may hold them; send it again");
 }
 
 }  // namespace
@@ -65,23 +97,15 @@ Result<void> AwaitDeletion(Store& store, rocksdb::DB& db, const std::vector<std:
 Result<void> Erase(Store& store, Writer& writer, const std::string& run,
                    const std::vector<std::string>& entry_prefixes) {
   store.has_erased = true;
-  // The run stays whole until the last batch, so a crash before that only means starting over.
-  Seq done = 0;
-  for (bool more = true; more;) {
-    rocksdb::WriteBatch batch;
-    const Result<bool> kept = KeepSome(store, run, done, batch);
-    if (!kept) return Fail(kept);
-    more = *kept;
-    for (const std::string& prefix :
-         more ? std::vector<std::string>() : PrefixesOf({run}, entry_prefixes)) {
-      ONCELOG_ASSERT(batch.DeleteRange(prefix, PastPrefix(prefix)).ok());
-    }
-    if (auto written = writer.WriteAndWait(std::move(batch), run); !written) return written;
+  const Stage nothing_more = [](auto&&...) { return Result<void>(); };
+  for (const std::string& prefix : entry_prefixes) {
+    if (auto deleted = Consume(store, writer, run, EntryKey(prefix), nothing_more); !deleted)
+      return deleted;
   }
-  return {};
+  return Consume(store, writer, run, Key(kEvents, run), std::bind_front(StageErasure, run));
 }
 
-Result<void> Scrub(Store& store, const std::vector<std::string>& runs,
+Result<void> Scrub(Store& store, Writer& writer, const std::vector<std::string>& runs,
                    const std::vector<std::string>& entry_prefixes) {
   // One range for each table, so that many runs cost one pass.
   std::map<std::string, std::pair<std::string, std::string>> ranges;
@@ -91,6 +115,10 @@ Result<void> Scrub(Store& store, const std::vector<std::string>& runs,
     begin = std::min(begin, prefix);
     end = std::max(end, PastPrefix(prefix));
   }
+  // With nothing to flush, RocksDB would keep the WAL that it recovered from.
+  rocksdb::WriteBatch nothing;
+  ONCELOG_ASSERT(nothing.Delete(Key(kMeta, "nothing")).ok());
+  if (auto written = writer.WriteAndWait(std::move(nothing), ""); !written) return written;
   const auto held = store.Hold();
   if (!held) return Fail(held);
   rocksdb::FlushOptions flush;
@@ -107,9 +135,7 @@ Result<void> Scrub(Store& store, const std::vector<std::string>& runs,
   std::vector<std::string> names;
   if (status.ok()) status = store.env().GetChildren(store.directory(), &names);
   if (!status.ok()) return ToFailure(status, "rewriting the store's files");
-  if (auto deleted = AwaitDeletion(store, held->db, names); !deleted) return deleted;
-  status = SyncDirectory(store.env(), store.directory());
-  return status.ok() ? Result<void>() : ToFailure(status, "syncing the data directory");
+  return AwaitDeletion(store, held->db, names);
 }
 
 }  // namespace oncelog::log::rocks

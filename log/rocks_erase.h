@@ -9,7 +9,7 @@ namespace oncelog::log::rocks {
 Result<void> Erase(Store& store, Writer& writer, const std::string& run,
                    const std::vector<std::string>& entry_prefixes);
 
-Result<void> Scrub(Store& store, const std::vector<std::string>& runs,
+Result<void> Scrub(Store& store, Writer& writer, const std::vector<std::string>& runs,
                    const std::vector<std::string>& entry_prefixes);
 
 }  // namespace oncelog::log::rocks

@@ -105,7 +105,7 @@ class RocksLog final : public Log {
 
   Result<void> Scrub(const std::vector<std::string>& runs,
                      const std::vector<std::string>& entry_prefixes) override {
-    return rocks::Scrub(*store_, runs, entry_prefixes);
+    return rocks::Scrub(*store_, writer_, runs, entry_prefixes);
   }
 
   Result<BackupInfo> Backup(const std::filesystem::path& directory, std::uint32_t keep) override {

@@ -130,10 +130,7 @@ class Salvager {
     Run& run = runs_[name];
     if (item.seq == 1 && run.erased) EndLife(name, run);
     const std::optional<Event> kept = wreck_.GetEvent(Key(kErased, position));
-    const std::optional<Event> whole =
-        kept ? wreck_.GetEvent(Key(kEvents, name, item.seq)) : std::nullopt;
-    // While its events are still there an erasure is unfinished, and the service will do it again.
-    if (!kept || (whole && whole->hash() == kept->hash() && !run.erased)) {
+    if (!kept) {
       run.known = std::max(run.known, item.seq);
       return CopyThrough(name, run, item.seq);
     }

@@ -26,6 +26,8 @@ struct WarningsOnly final : rocksdb::Logger {
   void LogHeader(const char* /*format*/, va_list /*arguments*/) override {}
   void Logv(const char* format, va_list arguments) override {
     std::array<char, 512> line{};
+    // Every backup brings these, and they mean nothing.
+    if (std::string_view(format).find("File Deletions") != std::string_view::npos) return;
     if (std::vsnprintf(line.data(), line.size(), format, arguments) > 0)
       spdlog::warn("RocksDB: {}", Printable(line.data()));
   }
@@ -36,10 +38,7 @@ struct WarningsOnly final : rocksdb::Logger {
 struct TableAndRun final : rocksdb::SliceTransform {
   const char* Name() const override { return "TableAndRun"; }
   bool InDomain(const rocksdb::Slice& key) const override {
-    // Not the bare prefix that begins a deleted range: RocksDB 7.8 would use the hint of one list
-    // in another.
-    return (key[0] == kEvents || key[0] == kTypes) &&
-           key.ToStringView().find('\0') + 1 < key.size();
+    return key[0] == kEvents || key[0] == kTypes;
   }
   rocksdb::Slice Transform(const rocksdb::Slice& key) const override {
     return key.ToStringView().substr(0, key.ToStringView().find('\0'));
@@ -198,7 +197,11 @@ Store::Store(const RocksOptions& options)
 
 Result<std::unique_ptr<Store>> Store::Open(const RocksOptions& options) {
   std::unique_ptr<Store> store(new Store(options));
+  const bool is_new = !store->env().FileExists(store->directory_).ok();
   if (auto made = MakeDirectory(store->env(), store->directory_); !made) return Fail(made);
+  // Tokens would mean little if any user of the machine could read the files.
+  if (std::error_code ignored; is_new)
+    fs::permissions(store->directory_, fs::perms::owner_all, ignored);
   Result<Ownership> owned = Own(store->env(), store->directory_);
   if (!owned) return Fail(owned);
   store->ownership_ = std::move(*owned);

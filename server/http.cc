@@ -17,7 +17,7 @@
 
 #include "base/json_writer.h"
 #include "base/signal.h"
-#include "server/budget.h"
+
 #include "server/link.h"
 
 namespace oncelog::server {
@@ -102,7 +102,7 @@ class BeastServer final : public HttpServer {
       : options_(std::move(options)),
         acceptor_(std::move(acceptor)),
         changed_(acceptor_.get_executor()),
-        budget_(options_.bytes_max) {}
+        budget_(*options_.budget) {}
 
   std::string url() const override {
     const tcp::endpoint local = acceptor_.local_endpoint();
@@ -114,12 +114,6 @@ class BeastServer final : public HttpServer {
   bool on_loopback() const override { return acceptor_.local_endpoint().address().is_loopback(); }
   void SetTls(Tls tls) override { options_.tls = std::move(tls); }
 
-  bool HasRoom(std::size_t bytes) override {
-    if (budget_.Fits(Budget::ForReply(bytes))) return true;
-    room_wanted_ = true;
-    return false;
-  }
-
   asio::awaitable<void> Serve() override {
     asio::co_spawn(acceptor_.get_executor(), Accept(), asio::detached);
     while (accepting_ || !connections_.empty()) {
@@ -130,7 +124,7 @@ class BeastServer final : public HttpServer {
         const bool unwanted = stopping_ && (connection.idle || (transferring && now > stop_by_));
         if (unwanted || connection.deadline < now) Close(connection);
       }
-      if (room_wanted_.exchange(false)) Shed(kForMemory, [] { return false; });
+      if (budget_.RanShort()) Shed(kForMemory, [] { return false; });
     }
   }
 
@@ -334,8 +328,7 @@ class BeastServer final : public HttpServer {
   Options options_;
   tcp::acceptor acceptor_;
   Signal changed_;
-  Budget budget_;
-  std::atomic<bool> room_wanted_ = false;
+  Budget& budget_;
   std::list<Connection> connections_;  // By `since`.
   std::size_t open_ = 0;               // Those that are counted.
   std::array<char, 64 * kKiB> discarded_{};

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "base/async.h"
+#include "base/budget.h"
 #include "base/http_client.h"
 #include "base/limits.h"
 #include "server/tls.h"
@@ -44,8 +45,7 @@ class HttpServer {
   struct Options {
     std::string listen;  // HOST:PORT.
     std::size_t connections_max = 10'000;
-    // The Budget of bodies and replies.
-    std::size_t bytes_max = 512 * kMiB;
+    std::shared_ptr<Budget> budget = std::make_shared<Budget>(512 * kMiB);
     bool loopback_only = true;
     Tls tls = nullptr;
     // May refuse a request before its body is read.
@@ -61,8 +61,6 @@ class HttpServer {
   virtual bool on_loopback() const = 0;
   // For the connections to come.
   virtual void SetTls(Tls tls) = 0;
-  // Whether a reply of that size could go out now. If not, room is soon made. From any thread.
-  virtual bool HasRoom(std::size_t bytes) = 0;
   // Serves until Stop, and returns once the requests under way have their replies.
   virtual asio::awaitable<void> Serve() = 0;
   virtual void Stop() = 0;

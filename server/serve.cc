@@ -41,21 +41,19 @@ class Server {
   Result<void> Run(bool reindex) {
     // First, so that a wrong address leaves no new store behind.
     auto http = HttpServer::Listen(
-        context_, {config_.listen, config_.max_connections, config_.request_bytes,
-                   config_.tokens.empty(), config_.tls, std::bind_front(&Server::Screen, this),
-                   std::bind_front(&Server::Handle, this)});
+        context_,
+        {config_.listen, config_.max_connections, budget_, config_.tokens.empty(), config_.tls,
+         std::bind_front(&Server::Screen, this), std::bind_front(&Server::Handle, this)});
     if (!http) return Fail(http);
     http_ = std::move(*http);
-    on_loopback_ = http_->on_loopback();
-    if (!on_loopback_ && !config_.tls)
+    if (!http_->on_loopback() && !config_.tls)
       spdlog::warn("without [tls], tokens and payloads cross the network in the clear");
-    auto opened =
-        service::Service::Open({.open_log = std::bind_front(OpenLog, std::cref(config_)),
-                                .tools = config_.tools,
-                                .cache_bytes = config_.run_cache_bytes,
-                                .reindex = reindex,
-                                .retention = config_.retention,
-                                .has_room = std::bind_front(&HttpServer::HasRoom, http_.get())});
+    auto opened = service::Service::Open({.open_log = std::bind_front(OpenLog, std::cref(config_)),
+                                          .tools = config_.tools,
+                                          .cache_bytes = config_.run_cache_bytes,
+                                          .reindex = reindex,
+                                          .retention = config_.retention,
+                                          .budget = budget_.get()});
     if (!opened) return Fail(opened);
     service_ = std::move(*opened);
 
@@ -119,8 +117,9 @@ class Server {
     hangups_.async_wait([this](boost::system::error_code error, int) {
       if (error || service_->stopping()) return;
       const Result<void> reloaded = Reload();
-      reloaded ? spdlog::info("reloaded the configuration")
-               : spdlog::error("the configuration was not reloaded: {}", reloaded.error().message);
+      reloaded
+          ? spdlog::info("reloaded the configuration: tokens, tools, retention and certificates")
+          : spdlog::error("the configuration was not reloaded: {}", reloaded.error().message);
       AwaitHangup();
     });
   }
@@ -131,8 +130,9 @@ class Server {
       return Fail(Code::kInvalid, "the server was started without --config");
     Result<Config> next = LoadConfig(config_.file);
     if (!next) return Fail(next);
-    if (next->tokens.empty() && !on_loopback_)
-      return Fail(Code::kInvalid, "beyond loopback the server needs tokens");
+    // A file that is caught half written must not open the server to everyone.
+    if (next->tokens.empty() && !config_.tokens.empty())
+      return Fail(Code::kInvalid, "it has no tokens; doing without them needs a restart");
     if (!next->tls != !config_.tls)
       return Fail(Code::kInvalid, "turning TLS on or off needs a restart");
     config_.tokens = std::move(next->tokens);
@@ -142,11 +142,11 @@ class Server {
   }
 
   Config config_;
+  const std::shared_ptr<Budget> budget_ = std::make_shared<Budget>(config_.request_bytes);
   asio::io_context context_{1};
   asio::signal_set hangups_{context_, SIGHUP};
   std::unique_ptr<HttpServer> http_;
   std::unique_ptr<service::Service> service_;
-  bool on_loopback_ = true;
 };
 
 }  // namespace

@@ -18,12 +18,6 @@ void Staged::AddClosed(std::string_view run, Seq seq, std::vector<Call> calls) {
   }
 }
 
-Result<void> Meter::Count(std::size_t bytes) {
-  bytes_ += bytes;
-  if (bytes_ <= kLightBytesMax || !has_room_ || has_room_(bytes_)) return {};
-  return Fail(Code::kOverloaded, "the server has too many large replies under way; send it again");
-}
-
 Result<std::optional<Epoch>> History::ErasedEpoch() const {
   const auto entry = log_.GetEntry(Key(index::kErased, run_));
   if (!entry) return Fail(entry);
@@ -127,6 +121,20 @@ Result<std::vector<Call>> History::Replay(State& state, const Event& event) cons
 }
 
 Result<History::Loaded> History::Load(Seq at) const {
+  // An erasure that was cut short has left nothing to replay.
+  const auto erasing = log_.GetEntry(Key(index::kErasing, run_));
+  if (!erasing) return Fail(erasing);
+  Loaded erased_run;
+  if (erasing->has_value()) {
+    const auto read = log_.Read(run_, {.descending = true}, [&](const Event& last) {
+      erased_run.state.erased = last->kind() == fb::Kind::run_erased;
+      erased_run.state.version = last->seq();
+      return false;
+    });
+    if (!read) return Fail(read);
+  }
+  if (erased_run.state.erased) return erased_run;
+
   std::optional<State> snapshot;
   Result<void> status = log_.Scan(Key(index::kSnapshots, run_), index::SnapshotKey(run_, at),
                                   [&](std::string_view, std::string_view bytes) {

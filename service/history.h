@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/budget.h"
 #include "log/log.h"
 #include "projector/state.h"
 #include "projector/views.h"
@@ -23,18 +24,6 @@ struct Staged {
 
   // Notes the calls that the event at `seq` closed, and adds their index entries.
   void AddClosed(std::string_view run, Seq seq, std::vector<projector::Call> calls);
-};
-
-// Stops a read early once its reply could not be held anyway.
-class Meter {
- public:
-  using HasRoom = std::function<bool(std::size_t bytes)>;
-  explicit Meter(const HasRoom& has_room) : has_room_(has_room) {}
-  Result<void> Count(std::size_t bytes);
-
- private:
-  const HasRoom& has_room_;
-  std::size_t bytes_ = 0;
 };
 
 // One run's past: what is in the log, and then any batches that are on their way there.

@@ -70,7 +70,7 @@ Failure UnlessErased(const log::Log& log, const std::string& run, const Error& e
   return last ? Failure(error) : Fail(last);
 }
 
-Result<EventPage> ReadEvents(const log::Log& log, EventQuery& query, Meter meter) {
+Result<EventPage> ReadEvents(const log::Log& log, EventQuery& query, Meter& meter) {
   EventPage page;
   std::size_t bytes = 0;
   Result<void> held;

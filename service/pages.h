@@ -41,7 +41,7 @@ Result<Event> LastEvent(const log::Log& log, const std::string& run);
 Failure UnlessErased(const log::Log& log, const std::string& run, const Error& error);
 
 // Also moves the query on to what follows the page.
-Result<EventPage> ReadEvents(const log::Log& log, EventQuery& query, Meter meter);
+Result<EventPage> ReadEvents(const log::Log& log, EventQuery& query, Meter& meter);
 Result<std::string> ReadEvent(const log::Log& log, const std::string& run, std::string_view id);
 
 Result<std::string> ReadCalls(const History& history, const projector::State& state, Millis now,

@@ -58,8 +58,7 @@ class Rebuilder {
     const auto stored = log_.Get(erased.run(), erased->seq());
     Keep(stored);
     const std::optional<Event> last = stored.value_or(std::nullopt);
-    // An unfinished erasure has to load the run.
-    if (last && last->hash() == erased.hash()) Rebuild(std::string(erased.run()));
+    if (last && last->hash() == erased.hash()) Put({Key(index::kErasing, erased.run()), ""});
     return Put({Key(index::kErased, erased.run()), std::to_string(erased->floor())});
   }
 

@@ -101,10 +101,16 @@ Result<Restored> Restore(const fs::path& backups, std::uint32_t number, const fs
                 "{} is not empty, and a restore overwrites nothing; name a new directory",
                 data.native());
   }
+  if (data == ":memory:" || fs::exists(store.parent_path() / "OWNER", error)) {
+    return Fail(Code::kInvalid,
+                "a restore needs a directory of its own, outside any store or backups");
+  }
   const fs::path other = Beside(store, "restoring");
   fs::create_directories(other, error);
   if (error) return Fail(Code::kIo, "cannot make {}: {}", other.native(), error.message());
-  if (fs::exists(store, error)) fs::permissions(other, fs::status(store).permissions(), error);
+  fs::permissions(other,
+                  fs::exists(store, error) ? fs::status(store).permissions() : fs::perms::owner_all,
+                  error);
   const Result<log::RestoredBackup> backup = log::RestoreBackup(backups, number, other);
   const Result<std::size_t> restored = backup ? MarkRestoredIn(other, "restore") : Fail(backup);
   if (!restored) {

@@ -56,8 +56,11 @@ Async<std::string> Service::Write(const Caller& caller, const std::string& run, 
                                   Engine::Weight weight, const Writing& write,
                                   Runs::Erased erased) {
   std::string text;
+  Meter meter(options_.budget);
   const Runs::Operation operation = [&](Transaction& transaction) -> Result<void> {
     transaction.ActFor(caller);
+    meter.Reset();
+    transaction.MeterWith(meter);
     json::Writer reply;
     if (auto written = write(transaction, reply.BeginObject()); !written) return written;
     // Under the run's lock, so that no expiry can slip in behind a renewal that succeeded.

@@ -36,7 +36,7 @@ class Service {
     bool reindex = false;
     std::shared_ptr<const Clock> clock = std::make_shared<Clock>();
     Retention retention = {};
-    Meter::HasRoom has_room = {};  // For a reply of that size. Called on any thread.
+    Budget* budget = nullptr;  // For replies. It must outlive the service.
   };
 
   // Opens the log, and shows the watchdog the runs that have an open lease, a doubt or an alert.

@@ -19,6 +19,10 @@ Result<std::string> WithFields(const std::string& body,
   return act(fields);
 }
 
+std::string For(const Caller& caller) {
+  return caller.name.empty() ? "" : fmt::format(", as '{}' asked", caller.name);
+}
+
 Result<std::string> VerdictJson(const Result<Verdict>& verdict) {
   if (!verdict) return Fail(verdict);
   return verdict->ToJson();
@@ -34,6 +38,7 @@ Async<std::string> Service::Erase(const Caller& caller, std::string run, std::st
     const Result<void> erased =
         fields.status() ? eraser_->Erase(caller, run, reason) : fields.status();
     if (!erased) return Fail(erased);
+    spdlog::info("run '{}' is erased{}", run, For(caller));
     return json::ObjectOf("run", run, "erased", true);
   };
   return engine_->Answer(Engine::kChores, std::bind_front(WithFields, std::move(body), erase));
@@ -54,6 +59,9 @@ Async<std::string> Service::Retain(const Caller& caller, std::string body) {
     const auto retained =
         eraser_->Retain(caller, asked, clock_.Now(), [this] { return !stopping(); });
     if (!retained) return Fail(retained);
+    if (retained->count > 0)
+      spdlog::info("retention {} {} run(s){}", asked.dry_run ? "would erase" : "erased",
+                   retained->count, For(caller));
     if (stopping()) return Fail(Code::kOutcomeUnknown, "the server is stopping; send it again");
     json::Writer out;
     out.BeginObject()
@@ -83,25 +91,23 @@ asio::awaitable<void> Service::DoRetention() {
   const Caller server;
   const Result<std::string> reply = co_await Retain(server, "");
   retained_at_ = clock_.Steady();
-  if (!reply) {
-    spdlog::warn("retention failed: {}", reply.error().message);
-  } else if (const json::Value done(*reply); done["count"].Integer() > 0) {
-    spdlog::info("retention {} {} run(s)", done["dry_run"].is_true() ? "would erase" : "erased",
-                 done["count"].text());
-  }
+  if (!reply) spdlog::warn("retention failed: {}", reply.error().message);
 }
 
-Async<std::string> Service::Backup(const Caller& /*caller*/, std::string body) {
-  const auto back_up = [this](Fields& fields) -> Result<std::string> {
+Async<std::string> Service::Backup(const Caller& caller, std::string body) {
+  const auto back_up = [this, &caller](Fields& fields) -> Result<std::string> {
     fields.AllowOnly({"directory", "keep"});
     const std::string directory = fields.String("directory", Fields::kRequired).String();
     if (!directory.starts_with('/') || directory.find('\0') != std::string::npos) {
       fields.Refuse("directory", "must be an absolute path on the server's machine");
     }
     const auto keep = fields.Integer("keep", Fields::kOptional, 1, UINT32_MAX).value_or(0);
-    const Result<log::BackupInfo> made =
-        fields.status() ? log_->Backup(directory, keep) : Fail(fields.status());
+    if (!fields.status()) return Fail(fields.status());
+    // So that a store restored from it signs as this one does.
+    const Result<SecretKey> key = SigningKey(*log_);
+    const Result<log::BackupInfo> made = key ? log_->Backup(directory, keep) : Fail(key);
     if (!made) return Fail(made);
+    spdlog::info("backup {} is in {}{}", made->number, Printable(directory), For(caller));
     return json::ObjectOf("backup", made->number, "directory", directory, "bytes", made->bytes);
   };
   return engine_->Answer(Engine::kChores, std::bind_front(WithFields, std::move(body), back_up));

@@ -13,10 +13,11 @@ Async<std::string> Service::Read(const std::string& run, std::optional<Seq> at,
   if (at && (*at == 0 || *at > state.version)) {
     co_return Fail(Code::kInvalid, "at must be a seq of the run: from 1 to {}", state.version);
   }
+  Meter meter(options_.budget);
   Result<std::string> reply;
   const std::function<void()> work = [&] {
     History history(*log_, run);
-    Meter meter(options_.has_room);
+
     history.MeterWith(meter);
     if (!at || *at == state.version) {
       reply = view(history, state, at ? state.at : std::max(state.at, clock_.Now()));
@@ -96,10 +97,9 @@ Async<EventPage> Service::Events(EventQuery& query, Millis wait_ms) {
   const Deadline deadline = After(std::min(wait_ms, kWaitMsMax));
   const asio::any_io_executor executor = co_await asio::this_coro::executor;
   News::Subscription news(news_, query.run, executor);
+  Meter meter(options_.budget);
   Result<EventPage> page;
-  const std::function<void()> work = [&] {
-    page = ReadEvents(*log_, query, Meter(options_.has_room));
-  };
+  const std::function<void()> work = [&] { page = ReadEvents(*log_, query, meter); };
   for (bool again = true; again; again = co_await news.Wait(deadline)) {
     co_await engine_->Offload(work);
     if (!page || !page->items.empty() || After(0) >= deadline || query.Exhausted(page->version))

@@ -35,6 +35,7 @@ class Transaction {
 
   // Until told, it acts for the server. `caller` must outlive it.
   void ActFor(const Caller& caller) { caller_ = &caller; }
+  void MeterWith(Meter& meter) { history_.MeterWith(meter); }
   const Caller& caller() const { return *caller_; }
 
   // Gives the draft its place and its hash, and admits it. A refusal takes back all that was added.
@@ -59,7 +60,7 @@ class Transaction {
   const Millis now_;
   std::shared_ptr<projector::State> next_;
   const std::shared_ptr<Staged> staged_ = std::make_shared<Staged>();
-  const History history_;
+  History history_;
 };
 
 }  // namespace oncelog::service

@@ -24,17 +24,6 @@ Hash LeadingHash(std::string_view bytes) {
   return hash;
 }
 
-Result<SecretKey> SigningKey(log::Log& log) {
-  const auto stored = log.GetEntry(Key(index::kSigningKey));
-  if (!stored) return Fail(stored);
-  if (const std::optional<std::string>& bytes = *stored) return LeadingHash(*bytes);
-  const SecretKey secret = NewSecretKey();
-  log::Batch batch;
-  batch.claims.push_back({{Key(index::kSigningKey), std::string(AsText(secret))}, std::nullopt});
-  if (auto claimed = log::AppendAndWait(log, std::move(batch)); !claimed) return Fail(claimed);
-  return secret;
-}
-
 std::string WithPath(json::Writer& out, const std::vector<Hash>& path) {
   out.BeginArray("path");
   for (const Hash& hash : path) out.Add(Hex(hash));
@@ -67,6 +56,18 @@ Result<Placed> LastWithin(const log::Log& log, const std::string& run, Seq low, 
 }
 
 }  // namespace
+
+Result<SecretKey> SigningKey(log::Log& log) {
+  const auto stored = log.GetEntry(Key(index::kSigningKey));
+  if (!stored) return Fail(stored);
+  if (const std::optional<std::string>& bytes = *stored) return LeadingHash(*bytes);
+  const SecretKey secret = NewSecretKey();
+  log::Batch batch;
+  batch.claims.push_back({{Key(index::kSigningKey), std::string(AsText(secret))}, std::nullopt});
+  const Result<void> claimed = log::AppendAndWait(log, std::move(batch));
+  if (claimed) return secret;
+  return claimed.error().code == Code::kKeyTaken ? SigningKey(log) : Fail(claimed);
+}
 
 std::string HeadMessage(std::uint64_t size, std::string_view root, std::string_view at) {
   return fmt::format("oncelog tree head v1\n{}\n{}\n{}\n", size, root, at);

@@ -7,10 +7,14 @@
 
 #include "base/clock.h"
 #include "base/merkle.h"
+#include "base/signature.h"
 #include "log/log.h"
 
 // The Merkle tree over the feed, its signed heads and its proofs. docs/proofs.md has the format.
 namespace oncelog::service {
+
+// Made on first use. It blocks.
+Result<SecretKey> SigningKey(log::Log& log);
 
 // What a head's signature is over.
 std::string HeadMessage(std::uint64_t size, std::string_view root, std::string_view at);

@@ -1,4 +1,6 @@
 // Verifying an export, and the verdict of every kind of verifying.
+#include <set>
+
 #include "base/json_writer.h"
 #include "log/chain.h"
 #include "projector/intent.h"
@@ -6,6 +8,20 @@
 #include "service/verify.h"
 
 namespace oncelog::service {
+
+namespace {
+
+// No hash covers one that is unknown, or that comes twice, and a reader might believe it.
+bool HasForeignMember(json::Value line) {
+  std::set<std::string> left = {"run",   "seq",      "id",       "type",    "at",
+                                "actor", "epoch",    "imported", "hash",    "data",
+                                "meta",  "last_seq", "salt",     "resolved"};
+  const json::Object all(line);
+  return std::ranges::any_of(
+      all.members(), [&](const auto& member) { return left.erase(member.name.String()) == 0; });
+}
+
+}  // namespace
 
 void Verdict::Add(std::string_view run, std::string detail) {
   constexpr std::size_t kFindingsMax = 100;
@@ -46,6 +62,8 @@ void ExportVerifier::Add(const Result<std::string>& line, std::uint64_t number) 
   const Hash hash = log::ChainHash(chain.head.hash, event, parsed->draft.payload_digest);
   if (Hex(hash) != parsed->hash)
     return broken(event.seq, "was changed: it does not match its hash");
+  if (HasForeignMember(json::Value(*line))) broken(event.seq, "was changed: a member was added");
+  if (event.seq == 1 && parsed->last_seq == 0) broken(1, "was changed: it lacks last_seq");
   if (event.seq == 1)
     chain = {.head = {}, .first_hash = hash, .last_seq = parsed->last_seq, .broken = chain.broken};
   chain.head = {event.seq, hash};

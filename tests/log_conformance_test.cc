@@ -200,6 +200,36 @@ TEST_P(Conformance, EntriesAreScannedInByteOrder) {
   EXPECT_EQ(values("b", "d"), "");
 }
 
+TEST_P(Conformance, ErasureLeavesTrueHashesInTheFeedAndFreesTheRun) {
+  const log::Head head = Add("r", {}, {"a", "b"});
+  Add("r2", {}, {"a"});
+  Add("r", head, {"last"});
+  ASSERT_EQ(Write({{}, {}, {{"own/1", "v"}, {"own0", "v"}}}), std::nullopt);
+  EXPECT_EQ(log_->PositionOf(log_->Get("r", 3).value().value()).value(), 4U);
+
+  ASSERT_TRUE(log_->Erase("r", {"own/"}));
+  ASSERT_TRUE(log_->Scrub({"r"}, {"own/"}));
+  EXPECT_THAT(Seqs("r", {}), IsEmpty());
+  EXPECT_THAT(Seqs("r", {.type = "a"}), IsEmpty());
+  EXPECT_FALSE(log_->Find("r", "id1").value());
+  EXPECT_FALSE(log_->GetEntry("own/1").value());
+  EXPECT_TRUE(log_->GetEntry("own0").value());
+  EXPECT_THAT(Seqs("r2", {}), ElementsAre(1));
+  EXPECT_EQ(Write(BatchOf(Extend("r", head, {"late"}))), Code::kHeadMoved);
+  Add("r", {}, {"anew"});
+
+  std::vector<std::string> seen;
+  log::Head chain;
+  ASSERT_TRUE(log_->Follow("", "", [&](const Event& event, std::string_view) {
+    seen.push_back(fmt::format("{} {}{}", event.run(), event.type(), event.data().text()));
+    if (event.run() == "r" && event.type() != "anew") {
+      EXPECT_TRUE(log::CheckLink(std::exchange(chain, {event->seq(), event.hash()}), event));
+    }
+    return true;
+  }));
+  EXPECT_THAT(seen, ElementsAre("r a", "r b", "r2 a{}", "r last{}", "r anew{}"));
+}
+
 INSTANTIATE_TEST_SUITE_P(Store, Conformance, testing::Values("Memory", "RocksDb"),
                          [](const auto& named) { return named.param; });
 

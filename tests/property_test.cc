@@ -77,6 +77,7 @@ TEST_P(Property, ReplayEqualsTheLiveStateWithSnapshotsAndWithout) {
       ASSERT_EQ(ViewsAt(rig_, seq), views) << when << ", at " << seq;
     EXPECT_EQ(listed(), lists) << when;
   };
+  EXPECT_EQ(rig_.Post("/v1/verify", "")["findings"].text(), "[]");
   rig_.Restart();
   expect_same("after a restart");
   Spoil(Key(service::index::kSnapshots), false);
@@ -211,7 +212,14 @@ TEST_P(Property, AnExportGivesAnotherStoreTheSameRun) {
     other.Restart();
     other.Wait(60'000);
   }
-  EXPECT_EQ(other.Get("/v1/runs/r/export?limit=1000").body, Get("/export?limit=1000").body);
+  const std::string events = fmt::format("/events?limit=1000&before={}", version + 1);
+  EXPECT_EQ(other.Get("/v1/runs/r" + events)["events"].text(), Get(events)["events"].text());
+  const Answer here = Get("");
+  const bool open = !here["status"].is("ended") && (here["lease"] || here["calls"].text() != "[]");
+  const Answer added = other.Get(fmt::format("/v1/runs/r/events?after={}", version));
+  ASSERT_EQ(added["events"].Items().size(), open ? 1U : 0U);
+  EXPECT_TRUE(!open || added["events"].Items().front()["type"].is("run.restored"));
+  EXPECT_TRUE(other.Post("/v1/verify", "")["ok"].is_true());
   EXPECT_EQ(ViewsAt(other, version), ViewsAt(rig_, version));
 }
 

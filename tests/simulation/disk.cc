@@ -404,6 +404,11 @@ void Disk::Mend(bool worst) {
   files_->struck_ = files_->planned_ = Fault::kNone;
 }
 
+bool Disk::Holds(std::string_view bytes) const {
+  const std::lock_guard lock(files_->mutex_);
+  return files_->root_->Holds(bytes);
+}
+
 void Disk::Hold(bool held) {
   const std::lock_guard lock(files_->mutex_);
   files_->held_ = held;

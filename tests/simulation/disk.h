@@ -43,6 +43,9 @@ class Disk {
   // At `worst` none of that is left.
   void Mend(bool worst = false);
 
+  // Whether any file has these bytes in it.
+  bool Holds(std::string_view bytes) const;
+
   // While held, a WAL's sync is slow, so that requests pile up behind it.
   void Hold(bool held);
 

@@ -4,6 +4,12 @@
 
 namespace oncelog::test {
 
+bool Node::Holds(std::string_view bytes) const {
+  return bytes_.find(bytes) != std::string::npos ||
+         std::ranges::any_of(entries(),
+                             [&](const auto& entry) { return entry.second->Holds(bytes); });
+}
+
 void Node::Write(std::size_t offset, std::string_view bytes) {
   bytes_.resize(std::max(bytes_.size(), offset + bytes.size()));
   bytes_.replace(offset, bytes.size(), bytes);

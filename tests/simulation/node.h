@@ -20,6 +20,9 @@ class Node {
   const std::string& bytes() const { return bytes_; }
   const Entries& entries() const { return entries_.back(); }
 
+  // Or any file below it.
+  bool Holds(std::string_view bytes) const;
+
   void Write(std::size_t offset, std::string_view bytes);
   // Taken to reach the disk at once, which is the worse case.
   void Truncate(std::size_t size);

@@ -101,6 +101,8 @@ void Simulation::Check() {
 }
 
 void Simulation::CheckAgainstReplay() {
+  const Answer verdict = server_->rig().Post("/v1/verify", "{}");
+  Require(verdict["ok"].is_true(), "verify says {}", verdict.body);
   const std::vector<std::string> views = Views();
   const Result<void> done = server_->Reindex();
   if (!done) Require(false, "reindexing failed: {}", done.error().message);

@@ -90,6 +90,44 @@ TEST(PowerCuts, SpareAStoreWhoseMakingWasCutShortAtAnyPoint) {
   }
 }
 
+TEST(PowerCuts, LeaveAnErasureUndoneOrHaveItFinished) {
+  const auto note = [](std::string_view text) {
+    return BatchJson({EventJson("x.note", fmt::format(R"({{"text":"{}"}})", text))});
+  };
+  for (const Disk::Fault fault : {Disk::Fault::kPowerCut, Disk::Fault::kKill}) {
+    for (std::size_t operations = 0;; ++operations) {
+      SCOPED_TRACE(fmt::format("fault {} at operation {}", static_cast<int>(fault), operations));
+      Disk disk{Dice(operations)};
+      auto server = Server::Start(disk).value();
+      ASSERT_EQ(server->rig().Post("/v1/runs/r/events", note("Qx7-kV9z!Lp2")).status, 200U);
+      server.reset();  // So that one secret is in a table file, and one in the WAL.
+      server = Server::Start(disk).value();
+      ASSERT_EQ(server->rig().Post("/v1/runs/r/events", note("Wm4+hT1y?Bn8")).status, 200U);
+      ASSERT_EQ(server->rig().Post("/v1/runs/other/events", note("kept")).status, 200U);
+      ASSERT_TRUE(disk.Holds("Qx7-kV9z!Lp2") && disk.Holds("Wm4+hT1y?Bn8"));
+
+      disk.Plan(fault, operations);
+      const bool returned =
+          server->rig().Post("/v1/runs/r/erase", R"({"reason":"asked"})").status == 200;
+      const bool struck = disk.struck() != Disk::Fault::kNone;
+      if (!struck) disk.Plan(fault, 0);
+      server.reset();
+      disk.Mend();
+      EXPECT_FALSE(returned && (disk.Holds("Qx7-kV9z!Lp2") || disk.Holds("Wm4+hT1y?Bn8")));
+
+      auto restarted = Server::Start(disk);
+      ASSERT_TRUE(restarted) << restarted.error().message;
+      Rig& rig = (*restarted)->rig();
+      const Answer run = rig.Get("/v1/runs/r");
+      EXPECT_TRUE(run.status == 410 || (!returned && run["version"].Integer() == 2)) << run.body;
+      EXPECT_EQ(disk.Holds("Qx7-kV9z!Lp2") || disk.Holds("Wm4+hT1y?Bn8"), run.status != 410);
+      EXPECT_EQ(rig.Get("/v1/runs/other")["version"].Integer(), 1);
+      EXPECT_TRUE(rig.Post("/v1/verify", "{}")["ok"].is_true());
+      if (!struck) break;
+    }
+  }
+}
+
 // What the first seeds say, up to the first that says `wanted`.
 std::vector<std::string> Violations(Sabotage sabotage, std::string_view wanted) {
   Tally tally;

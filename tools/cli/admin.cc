@@ -48,7 +48,7 @@ Result<int> Backup(Session& session, const BackupOptions& options) {
   if (!reply) return Fail(reply);
   if (session.json) return PrintJson(*reply);
   const json::Object made{json::Value(*reply)};
-  fmt::print("Backup {} is in {} on the server's machine, and was read back: {:.1f} MiB.\n",
+  fmt::print("Backup {} is in {} on the server's machine, and was read back: {:.2f} MiB.\n",
              Shown(made["backup"]), Shown(made["directory"]),
              made["bytes"].Number().value_or(0) / kMiB);
   return 0;

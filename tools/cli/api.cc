@@ -63,6 +63,11 @@ Result<std::string> Api::Send(std::string_view method, std::string_view target,
   link_->context.restart();
   link_->context.run();
   if (!reply && reply.error().code == Code::kUnreachable) {
+    if (reply.error().message.find("certificate") != std::string::npos) {
+      return Fail(Code::kUnreachable,
+                  "{} is not trusted ({}). Name a private authority with SSL_CERT_FILE", url_,
+                  reply.error().message);
+    }
     return Fail(Code::kUnreachable,
                 "no server answers at {} ({}). Start one with `oncelog serve`, or name yours with "
                 "--url or ONCELOG_URL",

@@ -71,6 +71,8 @@ class ImportPass : public ImportListener {
     if (imported) {
       ++files_;
       watched.failure.clear();
+    } else if (imported.error().code == Code::kErased) {
+      Note(0, "skipped: " + imported.error().message);
     } else {
       Failed(name_, imported.error().message, watched);
     }

@@ -139,15 +139,23 @@ class Program {
         {"ms", 1}, {"s", 1000}, {"m", 60'000}, {"h", 3'600'000}, {"d", 86'400'000}};
     const auto age =
         CLI::AsNumberWithUnit(units, CLI::AsNumberWithUnit::UNIT_REQUIRED).description("");
+    // CLI11 would take a bare unit, as from a variable that was never set, for 1 of it.
+    const CLI::Validator counted(
+        [](const std::string& text) {
+          return text.find_first_of("0123456789") == 0 ? "" : "must begin with a number";
+        },
+        "");
     const auto positive = CLI::Range(std::int64_t{1}, kIntegerMax).description("");
     retention
         .add_option("--ended", ages.ended_ms,
                     "For ended runs, in ms, s, m, h or d; else as configured")
         ->transform(age)
+        ->transform(counted)
         ->check(positive)
         ->type_name("AGE");
     retention.add_option("--idle", ages.idle_ms, "The same for idle runs")
         ->transform(age)
+        ->transform(counted)
         ->check(positive)
         ->type_name("AGE");
     retention.add_flag("--dry-run", ages.dry_run, "Only say which");
