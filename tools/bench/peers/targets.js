@@ -1,0 +1,93 @@
+// The ratios that oncelog is held to. One whose samples are missing is left out.
+import { median } from "./figures.js";
+
+const RUNTIMES = ["restate", "dbos", "langgraph", "temporal", "pi"];
+
+export function targets(samples) {
+  const rows = [];
+
+  function series(section, work, figure, subject = "oncelog") {
+    const own = samples.filter(
+      (sample) => sample.section === section && sample.work === work && sample.subject === subject,
+    );
+    const rounds = new Map(own.map((sample) => [sample.round, sample[figure]]));
+    return own.length > 0 ? { subject, rounds, median: median([...rounds.values()]) } : undefined;
+  }
+
+  // `ours` against the highest of `others`, whose name replaces BEST.
+  function compare(what, ours, others, bounds) {
+    const [best] = others.filter(Boolean).sort((a, b) => b.median - a.median);
+    if (!ours || !best) return;
+    rows.push({
+      what: what.replace("BEST", best.subject),
+      ratio: ours.median / best.median,
+      byRound: [...ours.rounds]
+        .filter(([round]) => best.rounds.has(round))
+        .map(([round, figure]) => figure / best.rounds.get(round)),
+      complete: others.every(Boolean),
+      ...bounds,
+    });
+  }
+
+  function againstPeers(what, where, peers, bounds) {
+    const others = peers.map((peer) => series(...where, peer));
+    compare(what, series(...where), others, bounds);
+  }
+
+  function growth(what, section, figure, large, small, bounds) {
+    const [ours, base] = [large, small].map((work) => series(section, work, figure));
+    compare(`${what}: ${large} against ${small}`, ours, [base], { atMost: true, ...bounds });
+  }
+
+  const many = ["appends", "64 clients", "perSecond"];
+  const one = ["appends", "1 client", "perSecond"];
+  const tail = ["appends", "64 clients", "p99Ms"];
+  const stores = ["redis", "postgres"];
+  againstPeers("Appends/s, 64 clients, against BEST", many, ["redis"], { must: 1, aim: 1.5 });
+  againstPeers("Appends/s, 64 clients, against BEST", many, ["postgres"], { must: 2, aim: 4 });
+  againstPeers("Appends/s, 1 client, against the better (BEST)", one, stores, {
+    must: 0.85,
+    aim: 1.1,
+  });
+  againstPeers("p99, 64 clients, against BEST", tail, ["postgres"], { atMost: true, must: 1 });
+  againstPeers("p99, 64 clients, against BEST", tail, ["redis"], { atMost: true, aim: 1 });
+
+  for (const [work, bounds] of [
+    ["32 runs", { must: 2, aim: 5 }],
+    ["1 run", { must: 1.5, aim: 3 }],
+  ]) {
+    const what = `Tool steps/s, ${work}, against the best (BEST)`;
+    againstPeers(what, ["steps", work, "perSecond"], RUNTIMES, bounds);
+  }
+
+  const resume = ["1,000,000 events", "1,000 events", { must: 2, aim: 1.2 }];
+  growth("Cold resume, time", "resume", "ms", ...resume);
+  growth("Cold resume, memory", "resume", "peakMiB", ...resume);
+
+  const scale = ["1,000,000 runs", "100,000 runs", { must: 1.5, aim: 1.1 }];
+  growth("Start-up", "scale", "startMs", ...scale);
+  growth("Memory", "scale", "peakMiB", ...scale);
+  growth("Time for each append", "scale", "appendUs", ...scale);
+
+  // "The same" needs a margin for noise.
+  const same = { must: 1.2 };
+  growth("An append's time", "live", "appendUs", "40,000 messages", "a new run", same);
+  growth("An append's CPU", "live", "cpuUs", "40,000 messages", "a new run", same);
+  growth("Rendering a byte", "live", "renderNs", "40,000 messages", "400 messages", same);
+
+  const [store, files] = ["storeBytes", "fileBytes"].map((x) => series("size", "histories", x));
+  compare("Histories on disk, against their files", store, [files], {
+    atMost: true,
+    must: 0.5,
+    aim: 0.25,
+  });
+
+  for (const format of ["JSON", "FlatBuffers"]) {
+    const [read, written] = ["perSecond", "appendsPerSecond"].map((x) => series("feed", format, x));
+    compare(`The feed as ${format}, against the best append rate`, read, [written], {
+      must: 5,
+      aim: 20,
+    });
+  }
+  return rows;
+}
