@@ -5,6 +5,9 @@ option(ONCELOG_TESTS "Build the tests" ON)
 option(ONCELOG_WERROR "Make compiler warnings errors" OFF)
 set(ONCELOG_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
+# The libraries' headers take most of the time to compile, and this parses them far less often.
+option(CMAKE_UNITY_BUILD "Compile several files as one" ON)
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -16,6 +19,8 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 add_compile_options(-Wall -Wextra -Wpedantic $<$<BOOL:${ONCELOG_WERROR}>:-Werror>)
+# GCC 12 mistakes the allocator of Asio's coroutines for a mismatched one, once it inlines it.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-mismatched-new-delete>)
 if(ONCELOG_SANITIZE)
   add_compile_options(-fsanitize=${ONCELOG_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)

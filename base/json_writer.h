@@ -52,6 +52,10 @@ class Writer {
     return value ? Field(name, value) : *this;
   }
 
+  Writer& Reserve(std::size_t bytes) {
+    out_.text.reserve(bytes);
+    return *this;
+  }
   std::size_t size() const { return out_.text.size(); }
   std::string Finish() { return std::move(out_.text); }
 

@@ -59,7 +59,9 @@ void HighWater::Raise(Position last, std::size_t bytes_written) {
     mark_.checked = std::exchange(next_checked_, last);
     bytes_since_ = 0;
   }
-  Write(std::chrono::steady_clock::now() - synced_at_ > std::chrono::seconds(1));
+  const auto now = std::chrono::steady_clock::now();
+  if (!settle_at_) settle_at_ = now + std::chrono::seconds(1);
+  Write(now >= *settle_at_);
 }
 
 void HighWater::Close(Position last) {
@@ -70,7 +72,7 @@ void HighWater::Close(Position last) {
 void HighWater::Write(bool sync) {
   rocksdb::Status status = file_->Write(slot_ * kSlotSpacing, Slot(mark_));
   if (!sync) return;
-  synced_at_ = std::chrono::steady_clock::now();
+  settle_at_.reset();
   if (status.ok()) status = file_->Sync();
   if (status.ok()) slot_ = 1 - slot_;
   // The events are safe all the same; only a later loss of them could go unnoticed.

@@ -32,6 +32,9 @@ class HighWater {
   // Call after each sync of the log. A second sync would slow every commit, so the file is synced
   // only now and then: after a power cut it can be behind the log, but never ahead.
   void Raise(Position last, std::size_t bytes_written);
+  // When Settle has something to do, so that the mark is never more than a second behind.
+  std::optional<std::chrono::steady_clock::time_point> settle_at() const { return settle_at_; }
+  void Settle() { Write(true); }
   // Call once all of the log is in table files.
   void Close(Position last);
 
@@ -43,7 +46,7 @@ class HighWater {
   std::unique_ptr<rocksdb::RandomRWFile> file_;
   Mark mark_;
   std::size_t slot_ = 0;
-  std::chrono::steady_clock::time_point synced_at_ = std::chrono::steady_clock::now();
+  std::optional<std::chrono::steady_clock::time_point> settle_at_;
   Position next_checked_;
   std::size_t bytes_since_ = 0;
 };

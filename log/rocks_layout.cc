@@ -68,16 +68,39 @@ Result<Position> GetPosition(rocksdb::DB& db, const Event& event) {
               event.run());
 }
 
-Result<Event> GetFeedEvent(rocksdb::DB& db, const FeedItem& item, Position position,
-                           const std::atomic<bool>& has_erased) {
-  // In this order, since an erasure writes what it keeps before it frees the run's keys.
-  auto event = GetEvent(db, item.run, item.seq);
-  if (!event) return Fail(event);
-  auto kept = has_erased ? GetValue(db, Key(kErased, position)) : std::nullopt;
+Result<std::optional<std::string>> FeedLoader::BytesOf(const FeedItem& item) {
+  constexpr std::size_t kPlacesMax = 256;
+  const std::string key = Key(kEvents, item.run, item.seq);
+  const auto known = places_.find(item.run);
+  if (known == places_.end()) {
+    if (places_.size() == kPlacesMax) places_.clear();
+    places_.emplace(item.run, nullptr);
+    return GetValue(db_, key);
+  }
+  std::unique_ptr<rocksdb::Iterator>& place = known->second;
+  if (place) {
+    place->Next();
+  } else {
+    place.reset(db_.NewIterator(Reading()));
+    place->Seek(key);
+  }
+  const bool found = place->Valid() && place->key() == key;
+  std::optional<std::string> bytes =
+      found ? std::optional(place->value().ToString()) : std::nullopt;
+  // A place keeps its block in memory.
+  if (!bytes || bytes->size() > kLightBytesMax) places_.erase(known);
+  return found ? std::move(bytes) : GetValue(db_, key);
+}
+
+Result<Event> FeedLoader::Load(const FeedItem& item, Position position) {
+  // In this order, since an erasure may take the event at any moment.
+  auto whole = BytesOf(item);
+  if (!whole) return Fail(whole);
+  auto kept = has_erased_ ? GetValue(db_, Key(kErased, position)) : std::nullopt;
   if (!kept) return Fail(kept);
-  if (*kept) return LoadEvent(std::move(**kept), item.run, item.seq);
-  if (!*event) return Missing(item.run, item.seq);
-  return std::move(**event);
+  std::optional<std::string>& bytes = kept->has_value() ? *kept : *whole;
+  if (!bytes) return Missing(item.run, item.seq);
+  return LoadEvent(std::move(*bytes), item.run, item.seq);
 }
 
 Failure Missing(std::string_view run, Seq seq) {

@@ -4,6 +4,8 @@
 
 #include <atomic>
 #include <filesystem>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -48,10 +50,26 @@ Result<std::optional<Event>> GetEvent(rocksdb::DB& db, std::string_view run, Seq
 Result<Event> LoadEvent(std::string bytes, std::string_view run, Seq seq);
 
 Result<Position> GetPosition(rocksdb::DB& db, const Event& event);
-Result<Event> GetFeedEvent(rocksdb::DB& db, const FeedItem& item, Position position,
-                           const std::atomic<bool>& has_erased);
 Failure Missing(std::string_view run, Seq seq);
 Failure FeedGap(Position after);
+
+// Loads the events that the feed names. A run's follow each other on disk, and the step to the
+// next costs far less than a look-up, so it keeps its place in the runs that come again.
+class FeedLoader {
+ public:
+  // Both must outlive it.
+  FeedLoader(rocksdb::DB& db, const std::atomic<bool>& has_erased)
+      : db_(db), has_erased_(has_erased) {}
+  Result<Event> Load(const FeedItem& item, Position position);
+
+ private:
+  Result<std::optional<std::string>> BytesOf(const FeedItem& item);
+
+  rocksdb::DB& db_;
+  const std::atomic<bool>& has_erased_;
+  std::map<std::string, std::unique_ptr<rocksdb::Iterator>, std::less<>>
+      places_;  // Null: seen once.
+};
 
 // The first key after all that begin with `prefix`.
 std::string PastPrefix(std::string prefix);

@@ -59,6 +59,7 @@ class RocksLog final : public Log {
     if (!position) return Fail(position);
     const auto held = store_->Hold();
     if (!held) return Fail(held);
+    FeedLoader loader(held->db, store_->has_erased);
     const auto read_chunk = [&](std::string_view key, std::string_view chunk) -> Result<bool> {
       const auto items = ParseFeedChunk(chunk);
       if (!items) return Fail(items);
@@ -67,7 +68,7 @@ class RocksLog final : public Log {
       for (const FeedItem& item : std::span(*items).subspan(*position - before)) {
         ++*position;
         if (!type.empty() && item.type != type) continue;
-        const Result<Event> event = GetFeedEvent(held->db, item, *position, store_->has_erased);
+        const Result<Event> event = loader.Load(item, *position);
         if (!event) return Fail(event);
         if (!visit(*event, store_->lineage().Cursor(*position))) return false;
       }
@@ -137,6 +138,21 @@ class RocksLog final : public Log {
 
 }  // namespace
 }  // namespace rocks
+
+bool HasStore(const std::filesystem::path& directory) {
+  std::vector<std::string> names;
+  rocksdb::Env::Default()->GetChildren(directory, &names).PermitUncheckedError();
+  return std::ranges::any_of(names, [](const std::string& name) {
+    return name == rocks::HighWater::kFileName || name == "CURRENT" || rocks::DataFileNumber(name);
+  });
+}
+
+Result<void> CompactStore(const std::filesystem::path& directory) {
+  if (!HasStore(directory))
+    return Fail(Code::kInvalid, "there is no store in {}", directory.native());
+  const auto store = rocks::Store::Open({directory});
+  return store ? (*store)->Compact() : Fail(store);
+}
 
 Result<std::unique_ptr<Log>> OpenRocksLog(RocksOptions options) {
   auto store = rocks::Store::Open(options);

@@ -33,4 +33,10 @@ inline std::filesystem::path Normalised(const std::filesystem::path& directory) 
 // kCorrupt if it has lost events or files.
 Result<std::unique_ptr<Log>> OpenRocksLog(RocksOptions options);
 
+// Whether a store, damaged or not, is there. Opening would make one.
+bool HasStore(const std::filesystem::path& directory);
+
+// Rewrites a stopped store in its smallest form, which a running one comes to only bit by bit.
+Result<void> CompactStore(const std::filesystem::path& directory);
+
 }  // namespace oncelog::log

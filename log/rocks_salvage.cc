@@ -189,14 +189,7 @@ Result<Salvaged> Salvage(const std::filesystem::path& damaged, const std::filesy
                          const std::filesystem::path& scratch,
                          const std::vector<std::string>& entry_keys) {
   rocksdb::Env& env = *rocksdb::Env::Default();
-  std::vector<std::string> names;
-  env.GetChildren(damaged, &names).PermitUncheckedError();
-  if (std::ranges::none_of(names, [](const std::string& name) {
-        return name == rocks::HighWater::kFileName || name == "CURRENT" ||
-               rocks::DataFileNumber(name);
-      })) {
-    return Fail(Code::kInvalid, "{} holds no store", damaged.native());
-  }
+  if (!HasStore(damaged)) return Fail(Code::kInvalid, "{} holds no store", damaged.native());
   const Result<rocks::Ownership> owned = rocks::Own(env, damaged);
   if (!owned) return Fail(owned);
   Salvaged report;

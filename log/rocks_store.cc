@@ -9,14 +9,16 @@
 #include <sstream>
 
 #include "log/rocks_layout.h"
+#include "log/rocks_wal.h"
 
 namespace oncelog::log::rocks {
 namespace {
 
 namespace fs = std::filesystem;
 
-// The default mode opens a WAL that is damaged in the middle, and silently drops all that follows.
-constexpr auto kRecoveryMode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
+// It stops at the first bad record of a WAL, and silently drops all that follows. So a store is
+// opened for writing only once CheckNothingLost has found that nothing does.
+constexpr auto kRecoveryMode = rocksdb::WALRecoveryMode::kPointInTimeRecovery;
 
 // In place of the file LOG, whose writer fails an assertion in Debian's build once the disk has
 // failed.
@@ -121,7 +123,8 @@ Result<Position> CheckFeed(rocksdb::DB& db, Position checked) {
   if (!walked) return Fail(walked);
   const std::vector<FeedItem> items = ParseFeedChunk(last_chunk).value();
   if (items.empty()) return checked == 0 ? Result<Position>(0) : FeedGap(last);
-  const Result<Event> event = GetFeedEvent(db, items.back(), last, std::atomic<bool>(true));
+  const std::atomic<bool> may_have_erased = true;
+  const Result<Event> event = FeedLoader(db, may_have_erased).Load(items.back(), last);
   if (!event) return Fail(event);
   return last;
 }
@@ -130,7 +133,7 @@ Result<Position> CheckFeed(rocksdb::DB& db, Position checked) {
 
 rocksdb::Options DatabaseOptions(const RocksOptions& wanted) {
   rocksdb::Options options;
-  if (wanted.env != nullptr) options.env = wanted.env;
+
   options.create_if_missing = true;
   options.wal_recovery_mode = kRecoveryMode;
   options.max_bgerror_resume_count = 0;
@@ -140,11 +143,17 @@ rocksdb::Options DatabaseOptions(const RocksOptions& wanted) {
 
   options.write_buffer_size = 32 * kMiB;
   options.max_write_buffer_number = 4;
+  // Runs' keys interleave, so each merge of new files rewrites all of the level below.
+  options.level0_file_num_compaction_trigger = 8;
   options.allow_concurrent_memtable_write = false;
   options.memtable_insert_with_hint_prefix_extractor = std::make_shared<TableAndRun>();
   options.level_compaction_dynamic_level_bytes = true;
   options.compression = rocksdb::kLZ4Compression;
   options.bottommost_compression = rocksdb::kZSTD;
+  // Events repeat each other across blocks: the same fields, prompts and tools.
+  options.bottommost_compression_opts.enabled = true;
+  options.bottommost_compression_opts.max_dict_bytes = 64 * kKiB;
+  options.bottommost_compression_opts.max_dict_buffer_bytes = 16 * kMiB;
 
   // Every append looks for an id that is nearly always new, so both kinds of table have filters.
   options.memtable_prefix_bloom_size_ratio = 0.02;
@@ -193,7 +202,11 @@ Result<std::optional<Lineage>> ReadLineage(rocksdb::DB& db) {
 }
 
 Store::Store(const RocksOptions& options)
-    : options_(DatabaseOptions(options)), directory_(Normalised(options.directory)) {}
+    : env_(WithZeroedWals(options.env != nullptr ? *options.env : *rocksdb::Env::Default())),
+      options_(DatabaseOptions(options)),
+      directory_(Normalised(options.directory)) {
+  options_.env = env_.get();
+}
 
 Result<std::unique_ptr<Store>> Store::Open(const RocksOptions& options) {
   std::unique_ptr<Store> store(new Store(options));
@@ -227,17 +240,37 @@ Result<std::unique_ptr<Store>> Store::Open(const RocksOptions& options) {
   return store;
 }
 
+Result<std::unique_ptr<rocksdb::DB>> Store::OpenForReading(rocksdb::WALRecoveryMode mode) {
+  rocksdb::Options options = options_;
+  options.wal_filter = filter_.get();
+  options.wal_recovery_mode = mode;
+  rocksdb::DB* opened = nullptr;
+  const rocksdb::Status status = rocksdb::DB::OpenForReadOnly(options, directory_, &opened);
+  if (!status.ok()) return NotOpened(status);
+  return std::unique_ptr<rocksdb::DB>(opened);
+}
+
+// Each write is synced before the next begins, so only the last can be torn. A bad record that a
+// good one follows is damage.
+Result<std::unique_ptr<rocksdb::DB>> Store::OpenPastATornWrite() {
+  using enum rocksdb::WALRecoveryMode;
+  auto strict = OpenForReading(kTolerateCorruptedTailRecords);
+  if (strict || strict.error().code != Code::kCorrupt) return strict;
+  auto up_to_it = OpenForReading(kRecoveryMode);
+  const auto past_it = up_to_it ? OpenForReading(kSkipAnyCorruptedRecords) : Fail(up_to_it);
+  if (!past_it) return Fail(past_it);
+  if ((*past_it)->GetLatestSequenceNumber() > (*up_to_it)->GetLatestSequenceNumber()) return strict;
+  return up_to_it;
+}
+
 // Read-only, since opening for writing would delete the files that a damaged MANIFEST has
 // forgotten.
 Result<void> Store::CheckNothingLost() {
   const Result<bool> exists = HasDatabase(env(), directory_);
   if (!exists || !*exists) return exists ? Result<void>() : Fail(exists);
-  rocksdb::DB* opened = nullptr;
-  if (const auto status = rocksdb::DB::OpenForReadOnly(options_, directory_, &opened);
-      !status.ok()) {
-    return NotOpened(status);
-  }
-  const std::unique_ptr<rocksdb::DB> db(opened);
+  const auto opened = OpenPastATornWrite();
+  if (!opened) return Fail(opened);
+  rocksdb::DB* const db = opened->get();
   const auto lineage = ReadLineage(*db);
   if (!lineage) return Fail(lineage);
   const std::optional<Mark> mark = HighWater::Read(env(), directory_);
@@ -270,6 +303,13 @@ Result<void> Store::OpenForWriting() {
   ONCELOG_ASSERT(taken.wal_recovery_mode == kRecoveryMode && taken.paranoid_checks);
   ONCELOG_ASSERT(!taken.manual_wal_flush && !taken.avoid_flush_during_recovery);
   return {};
+}
+
+Result<void> Store::Compact() {
+  rocksdb::CompactRangeOptions all;
+  all.bottommost_level_compaction = rocksdb::BottommostLevelCompaction::kForce;
+  const rocksdb::Status status = db_->CompactRange(all, nullptr, nullptr);
+  return status.ok() ? Result<void>() : ToFailure(status, "compacting the store");
 }
 
 Result<void> Store::SetLineage(Lineage lineage) {
@@ -322,15 +362,13 @@ Result<void> Store::Reopen() {
   if (!lock) return Fail(Code::kOverloaded, "the store is being read");
   db_.reset();
   filter_ = std::make_unique<AcknowledgedOnly>(stopped_->first);
+  if (auto whole = CheckNothingLost(); !whole) return whole;
   Result<void> opened = OpenForWriting();
   if (opened) {
     stopped_.reset();
     return {};
   }
-  rocksdb::Options options = options_;
-  options.wal_filter = filter_.get();
-  rocksdb::DB* for_reading = nullptr;
-  if (rocksdb::DB::OpenForReadOnly(options, directory_, &for_reading).ok()) db_.reset(for_reading);
+  if (auto for_reading = OpenForReading(kRecoveryMode)) db_ = std::move(*for_reading);
   return opened;
 }
 

@@ -43,6 +43,7 @@ class Store {
   Position last_at_open() const { return last_at_open_; }
   // Only while nobody reads.
   Result<void> SetLineage(Lineage lineage);
+  Result<void> Compact();
 
   // The rest is for the one thread that writes, which needs no hold.
   rocksdb::DB& db() { return *db_; }
@@ -56,11 +57,14 @@ class Store {
  private:
   explicit Store(const RocksOptions& options);
 
+  Result<std::unique_ptr<rocksdb::DB>> OpenForReading(rocksdb::WALRecoveryMode mode);
+  Result<std::unique_ptr<rocksdb::DB>> OpenPastATornWrite();
   Result<void> CheckNothingLost();
   Result<void> OpenForWriting();
   Result<void> CheckRoom();
 
-  const rocksdb::Options options_;
+  const std::unique_ptr<rocksdb::Env> env_;
+  rocksdb::Options options_;
   const std::filesystem::path directory_;
   Ownership ownership_;
   // glibc's lets readers pass a waiting writer, which nested holds depend on.

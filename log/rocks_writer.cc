@@ -74,6 +74,7 @@ void Writer::Enqueue(Queued queued) {
   {
     const std::lock_guard lock(mutex_);
     queue_.push_back(std::move(queued));
+    queued_ = true;
   }
   wake_.notify_one();
 }
@@ -100,9 +101,9 @@ void Writer::TryTheDiskAgain() {
 }
 
 void Writer::Run() {
-  for (std::vector<Queued> group; TakeGroup(group); group.clear()) {
+  for (std::vector<Queued> group; TakeGroup(group);) {
     if (!health_) TryTheDiskAgain();
-    if (health_) Commit(group);
+    if (health_) group.empty() ? store_.high_water().Settle() : Commit(group);
     // A refusal may rest on an earlier batch of its group, so it fails along with that.
     for (const Queued& queued : group) queued.done(health_ ? queued.result : health_);
     if (!health_ || !observer_.grew) continue;
@@ -114,15 +115,22 @@ void Writer::Run() {
 }
 
 bool Writer::TakeGroup(std::vector<Queued>& group) {
+  const bool was_lone = group.size() == 1;
+  group.clear();
+  spin_.Begin();
+  while (was_lone && !queued_ && spin_.StayAwake()) std::this_thread::yield();
   std::unique_lock lock(mutex_);
   const auto has_work = [this] { return closing_ || !queue_.empty(); };
-  health_ ? wake_.wait(lock, has_work) : void(wake_.wait_until(lock, retry_at_, has_work));
+  const auto until = health_ ? store_.high_water().settle_at() : retry_at_;
+  until ? void(wake_.wait_until(lock, *until, has_work)) : wake_.wait(lock, has_work);
   for (std::size_t bytes = 0; !queue_.empty(); queue_.pop_front()) {
     bytes += queue_.front().bytes;
     if (!group.empty() && (bytes > kGroupBytesMax || group.front().alone || queue_.front().alone))
       break;
     group.push_back(std::move(queue_.front()));
   }
+  spin_.End();
+  queued_ = !queue_.empty();
   return !closing_ || !group.empty();
 }
 

@@ -10,6 +10,7 @@
 #include <thread>
 #include <unordered_map>
 
+#include "base/spin.h"
 #include "log/log.h"
 #include "log/rocks_store.h"
 
@@ -61,6 +62,7 @@ class Writer {
   mutable std::mutex mutex_;
   std::condition_variable wake_;
   std::deque<Queued> queue_;
+  std::atomic<bool> queued_ = false;  // Whether that has any, for a look without the lock.
   bool closing_ = false;
   Result<void> health_;  // The failure that has stopped writing. Only the writing thread sets it.
 
@@ -71,6 +73,7 @@ class Writer {
   std::string chunk_;
   std::size_t chunk_items_ = 0;
   std::chrono::steady_clock::time_point retry_at_;
+  Spin spin_;
 
   std::thread thread_;
 };

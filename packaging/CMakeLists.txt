@@ -6,6 +6,7 @@ install(FILES oncelog.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/
         RENAME oncelog)
 # Not the architecture's own lib directory: systemd looks only here.
 install(FILES oncelog.service DESTINATION lib/systemd/system)
-install(FILES oncelog.toml DESTINATION ${CMAKE_INSTALL_DATADIR}/oncelog)
+install(FILES oncelog.toml ${PROJECT_SOURCE_DIR}/schemas/event.fbs
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/oncelog)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})

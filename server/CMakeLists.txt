@@ -11,6 +11,3 @@ target_compile_definitions(oncelog_server PUBLIC ONCELOG_VERSION="${PROJECT_VERS
 target_link_libraries(oncelog_server
   PUBLIC oncelog_service
   PRIVATE Boost::url OpenSSL::SSL spdlog::spdlog tomlplusplus::tomlplusplus)
-# GCC 12 mistakes the allocator of Asio's coroutines for a mismatched one, once it inlines it.
-set_source_files_properties(serve.cc
-  PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-Wno-mismatched-new-delete>)

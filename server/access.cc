@@ -1,6 +1,6 @@
 #include "server/access.h"
 
-#include <boost/algorithm/string/predicate.hpp>
+#include <boost/beast/core/string.hpp>
 
 #include "base/random.h"
 
@@ -9,7 +9,7 @@ namespace oncelog::server {
 Result<service::Caller> Identify(const Tokens& tokens, std::string_view authorization) {
   if (tokens.empty()) return service::Caller();
   constexpr std::string_view kScheme = "Bearer ";
-  if (!boost::istarts_with(authorization, kScheme)) {
+  if (!boost::beast::iequals(authorization.substr(0, kScheme.size()), kScheme)) {
     return Fail(
         Code::kUnauthorized,
         "this server needs a token: send Authorization: Bearer TOKEN, or set ONCELOG_TOKEN");

@@ -90,6 +90,18 @@ Failure Overloaded(std::string_view what) {
               what);
 }
 
+// Most replies are small and the socket has room, so they need no trip through the event loop.
+void WriteAtOnce(tcp::socket& socket, http::response_serializer<http::string_body>& serializer) {
+  std::array<char, 4 * kKiB> flat;
+  std::size_t size = 0;
+  error_code error;
+  serializer.next(error, [&](error_code&, const auto& buffers) {
+    size = asio::buffer_copy(asio::buffer(flat), buffers);
+  });
+  if (!error && size < flat.size())
+    serializer.consume(socket.write_some(asio::buffer(flat, size), error));
+}
+
 Response NoRoom(std::string_view method) {
   if (method == "GET") return Problem(Overloaded("large replies").value());
   return Problem(
@@ -191,6 +203,7 @@ class BeastServer final : public HttpServer {
       const bool counted = open_ < options_.connections_max || ShedOne();
       if (!counted && options_.tls && connections_.size() > open_ + kTlsRefusalsMax) continue;
       socket.set_option(tcp::no_delay(true), error);
+      socket.non_blocking(true, error);
       open_ += counted ? 1 : 0;
       const auto place = connections_.insert(
           connections_.end(), {.link = {std::move(socket)}, .since = After(0), .counted = counted});
@@ -302,7 +315,10 @@ class BeastServer final : public HttpServer {
       // A stream has no length: it ends when the connection does.
       if (!response.more) message.prepare_payload();
       AwaitClient(connection, kTransferMs, message.body().size());
-      co_await http::async_write(connection->link, message, Into(error));
+      http::response_serializer<http::string_body> serializer(message);
+      if (!connection->link.tls) WriteAtOnce(connection->link.socket, serializer);
+      if (!serializer.is_done())
+        co_await http::async_write(connection->link, serializer, Into(error));
     }
     while (budget_.Exchange(connection->share, {}) && response.more && !error) {
       AwaitServer(connection);

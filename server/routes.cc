@@ -14,6 +14,7 @@ using service::Service;
 
 // A comment this often keeps proxies from closing a quiet stream, and finds a reader that has gone.
 constexpr Millis kHeartbeatMs = 15'000;
+constexpr std::string_view kStoredForm = "application/x-flatbuffers";
 
 Result<Response> Json(Result<std::string> body) {
   if (!body) return Fail(body);
@@ -135,9 +136,16 @@ Async<Response> GetEvents(Exchange& exchange) {
   const auto wait_ms = static_cast<Millis>(exchange.query.Count("wait_ms").value_or(0));
   Result<service::EventQuery> query = ReadEventQuery(exchange, stream);
   if (!query) co_return Fail(query);
+  query->stored_form = !stream && exchange.run.empty() &&
+                       exchange.request.accept.find(kStoredForm) != std::string::npos;
   const Result<service::EventPage> page =
       co_await exchange.service.Events(*query, stream ? 0 : wait_ms);
   if (!page) co_return Fail(page);
+  if (query->stored_form) {
+    Response stored{.content_type = kStoredForm, .body = page->ToFrames()};
+    stored.headers.emplace_back("Oncelog-Cursor", page->cursor);
+    co_return stored;
+  }
   if (!stream) co_return Json(page->ToJson());
   Response response{.content_type = "text/event-stream", .body = Frames(*page)};
   response.headers.emplace_back("Cache-Control", "no-store");

@@ -1,12 +1,14 @@
 #include "server/screen.h"
 
-#include <boost/algorithm/string/predicate.hpp>
 #include <boost/asio/ip/address.hpp>
+#include <boost/beast/core/string.hpp>
 
 #include "base/text.h"
 
 namespace oncelog::server {
 namespace {
+
+using boost::beast::iequals;
 
 // Any port passes, since a tunnel may change it.
 bool IsLoopback(const std::string& host) {
@@ -14,15 +16,16 @@ bool IsLoopback(const std::string& host) {
   if (!url || url->authority != host) return false;
   boost::system::error_code error;
   const auto address = asio::ip::make_address(url->host, error);
-  return error ? boost::iequals(url->host, "localhost") : address.is_loopback();
+  return error ? iequals(url->host, "localhost") : address.is_loopback();
 }
 
 bool IsJson(std::string_view content_type) {
   std::string_view essence = content_type.substr(0, content_type.find(';'));
   essence = essence.substr(0, essence.find_last_not_of(" \t") + 1);
   // A browser goes by the last of several types, so a list could pass as a form's.
-  return boost::istarts_with(essence, "application/") &&
-         (boost::iends_with(essence, "json") || boost::iends_with(essence, "jsonl")) &&
+  return iequals(essence.substr(0, 12), "application/") &&
+         (iequals(essence.substr(essence.size() - 4), "json") ||
+          iequals(essence.substr(essence.size() - 5), "jsonl")) &&
          content_type.find(',') == std::string_view::npos;
 }
 
@@ -36,8 +39,8 @@ Result<void> ScreenRequest(const Request& request, bool any_host) {
                 Printable(request.host, 100));
   }
   if (!any_host) known_host = request.host;
-  if (request.origin && !boost::iequals(*request.origin, "http://" + request.host) &&
-      !boost::iequals(*request.origin, "https://" + request.host)) {
+  if (request.origin && !iequals(*request.origin, "http://" + request.host) &&
+      !iequals(*request.origin, "https://" + request.host)) {
     return Fail(Code::kForbidden, "pages from the Origin '{}' may not use this server",
                 Printable(*request.origin, 100));
   }

@@ -88,11 +88,14 @@ class Server {
   }
 
   asio::awaitable<Response> Handle(Request request) {
-    const Result<service::Caller> caller = CallerOf(request);
-    if (!caller) co_return Problem(caller.error());
-    if (request.method != "GET" || IsPublic(request))
-      co_return co_await Dispatch(*service_, *caller, std::move(request));
+    Result<service::Caller> caller = CallerOf(request);
+    if (caller && (request.method != "GET" || IsPublic(request)))
+      return Dispatch(*service_, std::move(*caller), std::move(request));
+    return HandleRead(std::move(caller), std::move(request));
+  }
 
+  asio::awaitable<Response> HandleRead(Result<service::Caller> caller, Request request) {
+    if (!caller) co_return Problem(caller.error());
     // A reader can wait for a long time, and its token may be taken away meanwhile.
     const std::function<bool()> holds = [this, was = *caller,
                                          authorization = request.authorization] {

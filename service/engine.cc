@@ -64,7 +64,16 @@ Async<void> Engine::Transact(const std::string& run, Weight weight,
       co_await Offload(work);
     }
     if (!outcome.rests_on) co_return outcome.result;
-    co_await UntilDone(*outcome.rests_on);
+    const bool lone = ++awaiting_commits_ == 1;
+    if (lone) spin_.Begin();
+    // Through the event loop, so other requests are served meanwhile.
+    while (lone && awaiting_commits_ == 1 && !outcome.rests_on->result() && spin_.StayAwake()) {
+      std::this_thread::yield();
+      co_await asio::post(asio::use_awaitable);
+    }
+    if (!outcome.rests_on->result()) co_await UntilDone(*outcome.rests_on);
+    if (lone) spin_.End();
+    --awaiting_commits_;
     const Result<void> committed = outcome.rests_on->result().value_or(Result<void>());
     if (committed) co_return outcome.result;
     // What only read a state that was then lost reads again, so reads go on when writes have

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/async.h"
+#include "base/spin.h"
 #include "service/runs.h"
 
 namespace oncelog::service {
@@ -59,6 +60,9 @@ class Engine {
 
  private:
   Runs& runs_;
+  // Of the thread that awaits.
+  std::size_t awaiting_commits_ = 0;
+  Spin spin_;
   asio::thread_pool pool_;
   asio::thread_pool chores_{1};
   asio::thread_pool proofs_{1};

@@ -18,6 +18,14 @@ void Staged::AddClosed(std::string_view run, Seq seq, std::vector<Call> calls) {
   }
 }
 
+Result<bool> History::IsNew() const {
+  const auto listed = log_.GetEntry(Key(index::kRuns, run_));
+  if (!listed || listed->has_value()) return listed ? Result<bool>(false) : Fail(listed);
+  const auto first = log_.Get(run_, 1);
+  if (!first) return Fail(first);
+  return !first->has_value();
+}
+
 Result<std::optional<Epoch>> History::ErasedEpoch() const {
   const auto entry = log_.GetEntry(Key(index::kErased, run_));
   if (!entry) return Fail(entry);
@@ -135,6 +143,17 @@ Result<History::Loaded> History::Load(Seq at) const {
   }
   if (erased_run.state.erased) return erased_run;
 
+  const Result<bool> is_new = IsNew();
+  if (!is_new) return Fail(is_new);
+  if (*is_new) {
+    const auto erased = ErasedEpoch();
+    if (!erased) return Fail(erased);
+    Loaded nothing;
+    nothing.state.erased = erased->has_value();
+    return nothing;
+  }
+  if (log::NoWait::active()) return Fail(Code::kWouldBlock, "the run is not in memory");
+
   std::optional<State> snapshot;
   Result<void> status = log_.Scan(Key(index::kSnapshots, run_), index::SnapshotKey(run_, at),
                                   [&](std::string_view, std::string_view bytes) {
@@ -150,10 +169,6 @@ Result<History::Loaded> History::Load(Seq at) const {
   });
   if (!read) return Fail(read);
   if (!status) return Fail(status);
-  if (loaded.state.version > 0) return loaded;
-  const auto erased = ErasedEpoch();
-  if (!erased) return Fail(erased);
-  loaded.state.erased = erased->has_value();
   return loaded;
 }
 

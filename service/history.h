@@ -39,6 +39,8 @@ class History {
   // Counts each event that Read gives from now on. `meter` must outlive it.
   void MeterWith(Meter& meter) { meter_ = &meter; }
 
+  // Whether it has no events. The store's filters can tell, so this is far quicker than a load.
+  Result<bool> IsNew() const;
   // The last epoch of an erased run that had this id, if there was one.
   Result<std::optional<Epoch>> ErasedEpoch() const;
   // The epoch that the run's next lease must be above.

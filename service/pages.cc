@@ -1,5 +1,7 @@
 #include "service/pages.h"
 
+#include <boost/endian/buffers.hpp>
+
 #include "base/json_writer.h"
 #include "service/transfer.h"
 
@@ -9,7 +11,7 @@ namespace {
 // `exported_at` is the version of the run that is being exported, or 0.
 std::string EventJson(const Event& event, Seq exported_at = 0) {
   json::Writer out;
-  projector::WriteEvent(out.BeginObject(), event);
+  projector::WriteEvent(out.Reserve(event.bytes().size() + 256).BeginObject(), event);
   if (exported_at > 0) WriteExported(out, event, exported_at);
   return out.EndObject().Finish();
 }
@@ -44,11 +46,21 @@ Result<bool> WriteIfMatching(const log::Log& log, const RunQuery& query, std::st
 
 std::string EventPage::ToJson() const {
   json::Writer out;
-  out.BeginObject().BeginArray("events");
-  for (const Item& item : items) out.Add(json::Value(item.json));
+  out.Reserve(bytes + items.size() + kKiB).BeginObject().BeginArray("events");
+  for (const Item& item : items) out.Add(json::Value(item.text));
   out.EndArray();
   cursor.empty() ? out.Field("version", version) : out.Field("cursor", cursor);
   return out.EndObject().Finish();
+}
+
+std::string EventPage::ToFrames() const {
+  std::string frames;
+  frames.reserve(bytes + 4 * items.size());
+  for (const Item& item : items) {
+    const boost::endian::little_uint32_buf_t size(item.text.size());
+    frames.append(AsText({size.data(), sizeof size})).append(item.text);
+  }
+  return frames;
 }
 
 Result<Event> LastEvent(const log::Log& log, const std::string& run) {
@@ -72,16 +84,17 @@ Failure UnlessErased(const log::Log& log, const std::string& run, const Error& e
 
 Result<EventPage> ReadEvents(const log::Log& log, EventQuery& query, Meter& meter) {
   EventPage page;
-  std::size_t bytes = 0;
   Result<void> held;
   const auto add = [&](const Event& event, std::string_view place) {
     if (event.stripped() || !event.run().starts_with(query.prefix)) return true;
     held = meter.Count(event.bytes().size());
     if (!held) return false;
     page.items.push_back(
-        {std::string(place), EventJson(event, query.for_export ? page.version : 0)});
-    bytes += page.items.back().json.size();
-    return page.items.size() < query.limit && bytes <= kPageBytesMax;
+        {std::string(place), query.stored_form
+                                 ? event.bytes()
+                                 : EventJson(event, query.for_export ? page.version : 0)});
+    page.bytes += page.items.back().text.size();
+    return page.items.size() < query.limit && page.bytes <= kPageBytesMax;
   };
   if (query.run.empty()) {
     const Result<std::string> cursor = log.Follow(query.cursor, query.range.type, add);

@@ -17,7 +17,8 @@ struct EventQuery {
   std::string cursor;
   std::size_t limit = kPageItemsDefault;
   bool for_export = false;
-  std::string prefix = {};  // Of the runs that the feed shows.
+  bool stored_form = false;  // FlatBuffers in place of JSON.
+  std::string prefix = {};   // Of the runs that the feed shows.
 
   // Whether nothing that a run at `version` can still get lies in the range.
   bool Exhausted(Seq version) const { return range.before <= version + 1; }
@@ -26,13 +27,16 @@ struct EventQuery {
 struct EventPage {
   struct Item {
     std::string place;  // Its seq, or the feed's cursor just past it.
-    std::string json;
+    std::string text;
   };
   std::vector<Item> items;
+  std::size_t bytes = 0;
   Seq version = 0;     // For a run.
   std::string cursor;  // For the feed.
 
   std::string ToJson() const;
+  // Each event after its length, as four bytes, little-endian.
+  std::string ToFrames() const;
 };
 
 // kNoSuchRun or kErased if the run has none to show.

@@ -65,7 +65,7 @@ Result<void> Runs::Refresh(Cached& cached) {
     cached.state = nullptr;
   }
   if (cached.state) return {};
-  if (log::NoWait::active()) return Fail(Code::kWouldBlock, "the run is not in memory");
+
   Result<History::Loaded> loaded = History(log_, cached.run).Load();
   if (!loaded) return Fail(loaded);
   cached.state = std::make_shared<const projector::State>(std::move(loaded->state));

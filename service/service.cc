@@ -62,7 +62,8 @@ Async<std::string> Service::Write(const Caller& caller, const std::string& run, 
     meter.Reset();
     transaction.MeterWith(meter);
     json::Writer reply;
-    if (auto written = write(transaction, reply.BeginObject()); !written) return written;
+    if (auto written = write(transaction, reply.Reserve(512).BeginObject()); !written)
+      return written;
     // Under the run's lock, so that no expiry can slip in behind a renewal that succeeded.
     watchdog_.Renew(run, epoch);
     text = reply.EndObject().Finish();

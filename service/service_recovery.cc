@@ -161,7 +161,7 @@ asio::awaitable<void> Service::Watch() {
   const asio::any_io_executor executor = co_await asio::this_coro::executor;
   std::size_t under_way = 0;
   // Side by side, so that a slow probe delays no expiry.
-  const auto start = [&](asio::awaitable<void> duty) {
+  const std::function<void(asio::awaitable<void>)> start = [&](asio::awaitable<void> duty) {
     ++under_way;
     asio::co_spawn(executor, std::move(duty), [&](const std::exception_ptr& thrown) {
       if (thrown) spdlog::error("one of the watchdog's duties ended with an exception");

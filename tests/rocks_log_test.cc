@@ -12,6 +12,7 @@
 #include <latch>
 
 #include "base/bytes.h"
+#include "log/high_water.h"
 #include "tests/log_fixtures.h"
 #include "tools/cli/children.h"
 
@@ -29,10 +30,10 @@ class WatchedDisk final : public rocksdb::FileSystemWrapper {
   WatchedDisk() : FileSystemWrapper(rocksdb::FileSystem::Default()) {}
   const char* Name() const override { return "WatchedDisk"; }
 
-  IOStatus NewWritableFile(const std::string& name, const rocksdb::FileOptions& options,
-                           std::unique_ptr<rocksdb::FSWritableFile>* file,
+  IOStatus NewRandomRWFile(const std::string& name, const rocksdb::FileOptions& options,
+                           std::unique_ptr<rocksdb::FSRandomRWFile>* file,
                            rocksdb::IODebugContext* debug) override {
-    IOStatus status = target()->NewWritableFile(name, options, file, debug);
+    IOStatus status = target()->NewRandomRWFile(name, options, file, debug);
     if (status.ok() && name.ends_with(".log"))
       *file = std::make_unique<Wal>(std::move(*file), *this);
     return status;
@@ -41,9 +42,9 @@ class WatchedDisk final : public rocksdb::FileSystemWrapper {
   std::function<IOStatus()> before_sync = [] { return IOStatus::OK(); };
 
  private:
-  struct Wal final : rocksdb::FSWritableFileOwnerWrapper {
-    Wal(std::unique_ptr<FSWritableFile> file, WatchedDisk& owner)
-        : FSWritableFileOwnerWrapper(std::move(file)), disk(owner) {}
+  struct Wal final : rocksdb::FSRandomRWFileOwnerWrapper {
+    Wal(std::unique_ptr<FSRandomRWFile> file, WatchedDisk& owner)
+        : FSRandomRWFileOwnerWrapper(std::move(file)), disk(owner) {}
     IOStatus Sync(const rocksdb::IOOptions& options, rocksdb::IODebugContext* debug) override {
       const IOStatus status = disk.before_sync();
       return status.ok() ? target()->Sync(options, debug) : status;
@@ -178,6 +179,21 @@ TEST_F(RocksLog, ALostOrDamagedEventIsAnErrorAndNotAShorterHistory) {
   EXPECT_THAT(WhyNotOpened(), HasSubstr("event 1 of run 'tail' is missing"));
 }
 
+TEST_F(RocksLog, ATornLastWriteIsDroppedUnlessItWasAcknowledged) {
+  const auto log = Open().value();
+  ASSERT_TRUE(log::AppendAndWait(*log, BatchOf(Extend("kept", {}, {"x"}))));
+  ASSERT_TRUE(log::AppendAndWait(*log, BatchOf(Extend("torn", {}, {"x"}, std::string(3000, 'd')))));
+  const fs::path copy = scratch_.path() / "torn";
+  fs::copy(scratch_.path() / "store", copy);
+  for (const auto& entry : fs::directory_iterator(copy)) {
+    if (entry.path().extension() != ".log") continue;
+    std::fstream(entry.path(), std::ios::in | std::ios::out).seekp(1024) << std::string(512, '\0');
+  }
+  EXPECT_THAT(WhyNotOpened("torn"), HasSubstr("at least 2 had been synced"));
+  ASSERT_TRUE(log::rocks::HighWater::Create(*env_, copy, {.last = 1}));
+  EXPECT_THAT(FeedOf(*Open("torn").value()), ElementsAre("kept:1"));
+}
+
 TEST_F(RocksLog, AWalThatIsDamagedInTheMiddleIsRefused) {
   const auto log = Open().value();
   for (int i = 0; i < 100; ++i) {
@@ -187,6 +203,8 @@ TEST_F(RocksLog, AWalThatIsDamagedInTheMiddleIsRefused) {
   // Copies of an open store are what a crash leaves.
   fs::copy(scratch_.path() / "store", scratch_.path() / "whole");
   fs::copy(scratch_.path() / "store", scratch_.path() / "damaged");
+  // As after a power cut, the mark knows of none of them.
+  ASSERT_TRUE(log::rocks::HighWater::Create(*env_, scratch_.path() / "damaged", {}));
   for (const auto& entry : fs::directory_iterator(scratch_.path() / "damaged")) {
     if (entry.path().extension() != ".log") continue;
     std::fstream(entry.path(), std::ios::in | std::ios::out).seekp(50'000) << "damage";

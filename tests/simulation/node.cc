@@ -14,7 +14,14 @@ void Node::Write(std::size_t offset, std::string_view bytes) {
   bytes_.resize(std::max(bytes_.size(), offset + bytes.size()));
   bytes_.replace(offset, bytes.size(), bytes);
   if (offset >= synced_.size()) return;
-  overwrites_.push_back({offset, std::string(bytes.substr(0, synced_.size() - offset))});
+  // Sectors reach the disk in any order.
+  constexpr std::size_t kSector = 512;
+  for (bytes = bytes.substr(0, synced_.size() - offset); !bytes.empty();) {
+    const std::string_view piece = bytes.substr(0, kSector - offset % kSector);
+    overwrites_.push_back({offset, std::string(piece)});
+    offset += piece.size();
+    bytes.remove_prefix(piece.size());
+  }
 }
 
 void Node::Truncate(std::size_t size) {

@@ -1,8 +1,9 @@
-// `erase`, `retention`, `backup` and `token`.
+// `erase`, `retention`, `backup`, `compact` and `token`.
 #include <filesystem>
 
 #include "base/json_writer.h"
 #include "base/text.h"
+#include "log/rocks_log.h"
 #include "server/config.h"
 #include "tools/cli/output.h"
 
@@ -51,6 +52,16 @@ Result<int> Backup(Session& session, const BackupOptions& options) {
   fmt::print("Backup {} is in {} on the server's machine, and was read back: {:.2f} MiB.\n",
              Shown(made["backup"]), Shown(made["directory"]),
              made["bytes"].Number().value_or(0) / kMiB);
+  return 0;
+}
+
+Result<int> Compact(const std::string& data, bool json) {
+  if (auto compacted = log::CompactStore(data); !compacted) return Fail(compacted);
+  std::uintmax_t bytes = 0;
+  for (const auto& file : std::filesystem::directory_iterator(data))
+    bytes += file.is_regular_file() ? file.file_size() : 0;
+  if (json) return PrintJson(json::ObjectOf("bytes", bytes));
+  fmt::print("The store now takes {:.2f} MiB.\n", static_cast<double>(bytes) / kMiB);
   return 0;
 }
 

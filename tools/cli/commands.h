@@ -123,6 +123,7 @@ Result<void> ForEachExported(Api& api, const std::string& run,
 
 // These need no server.
 Result<int> Repair(const std::string& data, bool json);
+Result<int> Compact(const std::string& data, bool json);
 
 struct RestoreOptions {
   std::string backups;

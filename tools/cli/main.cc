@@ -235,6 +235,12 @@ class Program {
     restore.add_option("--backup", options.number, "Its number; else the latest")
         ->check(CLI::PositiveNumber.description(""));
 
+    auto [compact, store] = Command<std::string>(
+        "compact", "Rewrite a stopped store in its smallest form; no event is lost",
+        {"compact --data ./oncelog-data"},
+        [this](const std::string& directory) { return Compact(directory, json_); });
+    compact.add_option("--data", store, "The store's directory")->required();
+
     auto [repair, data] = Command<std::string>(
         "repair", "Rebuild a stopped, damaged store from what is left, and say what is gone",
         {"repair --data ./oncelog-data"},

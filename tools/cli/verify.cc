@@ -1,8 +1,6 @@
 // `verify`.
 #include "service/verify.h"
 
-#include <filesystem>
-
 #include "log/rocks_log.h"
 #include "tools/cli/output.h"
 #include "tools/cli/record_file.h"
@@ -22,12 +20,7 @@ Result<std::string> VerifyFile(const std::string& path) {
 }
 
 Result<std::string> VerifyStopped(const std::string& data) {
-  std::error_code error;
-  // Opening would make a store there.
-  if (!std::filesystem::exists(std::filesystem::path(data) / "OWNER", error) &&
-      !std::filesystem::exists(std::filesystem::path(data) / "CURRENT", error)) {
-    return Fail(Code::kInvalid, "there is no store in {}", data);
-  }
+  if (!log::HasStore(data)) return Fail(Code::kInvalid, "there is no store in {}", data);
   const auto log = log::OpenRocksLog({data});
   if (!log && log.error().code == Code::kCorrupt)
     return service::Verdict{0, 0, {{"", log.error().message}}}.ToJson();
