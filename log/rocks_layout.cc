@@ -33,6 +33,7 @@ Failure ToFailure(const rocksdb::Status& status, std::string_view doing) {
 
 rocksdb::ReadOptions Reading() {
   rocksdb::ReadOptions options;
+  options.total_order_seek = true;
   if (NoWait::active()) options.read_tier = rocksdb::kBlockCacheTier;
   return options;
 }
@@ -111,6 +112,12 @@ Failure FeedGap(Position after) {
   return Fail(Code::kCorrupt, "the feed has lost what followed its event {}", after);
 }
 
+std::string_view LeadOf(std::string_view key, std::string_view tables) {
+  if (key.empty() || tables.find(key.front()) == std::string_view::npos) return {};
+  const std::size_t end = key.find('\0');
+  return end != std::string_view::npos ? key.substr(0, end + 1) : std::string_view();
+}
+
 std::string PastPrefix(std::string prefix) {
   prefix.erase(prefix.find_last_not_of('\xFF') + 1);
   ++prefix.back();
@@ -123,10 +130,13 @@ Result<void> Walk(rocksdb::DB& db, const std::string& begin, const std::string& 
   const rocksdb::Slice lower(begin);
   const rocksdb::Slice upper(end);
   rocksdb::ReadOptions options = Reading();
+  const std::string lead(LeadOf(begin, kFilteredTables));
+  options.prefix_same_as_start = !backwards && !lead.empty() && end <= PastPrefix(lead);
+  options.total_order_seek = !options.prefix_same_as_start;
   options.iterate_lower_bound = &lower;
   options.iterate_upper_bound = &upper;
   const std::unique_ptr<rocksdb::Iterator> keys(db.NewIterator(options));
-  for (backwards ? keys->SeekToLast() : keys->SeekToFirst(); keys->Valid();
+  for (backwards ? keys->SeekToLast() : keys->Seek(lower); keys->Valid();
        backwards ? keys->Prev() : keys->Next()) {
     const Result<bool> more = visit(keys->key().ToStringView(), keys->value().ToStringView());
     if (!more) return Fail(more);

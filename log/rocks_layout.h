@@ -71,6 +71,11 @@ class FeedLoader {
       places_;  // Null: seen once.
 };
 
+// A key's table and first part, which is a run for most. Empty if it is of none of those tables.
+std::string_view LeadOf(std::string_view key, std::string_view tables);
+// The tables whose leads are in the Bloom filters, so that a walk passes over files that lack them.
+inline constexpr std::string_view kFilteredTables = "cet";
+
 // The first key after all that begin with `prefix`.
 std::string PastPrefix(std::string prefix);
 // Visits the keys from `begin` up to, but not including, `end`, while `visit` returns true.

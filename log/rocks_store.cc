@@ -35,16 +35,14 @@ struct WarningsOnly final : rocksdb::Logger {
   }
 };
 
-// A run's events, and its keys by type, arrive nearly in order. Remembering where the last went
-// spares the memtable a search from its top.
-struct TableAndRun final : rocksdb::SliceTransform {
-  const char* Name() const override { return "TableAndRun"; }
-  bool InDomain(const rocksdb::Slice& key) const override {
-    return key[0] == kEvents || key[0] == kTypes;
-  }
+struct Leads final : rocksdb::SliceTransform {
+  explicit Leads(std::string_view of) : tables(of) {}
+  const char* Name() const override { return "oncelog.Leads"; }
+  bool InDomain(const rocksdb::Slice& key) const override { return !Transform(key).empty(); }
   rocksdb::Slice Transform(const rocksdb::Slice& key) const override {
-    return key.ToStringView().substr(0, key.ToStringView().find('\0'));
+    return LeadOf(key.ToStringView(), tables);
   }
+  std::string tables;
 };
 
 // Store::Reopen is the one way back from a failed write.
@@ -146,7 +144,11 @@ rocksdb::Options DatabaseOptions(const RocksOptions& wanted) {
   // Runs' keys interleave, so each merge of new files rewrites all of the level below.
   options.level0_file_num_compaction_trigger = 8;
   options.allow_concurrent_memtable_write = false;
-  options.memtable_insert_with_hint_prefix_extractor = std::make_shared<TableAndRun>();
+  // A run's events, and its keys by type, arrive nearly in order. Remembering where the last went
+  // spares the memtable a search from its top.
+  options.memtable_insert_with_hint_prefix_extractor =
+      std::make_shared<Leads>(std::string{kEvents, kTypes});
+  options.prefix_extractor = std::make_shared<Leads>(kFilteredTables);
   options.level_compaction_dynamic_level_bytes = true;
   options.compression = rocksdb::kLZ4Compression;
   options.bottommost_compression = rocksdb::kZSTD;
@@ -161,7 +163,7 @@ rocksdb::Options DatabaseOptions(const RocksOptions& wanted) {
   rocksdb::BlockBasedTableOptions table;
   table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
   table.block_size = 32 * kKiB;
-  // A large value begins a block, or reading a small snapshot would load the large one after it.
+  // A large value begins a block, or reading the small one before it would load it too.
   table.block_size_deviation = 99;
   table.checksum = rocksdb::kXXH3;  // Debian's build computes CRC32C in software.
   table.block_cache = rocksdb::NewLRUCache(wanted.block_cache_bytes, /*num_shard_bits=*/2);

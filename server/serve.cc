@@ -4,7 +4,6 @@
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 
-#include <malloc.h>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/signal_set.hpp>
 
@@ -163,9 +162,6 @@ Result<void> Serve(Config config, bool reindex) {
   RaiseFileLimit();
   // A log reader that has gone must not end the server.
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
-  // Or each thread's heap would keep the memory of the largest bodies that it has seen.
-  mallopt(M_MMAP_THRESHOLD, 2 * kMiB);   // NOLINT(concurrency-mt-unsafe): no threads yet.
-  mallopt(M_TRIM_THRESHOLD, 16 * kMiB);  // NOLINT(concurrency-mt-unsafe)
   return Server(std::move(config)).Run(reindex);
 }
 

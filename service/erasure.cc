@@ -94,6 +94,7 @@ Result<void> Eraser::Finish() {
     log::Batch finished;
     for (const std::string& run : *runs) {
       const std::vector<std::string> own = {Key(index::kSnapshots, run),
+                                            Key(index::kSnapshotSeqs, run),
                                             Key(index::kClosedCalls, run)};
       if (auto removed = runs_.Remove(run, [&] { return log_.Erase(run, own); }); !removed)
         return removed;

@@ -155,11 +155,17 @@ Result<History::Loaded> History::Load(Seq at) const {
   if (log::NoWait::active()) return Fail(Code::kWouldBlock, "the run is not in memory");
 
   std::optional<State> snapshot;
-  Result<void> status = log_.Scan(Key(index::kSnapshots, run_), index::SnapshotKey(run_, at),
-                                  [&](std::string_view, std::string_view bytes) {
-                                    snapshot = projector::UnpackState(bytes);
-                                    return !snapshot;
-                                  });
+  Result<void> status;
+  const auto scanned = log_.Scan(Key(index::kSnapshotSeqs, run_), index::SnapshotSeqKey(run_, at),
+                                 [&](std::string_view key, std::string_view) {
+                                   const auto bytes =
+                                       log_.GetEntry(index::SnapshotKey(run_, ~LastNumber(key)));
+                                   if (!bytes) status = Fail(bytes);
+                                   if (bytes)
+                                     snapshot = projector::UnpackState(bytes->value_or(""));
+                                   return bytes && !snapshot;
+                                 });
+  if (!scanned) return Fail(scanned);
   if (!status) return Fail(status);
   Loaded loaded{std::move(snapshot).value_or(State()), {}};
   const auto read = log_.Read(run_, {loaded.state.version, at + 1}, [&](const Event& event) {

@@ -77,6 +77,7 @@ void SnapshotSchedule::AddIfDue(std::string_view run, const State& state,
   // A compaction shrinks the state, and the last snapshot would still load all that it dropped.
   if (!compacted_ && (debt_ < kDebtMin || debt_ < Footprint(state) / kStateBytesPerUnit)) return;
   entries.push_back({SnapshotKey(run, state.version), projector::PackState(state)});
+  entries.push_back({SnapshotSeqKey(run, state.version), ""});
   *this = {};
 }
 

@@ -12,6 +12,8 @@
 // Reindex rebuilds from the events. docs/storage.md has the table.
 namespace oncelog::service::index {
 
+// First, and found through kSnapshotSeqs, so that no scan ever lands on a large one and loads it.
+inline constexpr char kSnapshots = 'b';
 inline constexpr char kClosedCalls = 'c';
 inline constexpr char kSigningKey = 'k';
 inline constexpr char kByLabel = 'l';
@@ -19,7 +21,7 @@ inline constexpr char kTree = 'm';
 // A run whose erasure is on the record, but whose content may still be in the store's files.
 inline constexpr char kErasing = 'p';
 inline constexpr char kRuns = 'r';
-inline constexpr char kSnapshots = 's';
+inline constexpr char kSnapshotSeqs = 's';
 inline constexpr char kByStatus = 'u';
 inline constexpr char kBuiltBy = 'v';
 // The value is empty, or the version at which an import left the run unwatched.
@@ -27,8 +29,11 @@ inline constexpr char kWatched = 'w';
 // An id that an erased run had. The value is its last epoch.
 inline constexpr char kErased = 'x';
 
+inline std::string SnapshotKey(std::string_view run, Seq seq) { return Key(kSnapshots, run, seq); }
 // Both sort newest first, so a scan from a seq's key finds what held at that seq.
-inline std::string SnapshotKey(std::string_view run, Seq seq) { return Key(kSnapshots, run, ~seq); }
+inline std::string SnapshotSeqKey(std::string_view run, Seq seq) {
+  return Key(kSnapshotSeqs, run, ~seq);
+}
 inline std::string ClosedCallKey(std::string_view run, Step step, Seq seq) {
   return Key(kClosedCalls, run, step, ~seq);
 }

@@ -8,3 +8,8 @@ target_link_libraries(oncelog_cli PUBLIC oncelog_server PRIVATE oncelog_history 
 
 add_executable(oncelog cli/main.cc)
 target_link_libraries(oncelog PRIVATE oncelog_cli CLI11::CLI11)
+# One thread frees much of what another allocates, which is slow in glibc. Sanitizers bring their own.
+if(NOT ONCELOG_SANITIZE)
+  find_library(JEMALLOC jemalloc REQUIRED)
+  target_link_libraries(oncelog PRIVATE -Wl,--push-state,--no-as-needed ${JEMALLOC} -Wl,--pop-state)
+endif()

@@ -424,6 +424,11 @@ class Program {
 }  // namespace
 }  // namespace oncelog::cli
 
+// jemalloc's settings. Memory that a large request has freed must soon be given back.
+extern "C" {
+const char* malloc_conf = "dirty_decay_ms:1000";  // NOLINT: jemalloc looks for this very name.
+}
+
 int main(int count, char** words) {
   try {
     oncelog::server::LogToStandardError();
