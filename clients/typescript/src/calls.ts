@@ -98,10 +98,17 @@ export class Calls {
     step.signal?.throwIfAborted();
     const { name: tool, repeat, keyTtlMs: key_ttl_ms } = step.tool;
     const attemptId = `attempt:${randomUUID()}`;
-    const body = { id: step.name, attempt_id: attemptId, tool, input: step.input };
+    const body = {
+      id: step.name,
+      attempt_id: attemptId,
+      tool,
+      input: step.input,
+      repeat,
+      key_ttl_ms,
+    };
     const send = async (stopResending?: AbortSignal): Promise<Asked> => {
       try {
-        return await lease.post("calls", { ...body, repeat, key_ttl_ms }, { stopResending });
+        return await lease.post("calls", body, { stopResending });
       } catch (error) {
         if (!isFinal(error)) this.#debts.add(takeBack);
         throw error;

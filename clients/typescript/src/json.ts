@@ -91,6 +91,7 @@ export function stringify(value: unknown): string {
 
 /** A copy of `value` as the log would give it back. */
 export function stored(value: unknown): Json {
+  if (typeof value === "string") return value;
   return parse(stringify(value ?? null)) as Json;
 }
 

@@ -7,6 +7,7 @@ const RENEWAL_TIMEOUT_MS_MIN = 1000;
 
 export class Lease {
   readonly #lost = new AbortController();
+  readonly #path: string;
   #renewing = new AbortController();
 
   constructor(
@@ -14,7 +15,9 @@ export class Lease {
     private readonly run: string,
     readonly epoch: number,
     private readonly ttlMs: number,
-  ) {}
+  ) {
+    this.#path = path`/v1/runs/${run}`;
+  }
 
   /** Aborted once the lease is known to be lost, with a `Fenced`, `Erased` or `Unauthorized`. */
   get lost(): AbortSignal {
@@ -27,13 +30,14 @@ export class Lease {
   }
 
   /** Posts `body` with the epoch to a route of the run. */
-  async post<T>(route: string, body: object, options?: Omit<Request, "path">): Promise<T> {
+  async post<T>(route: string, body: object, options?: Omit<Request, "path" | "body">): Promise<T> {
     this.throwIfErased();
     try {
       return await this.transport.json<T>({
+        path: `${this.#path}/${route}`,
+        // In Node 20 a property after a spread is many times slower.
+        body: Object.assign({}, body, { epoch: this.epoch }),
         ...options,
-        path: path`/v1/runs/${this.run}/${route}`,
-        body: { ...body, epoch: this.epoch },
       });
     } catch (error) {
       if (error instanceof Fenced || error instanceof Erased || error instanceof Unauthorized) {

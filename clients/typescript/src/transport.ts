@@ -1,10 +1,9 @@
 // Requests over kept-alive connections, sent again unchanged until they have an answer.
 import { readFileSync } from "node:fs";
-import * as http from "node:http";
-import * as https from "node:https";
+import { validateHeaderValue } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { TLSSocket } from "node:tls";
 
+import { Connections, type Progress, type Reply, type Sending } from "./connections.js";
 import { ApiError, hasCode, refusal, Unreachable } from "./errors.js";
 import { parse, stringify } from "./json.js";
 
@@ -40,16 +39,8 @@ export interface Request {
   long?: boolean;
 }
 
-// How far one sending of a request got.
-interface Progress {
-  /** Known only of a long request. */
-  connected?: boolean;
-  untrusted?: boolean;
-}
-
 const BACKOFF_MS_MIN = 20;
 const BACKOFF_MS_MAX = 1000;
-const KEEP_ALIVE_MS = 30_000;
 // Overload, or a proxy whose server is away.
 const TRY_AGAIN = new Set([502, 503, 504]);
 
@@ -63,7 +54,7 @@ export function path(parts: TemplateStringsArray, ...ids: string[]): string {
   return String.raw(parts, ...ids.map(encodeURIComponent));
 }
 
-function search(query: Query = {}): string {
+function search(query: Query): string {
   const pairs = Object.entries(query).flatMap(([name, values]) =>
     [values ?? []].flat().map((value) => `${name}=${encodeURIComponent(value)}`),
   );
@@ -75,24 +66,16 @@ export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
   await sleep(ms, undefined, { signal }).catch(() => signal?.throwIfAborted());
 }
 
-function readAll(response: http.IncomingMessage): Promise<string> {
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    response.on("data", (chunk: Buffer) => chunks.push(chunk));
-    response.on("end", () => resolve(Buffer.concat(chunks).toString()));
-    response.on("error", reject);
-  });
+function retryAfterMs({ headers }: Reply): number {
+  const at = headers.findIndex((name, i) => i % 2 === 0 && /^retry-after$/i.test(String(name)));
+  return at < 0 ? 0 : 1000 * (Number(String(headers[at + 1])) || 0);
 }
 
 export class Transport {
   readonly url: string;
-  readonly #protocol: typeof http | typeof https;
-  readonly #target: http.RequestOptions;
   readonly #prefix: string;
-  readonly #agent: http.Agent;
-  // For long requests: a kept connection that has gone stale would look like a lost reply.
-  readonly #freshAgent: http.Agent;
-  readonly #headers: Record<string, string> = {};
+  readonly #connections: Connections;
+  readonly #headers: string[] = [];
   readonly #retryMs: number;
   readonly #timeoutMs: number;
 
@@ -104,17 +87,14 @@ export class Transport {
     }
     this.#prefix = url.pathname.replace(/\/$/, "");
     this.url = url.origin + this.#prefix;
-    this.#protocol = url.protocol === "https:" ? https : http;
     const ca = options.caFile === undefined ? undefined : readFileSync(options.caFile);
-    this.#agent = new this.#protocol.Agent({ keepAlive: true, ca });
-    this.#freshAgent = new this.#protocol.Agent({ ca });
-    this.#target = { host: url.hostname.replace(/^\[|\]$/g, ""), port: url.port };
+    this.#connections = new Connections(url.origin, ca);
     this.#retryMs = options.retryMs ?? 60_000;
     this.#timeoutMs = options.timeoutMs ?? 60_000;
     const token = (options.token ?? process.env.ONCELOG_TOKEN)?.trim();
     if (token) {
-      http.validateHeaderValue("authorization", token);
-      this.#headers.authorization = `Bearer ${token}`;
+      validateHeaderValue("authorization", token);
+      this.#headers.push("authorization", `Bearer ${token}`);
     }
   }
 
@@ -122,31 +102,23 @@ export class Transport {
     return parse(await this.text(request)) as T;
   }
 
-  text(request: Request): Promise<string> {
-    return this.#exchange(request, readAll);
-  }
-
   close(): void {
-    this.#agent.destroy();
-    this.#freshAgent.destroy();
+    this.#connections.close();
   }
 
-  async #exchange<T>(
-    request: Request,
-    read: (response: http.IncomingMessage) => Promise<T>,
-  ): Promise<T> {
+  async text(request: Request): Promise<string> {
     // Written once, so that every resend has the same bytes.
-    const body = request.body === undefined ? request.lines : stringify(request.body);
+    const sending = this.#prepare(request);
     let giveUpAt: number | undefined;
     for (let backoffMs = BACKOFF_MS_MIN; ; backoffMs = Math.min(2 * backoffMs, BACKOFF_MS_MAX)) {
       let cause: unknown;
       const progress: Progress = {};
       let waitMs = backoffMs * (0.5 + Math.random() / 2);
       try {
-        const response = await this.#send(request, body, progress);
-        if (response.statusCode === 200) return await read(response);
-        waitMs = Math.max(waitMs, 1000 * (Number(response.headers["retry-after"]) || 0));
-        throw refusal(response.statusCode ?? 0, await readAll(response));
+        const reply = await this.#connections.send(sending, progress);
+        if (reply.status === 200) return reply.text;
+        waitMs = Math.max(waitMs, retryAfterMs(reply));
+        throw refusal(reply.status, reply.text);
       } catch (error) {
         request.signal?.throwIfAborted();
         if (error instanceof ApiError && !TRY_AGAIN.has(error.status)) throw error;
@@ -168,44 +140,19 @@ export class Transport {
     }
   }
 
-  #send(
-    request: Request,
-    body: string | undefined,
-    progress: Progress,
-  ): Promise<http.IncomingMessage> {
-    request.signal?.throwIfAborted();
-    return new Promise((resolve, reject) => {
-      const headers = { ...this.#headers };
-      if (body !== undefined) {
-        headers["content-type"] =
-          request.lines === undefined ? "application/json" : "application/jsonl";
-      }
-      const options = {
-        ...this.#target,
-        // Not through URL, which would take a run named ".." for a step up.
-        path: this.#prefix + request.path + search(request.query),
-        method: body === undefined ? "GET" : "POST",
-        headers,
-        agent: request.long ? this.#freshAgent : this.#agent,
-        signal: request.signal,
-        timeout: (request.timeoutMs ?? this.#timeoutMs) + Number(request.query?.wait_ms ?? 0),
-      };
-      const sending = this.#protocol.request(options, resolve);
-      sending.on("timeout", () => sending.destroy(new Error("the server did not answer in time")));
-      sending.on("error", (error) => {
-        progress.untrusted = Boolean((sending.socket as TLSSocket | null)?.authorizationError);
-        reject(error);
-      });
-      if (request.long) {
-        sending.on("socket", (socket) => {
-          socket.once(this.#protocol === https ? "secureConnect" : "connect", () => {
-            progress.connected = true;
-            // TCP still notices a machine that has gone.
-            socket.setTimeout(0).setKeepAlive(true, KEEP_ALIVE_MS);
-          });
-        });
-      }
-      sending.end(body);
-    });
+  #prepare(request: Request): Sending {
+    const { query, lines, signal, long = false } = request;
+    const body = request.body === undefined ? lines : stringify(request.body);
+    const type = lines === undefined ? "application/json" : "application/jsonl";
+    return {
+      // Not through URL, which would take a run named ".." for a step up.
+      path: this.#prefix + request.path + (query ? search(query) : ""),
+      method: body === undefined ? "GET" : "POST",
+      headers: body === undefined ? this.#headers : [...this.#headers, "content-type", type],
+      body,
+      signal,
+      timeoutMs: (request.timeoutMs ?? this.#timeoutMs) + Number(query?.wait_ms ?? 0),
+      long,
+    };
   }
 }

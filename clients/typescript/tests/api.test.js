@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { writeFileSync } from "node:fs";
+import { createServer } from "node:net";
 import { join } from "node:path";
 import { after, test } from "node:test";
 
@@ -154,6 +156,44 @@ test("silence, 502, 503 and half a reply are sent again, byte for byte", async (
   assert.ok(bodies.length >= 5);
   assert.equal(new Set(bodies).size, 1);
   assert.match(bodies[0], /^\/under\/v1\/runs\/r\/resume Bearer secret \{"worker":"w","id":/);
+});
+
+test("a connection is kept, and a closed client connects again", async (t) => {
+  const mock = await serve((_, reply) => reply.end("{}"));
+  t.after(mock.stop);
+  const client = new Client({ url: mock.url });
+  for (const connections of [1, 2]) {
+    for (let i = 0; i < 3; i++) await client.health();
+    assert.equal(mock.connections, connections);
+    await client.close();
+  }
+});
+
+test("a handshake that hangs ends with the time limit, or with an abort", async (t) => {
+  const mute = createServer((socket) => socket.resume());
+  await once(mute.listen(0, "127.0.0.1"), "listening");
+  t.after(() => mute.close());
+  const url = `https://127.0.0.1:${mute.address().port}`;
+  const controller = new AbortController();
+  const asking = new Client({ url, timeoutMs: 0 }).health({ signal: controller.signal });
+  const [socket] = await once(mute, "connection");
+  controller.abort(new Error("enough"));
+  await Promise.all([assert.rejects(asking, { message: "enough" }), once(socket, "close")]);
+  const impatient = new Client({ url, timeoutMs: 50, retryMs: 0 });
+  await assert.rejects(impatient.health(), /did not answer in time/);
+  await assert.rejects(impatient.proofHead(), /did not answer in time\); is it running/);
+});
+
+test("Retry-After puts off the next sending", async (t) => {
+  let sendings = 0;
+  const mock = await serve((_, reply) => {
+    sendings++;
+    reply.writeHead(503, { "Retry-After": 3600 }).end();
+  });
+  t.after(mock.stop);
+  await assert.rejects(new Client({ url: mock.url, retryMs: 300 }).health(), Unreachable);
+  // The first and the last, and one more if a timer ends a moment early.
+  assert.ok(sendings <= 3, `${sendings} sendings`);
 });
 
 test("a refusal is not sent again, and a server that stays away is named", async (t) => {
