@@ -152,10 +152,6 @@ rocksdb::Options DatabaseOptions(const RocksOptions& wanted) {
   options.level_compaction_dynamic_level_bytes = true;
   options.compression = rocksdb::kLZ4Compression;
   options.bottommost_compression = rocksdb::kZSTD;
-  // Events repeat each other across blocks: the same fields, prompts and tools.
-  options.bottommost_compression_opts.enabled = true;
-  options.bottommost_compression_opts.max_dict_bytes = 64 * kKiB;
-  options.bottommost_compression_opts.max_dict_buffer_bytes = 16 * kMiB;
 
   // Every append looks for an id that is nearly always new, so both kinds of table have filters.
   options.memtable_prefix_bloom_size_ratio = 0.02;

@@ -426,7 +426,8 @@ class Program {
 
 // jemalloc's settings. Memory that a large request has freed must soon be given back.
 extern "C" {
-const char* malloc_conf = "dirty_decay_ms:1000";  // NOLINT: jemalloc looks for this very name.
+const char* malloc_conf =
+    "dirty_decay_ms:1000,retain:false";  // NOLINT: jemalloc looks for this very name.
 }
 
 int main(int count, char** words) {
