@@ -3,7 +3,7 @@ import { RUNTIMES, startRuntime } from "../driver.js";
 import { checkStored } from "../figures.js";
 
 const STEPS = 50;
-const WARM_UP = 2;
+const WARM_UP = 4;
 const LANES = { "1 run": 1, "32 runs": 32 };
 
 export const title = "Tool steps";
