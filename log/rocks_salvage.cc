@@ -149,7 +149,8 @@ class Salvager {
     if (event.run() != name || !CheckLink(run.head, event)) return false;
     Send({{{name, std::exchange(run.head, {event->seq(), event.hash()}), {event}}}, {}, {}});
     ++copied_;
-    if ((queued_bytes_ += event.bytes().size()) > kGroupBytesMax) Drain();
+    queued_bytes_ += event.bytes().size();
+    if (queued_bytes_ > kGroupBytesMax) Drain();
     return true;
   }
 

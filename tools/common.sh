@@ -68,3 +68,21 @@ build() {
     ninja -C "$directory" -j "$jobs" "$@" >&2 </dev/null
   fi
 }
+
+# start_beside COMMAND… runs one command in the background, since most tests leave a core idle.
+# finish_beside waits for it, prints its output, and returns its status.
+start_beside() {
+  beside_log=$(mktemp)
+  "$@" >"$beside_log" 2>&1 &
+  beside=$!
+  trap 'finish_beside || true' EXIT
+}
+
+finish_beside() {
+  local status=0
+  trap - EXIT
+  wait "$beside" || status=$?
+  cat "$beside_log" >&2
+  rm -f "$beside_log"
+  return "$status"
+}
