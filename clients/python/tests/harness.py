@@ -207,3 +207,20 @@ class Plain:
 
     def __exit__(self, *raised):
         self.loop.wait(self.inner.__aexit__(*raised))
+
+
+# The start of a script whose tool `make` kills it after each effect.
+KILLING_TOOL = """
+import os, signal
+import oncelog
+
+def find(what):
+    made = oncelog.current().key in open("effects").read()
+    return oncelog.Done(what) if made else oncelog.Unknown()
+
+@oncelog.tool(probe=find)
+def make(what):
+    with open("effects", "a") as file:
+        print(what, oncelog.current().key, file=file)
+    os.kill(os.getpid(), signal.SIGKILL)
+"""

@@ -6,22 +6,9 @@ import subprocess
 import sys
 
 import pytest
-from harness import ROOT, python
+from harness import KILLING_TOOL, ROOT, python
 
-JOB = """
-import os, signal, sys
-import oncelog
-
-def find(what):
-    made = oncelog.current().key in open("effects").read()
-    return oncelog.Done(what) if made else oncelog.Unknown()
-
-@oncelog.tool(probe=find)
-def make(what):
-    with open("effects", "a") as file:
-        print(what, oncelog.current().key, file=file)
-    os.kill(os.getpid(), signal.SIGKILL)
-
+JOB = f"""{KILLING_TOOL}
 with oncelog.local("data").run("job", take_over=True) as run:
     print(oncelog.__file__, *[run.call(what, make, what=what) for what in "abc"])
 """

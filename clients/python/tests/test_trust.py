@@ -7,25 +7,13 @@ import threading
 import time
 
 import pytest
-from harness import BINARY, PATIENCE, Guarded, Server, python, serving, wait_for
+from harness import BINARY, KILLING_TOOL, PATIENCE, Guarded, Server, python, serving, wait_for
 
 import oncelog
 
 NOTE = {"id": "n", "type": "x.note", "data": {}}
 
-JOB = """
-import os, signal, oncelog
-
-def find(what):
-    made = oncelog.current().key in open("effects").read()
-    return oncelog.Done(what) if made else oncelog.Unknown()
-
-@oncelog.tool(probe=find)
-def make(what):
-    with open("effects", "a") as file:
-        print(what, oncelog.current().key, file=file)
-    os.kill(os.getpid(), signal.SIGKILL)
-
+JOB = f"""{KILLING_TOOL}
 with oncelog.Client().run("job-killed", take_over=True) as run:
     print(*[run.call(what, make, what=what) for what in "ab"])
     run.end()
