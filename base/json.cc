@@ -144,9 +144,9 @@ void WriteCanonical(Writer& out, Value value) {
   }
 }
 
-}  // namespace
-
-Result<std::string> Parse(std::string_view text, std::size_t depth_max) {
+// Apart from Parse, so that the reader, which takes several times the text, is gone before the
+// copy.
+Result<void> CheckText(std::string_view text, std::size_t depth_max) {
   if (TrimEnd(text).empty()) return Fail(Code::kInvalid, "not JSON: it is empty");
   Reader reader(text);
   ondemand::document document;
@@ -170,6 +170,13 @@ Result<std::string> Parse(std::string_view text, std::size_t depth_max) {
                 error == simdjson::STRING_ERROR ? "a bad escape" : "an unexpected token",
                 checker.place() != nullptr ? reader.Offset(checker.place()) : 0);
   }
+  return {};
+}
+
+}  // namespace
+
+Result<std::string> Parse(std::string_view text, std::size_t depth_max) {
+  if (auto checked = CheckText(text, depth_max); !checked) return Fail(checked);
   std::string minified(text.size() + simdjson::SIMDJSON_PADDING, '\0');
   std::size_t size = 0;
   ONCELOG_ASSERT(simdjson::minify(text.data(), text.size(), minified.data(), size) == 0);
