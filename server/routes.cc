@@ -4,6 +4,7 @@
 #include <spdlog/spdlog.h>
 
 #include "base/text.h"
+#include "server/together.h"
 #include "service/service.h"
 #include "service/transcripts.h"
 
@@ -268,6 +269,7 @@ const std::vector<Route>& Routes() {
       {"POST", "/v1/runs/{run}/lease", kWorker, {}, Post<&Service::Lease>},
       {"POST", "/v1/runs/{run}/recover", kWorker, {}, Post<&Service::Recover>},
       {"POST", "/v1/runs/{run}/erase", {kAdmin}, {}, Post<&Service::Erase>},
+      {"POST", "/v1/together", {kWrite | kApprove}, {}, PostTogether},
       {"POST", "/v1/import", {kAdmin}, {"more"}, PostImport},
       {"POST", "/v1/retention", kOperator, {}, PostToStore<&Service::Retain>},
       {"POST", "/v1/backup", kOperator, {}, PostToStore<&Service::Backup>},

@@ -108,7 +108,7 @@ export class Calls {
     };
     const send = async (stopResending?: AbortSignal): Promise<Asked> => {
       try {
-        return await lease.post("calls", body, { stopResending });
+        return await lease.post("calls", body, { stopResending, shared: true });
       } catch (error) {
         if (!isFinal(error)) this.#debts.add(takeBack);
         throw error;
@@ -170,7 +170,7 @@ export class Calls {
     const send = (part: outcomes.Said): Promise<Appended> => {
       const data = { call: asked.call, attempt: asked.attempt, outcome, ...part };
       const events = [{ id: `${attemptId}:result`, type: "tool.result", data }];
-      return lease.post("events", { events });
+      return lease.post("events", { events }, { shared: true });
     };
     try {
       return (await outcomes.sendOrShrink(outcome, said, send)).calls[0] as CallView;

@@ -11,6 +11,8 @@ export interface Reply {
   /** Names and values in turn. */
   headers: Buffer[];
   text: string;
+  /** In place of `text`, where that has been parsed already. */
+  json?: unknown;
 }
 
 /** How far a sending got. */

@@ -6,6 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Connections, type Progress, type Reply, type Sending } from "./connections.js";
 import { ApiError, hasCode, refusal, Unreachable } from "./errors.js";
 import { parse, stringify } from "./json.js";
+import { Together } from "./together.js";
 
 export interface ClientOptions {
   /** Default: `ONCELOG_URL`, else `http://127.0.0.1:7447`. */
@@ -37,6 +38,8 @@ export interface Request {
   timeoutMs?: number;
   /** Its work grows with the store. It has no time limit, and is resent only if it never began. */
   long?: boolean;
+  /** It may share an HTTP request with others. Not with `signal` or `timeoutMs`. */
+  shared?: boolean;
 }
 
 const BACKOFF_MS_MIN = 20;
@@ -75,6 +78,7 @@ export class Transport {
   readonly url: string;
   readonly #prefix: string;
   readonly #connections: Connections;
+  readonly #together: Together;
   readonly #headers: string[] = [];
   readonly #retryMs: number;
   readonly #timeoutMs: number;
@@ -89,6 +93,7 @@ export class Transport {
     this.url = url.origin + this.#prefix;
     const ca = options.caFile === undefined ? undefined : readFileSync(options.caFile);
     this.#connections = new Connections(url.origin, ca);
+    this.#together = new Together(this.#connections, this.#prefix);
     this.#retryMs = options.retryMs ?? 60_000;
     this.#timeoutMs = options.timeoutMs ?? 60_000;
     const token = (options.token ?? process.env.ONCELOG_TOKEN)?.trim();
@@ -99,14 +104,19 @@ export class Transport {
   }
 
   async json<T>(request: Request): Promise<T> {
-    return parse(await this.text(request)) as T;
+    const reply = await this.#send(request);
+    return (reply.json ?? parse(reply.text)) as T;
+  }
+
+  async text(request: Request): Promise<string> {
+    return (await this.#send(request)).text;
   }
 
   close(): void {
     this.#connections.close();
   }
 
-  async text(request: Request): Promise<string> {
+  async #send(request: Request): Promise<Reply> {
     // Written once, so that every resend has the same bytes.
     const sending = this.#prepare(request);
     let giveUpAt: number | undefined;
@@ -115,8 +125,9 @@ export class Transport {
       const progress: Progress = {};
       let waitMs = backoffMs * (0.5 + Math.random() / 2);
       try {
-        const reply = await this.#connections.send(sending, progress);
-        if (reply.status === 200) return reply.text;
+        const way = request.shared ? this.#together : this.#connections;
+        const reply = await way.send(sending, progress);
+        if (reply.status === 200) return reply;
         waitMs = Math.max(waitMs, retryAfterMs(reply));
         throw refusal(reply.status, reply.text);
       } catch (error) {

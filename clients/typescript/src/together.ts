@@ -1,0 +1,73 @@
+// Requests that are ready at one moment share an HTTP request, which costs more than what it holds.
+import type { Connections, Progress, Reply, Sending } from "./connections.js";
+import { parse, stringify } from "./json.js";
+
+interface Waiting {
+  sending: Sending;
+  progress: Progress;
+  resolve: (reply: Reply) => void;
+  reject: (error: unknown) => void;
+}
+
+// Few enough that the server works on one group while this process prepares the next.
+const GROUP_MAX = 16;
+// Within the server's 64 KiB.
+const GROUP_BYTES_MAX = 60_000;
+
+export class Together {
+  #group: Waiting[] = [];
+  #bytes = 0;
+  #underWay = 0;
+
+  constructor(
+    private readonly connections: Connections,
+    private readonly prefix: string,
+  ) {}
+
+  /** A request with no other under way goes at once, and so does a large one. */
+  async send(sending: Sending, progress: Progress): Promise<Reply> {
+    const bytes = Buffer.byteLength(sending.body ?? "") + sending.path.length + 20;
+    const alone = this.#underWay++ === 0 || bytes > GROUP_BYTES_MAX / 4;
+    try {
+      if (alone) return await this.connections.send(sending, progress);
+      return await new Promise<Reply>((resolve, reject) => {
+        if (this.#bytes + bytes > GROUP_BYTES_MAX) this.#flush();
+        if (this.#group.length === 0) setImmediate(() => this.#flush());
+        this.#bytes += bytes;
+        if (this.#group.push({ sending, progress, resolve, reject }) === GROUP_MAX) this.#flush();
+      });
+    } finally {
+      this.#underWay--;
+    }
+  }
+
+  #flush(): void {
+    const group = this.#group;
+    this.#group = [];
+    this.#bytes = 0;
+    if (group.length <= 1) return group.forEach((one) => this.#sendAlone(one));
+    this.#sendGroup(group).catch((error: unknown) => group.forEach(({ reject }) => reject(error)));
+  }
+
+  #sendAlone({ sending, progress, resolve, reject }: Waiting): void {
+    this.connections.send(sending, progress).then(resolve, reject);
+  }
+
+  async #sendGroup(group: Waiting[]): Promise<void> {
+    const requests = group.map(({ sending: { path, body } }) => {
+      return `{"path":${JSON.stringify(path.slice(this.prefix.length))},"body":${body}}`;
+    });
+    const first = group[0] as Waiting;
+    const body = `{"requests":[${requests.join(",")}]}`;
+    const sending = { ...first.sending, path: `${this.prefix}/v1/together`, body };
+    const reply = await this.connections.send(sending, first.progress);
+    // One bad request spoils its group, and each must hear only of its own fault.
+    if (reply.status !== 200) return group.forEach((one) => this.#sendAlone(one));
+    const { replies } = parse(reply.text) as { replies: { status: number; body: unknown }[] };
+    group.forEach((one, i) => {
+      const { status, body: json } = replies[i] as (typeof replies)[number];
+      if (status >= 500) this.#sendAlone(one);
+      else one.resolve({ status, headers: [], text: status === 200 ? "" : stringify(json), json });
+    });
+  }
+}
