@@ -12,7 +12,7 @@ RUN cmake -S . -B build -G Ninja -DONCELOG_TESTS=OFF \
 FROM debian:12-slim
 COPY --from=build /src/dist/oncelog_*.deb /tmp/
 RUN apt-get update \
- && apt-get install -y --no-install-recommends ca-certificates /tmp/oncelog_*.deb \
+ && apt-get install -y --no-install-recommends ca-certificates tzdata /tmp/oncelog_*.deb \
  && rm -rf /tmp/oncelog_*.deb /var/lib/apt/lists/* \
  && useradd --system --user-group --uid 747 oncelog \
  && install -d -o oncelog -g oncelog -m 700 /var/lib/oncelog
