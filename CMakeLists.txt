@@ -40,6 +40,9 @@ find_package(spdlog REQUIRED)
 find_package(Threads REQUIRED)
 find_package(tl-expected REQUIRED)
 find_package(tomlplusplus REQUIRED)
+find_library(CCTZ cctz REQUIRED)
+find_library(GIT2 git2 REQUIRED)
+find_library(UTF8PROC utf8proc REQUIRED)
 
 # Each part may use only those before it.
 add_subdirectory(base)

@@ -1,10 +1,10 @@
 add_library(oncelog_base
-  clock.cc fields.cc hash.cc json.cc json_tokens.cc merkle.cc random.cc result.cc signature.cc
+  clock.cc fields.cc fold.cc hash.cc json.cc json_tokens.cc merkle.cc random.cc result.cc signature.cc
   text.cc)
 target_include_directories(oncelog_base PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(oncelog_base
   PUBLIC Boost::headers fmt::fmt tl::expected
-  PRIVATE OpenSSL::Crypto simdjson::simdjson)
+  PRIVATE ${CCTZ} ${UTF8PROC} OpenSSL::Crypto simdjson::simdjson)
 
 # Apart, so that the pure parts cannot link it.
 add_library(oncelog_io http_client.cc process.cc signal.cc)

@@ -1,10 +1,10 @@
 #include "base/clock.h"
 
+#include <cctz/time_zone.h>
 #include <fmt/compile.h>
 
 #include <algorithm>
 #include <chrono>
-#include <ctime>
 
 namespace oncelog {
 
@@ -31,11 +31,10 @@ std::string FormatTime(Millis time) {
 }
 
 std::optional<Millis> ParseTime(const std::string& text) {
-  std::tm parts{};
-  const char* fraction = strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S.", &parts);
-  if (fraction == nullptr) return std::nullopt;
-  const Millis time = Millis{timegm(&parts)} * 1000 + std::strtol(fraction, nullptr, 10) % 1000;
-  return FormatTime(time) == text ? std::optional(time) : std::nullopt;
+  cctz::time_point<milliseconds> point;
+  if (!cctz::parse("%E4Y-%m-%dT%H:%M:%E*S%Ez", text, cctz::utc_time_zone(), &point))
+    return std::nullopt;
+  return point.time_since_epoch().count();
 }
 
 }  // namespace oncelog

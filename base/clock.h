@@ -20,7 +20,8 @@ class Clock {
 
 // RFC 3339, UTC, with milliseconds.
 std::string FormatTime(Millis time);
-// Reads just what FormatTime writes.
+// RFC 3339, with any offset.
 std::optional<Millis> ParseTime(const std::string& text);
+inline constexpr const char* kTimeRule = "must be an RFC 3339 time, such as 2027-01-31T09:00:00Z";
 
 }  // namespace oncelog

@@ -95,6 +95,30 @@ std::optional<std::int64_t> Fields::Integer(std::string_view name, Need need, st
   return std::nullopt;
 }
 
+std::optional<double> Fields::Number(std::string_view name, double min, double max) {
+  const json::Value value = Any(name);
+  const std::optional<double> number = value.Number();
+  if (!value || (number && *number >= min && *number <= max)) return number;
+  Refuse(name, fmt::format("must be a number from {:.0f} to {:.0f}", min, max));
+  return std::nullopt;
+}
+
+std::optional<Millis> Fields::Time(std::string_view name, Need need) {
+  const json::Value value = String(name, need);
+  if (!value) return std::nullopt;
+  const std::optional<Millis> time = ParseTime(value.String());
+  if (!time) Refuse(name, kTimeRule);
+  return time;
+}
+
+std::string Fields::Text(std::string_view name, Need need, std::size_t bytes_max) {
+  const json::Value value = String(name, need);
+  std::string text = value.String();
+  if (!value || (!text.empty() && text.size() <= bytes_max)) return text;
+  Refuse(name, fmt::format("must have 1 to {} bytes", bytes_max));
+  return {};
+}
+
 std::optional<std::size_t> Fields::Word(std::string_view name, Need need,
                                         const std::vector<std::string_view>& words) {
   const json::Value value = Any(name, need);

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/json.h"
 #include "base/limits.h"
 #include "base/result.h"
@@ -34,6 +35,13 @@ class Fields {
   bool Flag(std::string_view name);
   std::optional<std::int64_t> Integer(std::string_view name, Need need = kOptional,
                                       std::int64_t min = 0, std::int64_t max = kIntegerMax);
+  std::optional<double> Number(std::string_view name, double min = 0, double max = kIntegerMax);
+  std::optional<Millis> Duration(std::string_view name, Millis min = 1) {
+    return Integer(name, kOptional, min, kDurationMsMax);
+  }
+  std::optional<Millis> Time(std::string_view name, Need need = kOptional);
+  // A string of 1 to `bytes_max` bytes.
+  std::string Text(std::string_view name, Need need, std::size_t bytes_max);
   // The index of the field's word among `words`.
   std::optional<std::size_t> Word(std::string_view name, Need need,
                                   const std::vector<std::string_view>& words);

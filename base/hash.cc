@@ -47,6 +47,24 @@ bool ParseHex(std::string_view text, std::span<std::uint8_t> bytes) {
   return true;
 }
 
+std::string Base64(std::string_view bytes) {
+  std::string text((bytes.size() + 2) / 3 * 4, '\0');
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
+                  reinterpret_cast<const unsigned char*>(bytes.data()),
+                  static_cast<int>(bytes.size()));
+  return text;
+}
+
+std::string FromBase64(std::string_view text) {
+  std::string bytes(text.size() / 4 * 3, '\0');
+  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
+                                   reinterpret_cast<const unsigned char*>(text.data()),
+                                   static_cast<int>(text.size()));
+  // OpenSSL counts the padding as zeros.
+  bytes.resize(std::max(0, size - int(text.ends_with('=')) - int(text.ends_with("=="))));
+  return bytes;
+}
+
 std::string Hex(std::span<const std::uint8_t> bytes) {
   std::string text(2 * bytes.size(), '\0');
   boost::algorithm::hex_lower(bytes.begin(), bytes.end(), text.begin());

@@ -32,7 +32,13 @@ class Hasher {
 Hash Sha256(std::string_view bytes);
 
 std::string Hex(std::span<const std::uint8_t> bytes);
+// The first half of a hash, in hex: enough to tell things apart, and fit for an id or a key.
+inline std::string ShortHex(const Hash& hash) { return Hex(std::span(hash).first(16)); }
 // False unless `text` spells exactly as many bytes.
 bool ParseHex(std::string_view text, std::span<std::uint8_t> bytes);
+
+std::string Base64(std::string_view bytes);
+// Empty for text that is not base64.
+std::string FromBase64(std::string_view text);
 
 }  // namespace oncelog

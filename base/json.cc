@@ -124,21 +124,27 @@ std::string_view Slice(ondemand::value value) {
   return token;
 }
 
-void WriteCanonical(Writer& out, Value value) {
+void WriteCanonical(Writer& out, Value value, Numbers numbers) {
   if (value.is_object()) {
     std::map<std::string, Value> sorted;
     for (const Object object(value); const auto& member : object.members()) {
       sorted[member.name.String()] = member.value;
     }
     out.BeginObject();
-    for (const auto& [name, member] : sorted) WriteCanonical(out.Name(name), member);
+    for (const auto& [name, member] : sorted) WriteCanonical(out.Name(name), member, numbers);
     out.EndObject();
   } else if (value.is_array()) {
     out.BeginArray();
-    for (const Value item : value.Items()) WriteCanonical(out, item);
+    for (const Value item : value.Items()) WriteCanonical(out, item, numbers);
     out.EndArray();
   } else if (value.is_string()) {
     out.Add(value.String());
+  } else if (const auto whole = numbers == kByValue ? value.Integer() : std::nullopt) {
+    out.Add(*whole);
+  } else if (const auto number = value.Number();
+             number && numbers == kByValue &&
+             value.text().find_first_of(".eE") != std::string_view::npos) {
+    out.Add(*number);
   } else {
     out.Add(value);
   }
@@ -251,9 +257,9 @@ Value Object::operator[](std::string_view name) const {
   return found != members_.rend() ? found->value : Value();
 }
 
-std::string Canonical(Value value) {
+std::string Canonical(Value value, Numbers numbers) {
   Writer out;
-  WriteCanonical(out, value);
+  WriteCanonical(out, value, numbers);
   return out.Finish();
 }
 

@@ -67,8 +67,9 @@ class Object {
   std::vector<Member> members_;
 };
 
-// One spelling for equal values: members sorted, strings escaped alike. Numbers keep theirs.
-std::string Canonical(Value value);
+// One spelling for equal values: members sorted, strings escaped alike.
+enum Numbers : bool { kAsSpelled, kByValue };
+std::string Canonical(Value value, Numbers numbers = kAsSpelled);
 bool Equal(Value left, Value right);
 
 }  // namespace oncelog::json

@@ -21,6 +21,18 @@ inline constexpr std::size_t kOpenCallsMax = 1000;
 inline constexpr std::size_t kLabelsMax = 1000;
 // Bounds the recursion of whatever walks a value, here and in clients.
 inline constexpr std::size_t kJsonDepthMax = 256;
+// Facts stay in memory too. This counts each name once for each of its sources.
+inline constexpr std::size_t kFactsMax = 10'000;
+inline constexpr std::size_t kOnceBytesMax = kKiB;
+inline constexpr std::size_t kTitleBytesMax = 4 * kKiB;
+inline constexpr std::size_t kEmbeddingNumbersMax = 8192;
+// As base64 it still fits in an event.
+inline constexpr std::size_t kBlobBytesMax = 8 * kMiB;
+// A budget is checked at each level of sub-agents, and a transcript reads each level of forks.
+inline constexpr std::size_t kAncestorsMax = 32;
+inline constexpr std::size_t kForkDepthMax = 64;
+// A hundred years, so that no time plus a duration overflows.
+inline constexpr std::int64_t kDurationMsMax = std::int64_t{36'500} * 86'400'000;
 // The largest integer that every JSON reader holds exactly.
 inline constexpr std::int64_t kIntegerMax = (std::int64_t{1} << 53) - 1;
 

@@ -19,6 +19,9 @@ enum class Code : std::uint8_t {
   kNoSuchRun,
   kNoSuchCall,
   kNoSuchEvent,
+  kNoSuchTask,
+  kNoSuchTrigger,
+  kNoSuchBlob,
   kNoSuchRoute,
   kMethodNotAllowed,
   kFenced,
@@ -36,6 +39,10 @@ enum class Code : std::uint8_t {
   kNoTurn,
   kTurnOpen,
   kBadRange,
+  kOnceTaken,
+  kOverBudget,
+  kDuplicateTask,
+  kNotWorthIt,
   kCursorLost,
   kErased,
   kTooLarge,
@@ -90,6 +97,12 @@ Failure Fail(std::string_view place, const Result<T>& failed) {
   Error error = failed.error();
   error.message = fmt::format("{}: {}", place, error.message);
   return Failure(std::move(error));
+}
+
+// For a caller that needs only to know whether it worked.
+template <class T>
+Result<void> StatusOf(const Result<T>& result) {
+  return result ? Result<void>() : Fail(result);
 }
 
 [[noreturn]] void AssertionFailed(const char* condition, const char* file, int line);

@@ -15,9 +15,14 @@ inline constexpr std::string_view kIdRule = "1 to 256 bytes of UTF-8 with no con
 
 // Ids and runs that begin with this are the server's.
 inline constexpr std::string_view kServerPrefix = "oncelog:";
+inline bool IsServers(std::string_view id) { return id.starts_with(kServerPrefix); }
 
 // Empty, or nothing but Unicode white space.
 bool IsBlank(std::string_view text);
+
+// The text less its letter case, spacing and punctuation. A gap between digits stays: 1.5 is
+// not 15.
+std::string Folded(std::string text);
 
 // For a terminal or a log line: control characters and bad bytes are spelled out, and what passes
 // `characters_max` becomes an ellipsis. With `keep_lines`, line feeds and tabs stay.

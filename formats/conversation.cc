@@ -99,7 +99,7 @@ class Repairer {
                 fmt::format("(Media of type {} is left out.)", Printable(piece.media_type, 100))};
   }
 
-  Piece CallPiece(const Block& block, Seq turn) {
+  Piece CallPiece(const Block& block, projector::Place turn) {
     const json::Object intent(block.source);
     const bool own = IsOwn(intent["native"]);
     Piece call{.kind = Kind::kCall, .id = intent["provider_id"].String(), .own_id = own};

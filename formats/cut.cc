@@ -43,7 +43,7 @@ Cut CutOlderPart(const projector::State& state, std::uint64_t keep_tokens,
   Cut cut;
   for (const Message& message : messages) cut.tokens += Estimate(message);
   cut.kept_tokens = cut.tokens;
-  const Seq barrier = Barrier(state);
+  const auto barrier = projector::Place(Barrier(state));
   auto end = messages.begin();
   while (end != messages.end() && cut.kept_tokens > keep_tokens && end->seq < barrier) {
     cut.through = end->seq;

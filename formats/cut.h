@@ -8,7 +8,7 @@
 namespace oncelog::formats {
 
 struct Cut {
-  Seq through = 0;                // 0: nothing to summarise.
+  projector::Place through = 0;   // 0: nothing to summarise.
   std::uint64_t tokens = 0;       // Of all the messages, by estimate.
   std::uint64_t kept_tokens = 0;  // Of those after the cut.
 };

@@ -13,11 +13,12 @@ Hash PayloadDigest(const fb::EventT& event) {
 
 Hash ChainHash(const Hash& previous, const fb::EventT& event, const Hash& payload_digest) {
   // Named values, so that a later format can resolve more and leave the old hashes true.
-  const std::string resolved =
+  std::string resolved =
       event.repeat == fb::Repeat::none
           ? ""
           : fmt::format("repeat={} key_ttl_ms={} max_attempts={}", EnumNameRepeat(event.repeat),
                         event.key_ttl_ms, event.max_attempts);
+  if (!event.decided.empty()) resolved.append(" ").append(event.decided);
   Hasher hasher;
   hasher.Bytes(AsText(previous)).Text(event.run).Number(event.seq).Text(event.id).Text(event.type);
   hasher.Number(event.at).Text(event.actor).Number(event.epoch).Number(event.imported ? 1 : 0);
@@ -50,6 +51,7 @@ void CopyHeader(const Event& from, fb::EventT& to) {
   to.repeat = from->repeat();
   to.key_ttl_ms = from->key_ttl_ms();
   to.max_attempts = from->max_attempts();
+  to.decided = Text(from->decided());
   to.hash = std::make_unique<fb::Sha256>(*from->hash());
 }
 

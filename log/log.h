@@ -27,7 +27,8 @@ struct Head {
 };
 
 // Events for one run, to be added only if its head is still `expect`. Their seqs follow on from
-// it, and the caller has seen to it that their ids are new to the run.
+// it, and the caller has seen to it that their ids are new to the run. With no events it only
+// checks the head.
 struct Extension {
   std::string run;
   Head expect;
@@ -109,6 +110,8 @@ class Log {
                                      const FeedVisitor& visit) const = 0;
   // Of an event that Get or Read has given.
   virtual Result<Position> PositionOf(const Event& event) const = 0;
+  // The cursor just past the event at that position.
+  virtual std::string CursorAt(Position position) const = 0;
 
   virtual Result<std::optional<std::string>> GetEntry(std::string_view key) const = 0;
   // The entries that begin with `prefix`, in byte order, from the first that is not below `from`.

@@ -94,6 +94,8 @@ class MemoryLog final : public Log {
     return positions[event->seq() - 1];
   }
 
+  std::string CursorAt(Position position) const override { return lineage_.Cursor(position); }
+
   Result<void> Health() const override { return {}; }
 
   Result<void> Erase(const std::string& run,

@@ -97,6 +97,10 @@ class RocksLog final : public Log {
     return held ? GetPosition(held->db, event) : Fail(held);
   }
 
+  std::string CursorAt(Position position) const override {
+    return store_->lineage().Cursor(position);
+  }
+
   Result<void> Health() const override { return writer_.Health(); }
 
   Result<void> Erase(const std::string& run,

@@ -1,7 +1,17 @@
 #include "projector/apply.h"
 
 #include "base/limits.h"
+#include "projector/approval.h"
+#include "projector/budget.h"
+#include "projector/facts.h"
+#include "projector/family.h"
+#include "projector/fork.h"
+#include "projector/repeats.h"
+#include "projector/rewind.h"
+#include "projector/tasks.h"
+#include "projector/trigger.h"
 #include "projector/turns.h"
+#include "projector/work.h"
 
 namespace oncelog::projector {
 namespace {
@@ -14,6 +24,7 @@ bool FollowsTheEnd(Kind kind) {
 }
 
 void Configure(State& state, const Event& event) {
+  if (event->sets_policy()) SetPolicy(state, event);
   if (event->sets_env()) state.env = event->seq();
   if (event->sets_labels()) state.labels = Shared(ToLabels(event->labels()));
   if (event->drop_opaque()) state.signed_from = event->seq();
@@ -37,23 +48,22 @@ Result<void> BeginLease(State& state, const Event& event) {
   }
   if (state.turn.open()) CloseTurn(state, fb::Stop::error);
   state.epoch = event->epoch();
-  state.lease = Lease{std::string(Text(event->worker())), event->ttl_ms()};
+  state.lease = Lease{std::string(Text(event->worker())), event->ttl_ms(),
+                      std::string(event->claimed() ? event.id() : "")};
   return {};
 }
 
 Result<void> EndRun(State& state, const Event& event) {
-  if (event->outcome() == fb::Outcome::completed && !state.calls.empty()) {
+  const auto open = std::ranges::find(state.calls, false, &Call::rewound);
+  if (event->outcome() == fb::Outcome::completed && open != state.calls.end()) {
     return Fail(Code::kCallsOpen,
                 "call '{}' is {}; finish or settle it, or end the run as failed or cancelled",
-                state.calls.front().id, EnumNameCallState(state.calls.front().state));
+                open->id, EnumNameCallState(open->state));
   }
   EndLease(state, event, state.lease ? fb::LeaseEnd::released : state.lease_end);
   state.ended = event->outcome();
-  for (Call& call : state.calls) {
-    if (call.state != CallState::intended) continue;
-    call.state = CallState::cancelled;
-    ShowOutcome(state, call, CallState::intended, event->seq());
-  }
+  Clear(state, fb::AlertKind::stuck);
+  Clear(state, fb::AlertKind::unhealthy);
   return {};
 }
 
@@ -83,57 +93,88 @@ Result<void> Intend(State& state, const Event& event) {
   call.repeat = event->repeat();
   call.key_ttl_ms = event->key_ttl_ms();
   call.max_attempts = event->max_attempts();
+  Guard(state, call, event);
   ShowIntent(state, call);
   return {};
 }
 
 void Acknowledge(State& state, const Event& event) {
   const std::string_view named = Text(event->call());
-  const auto meant = [&](std::string_view call) { return named.empty() || named == call; };
-  if (event->alert() == fb::AlertKind::overdue) {
-    for (Call& call : state.calls) call.overdue_acknowledged |= meant(call.id);
-    return;
-  }
-  std::vector<Contradiction> left = *state.contradictions;
-  std::erase_if(left, [&](const Contradiction& alert) { return meant(alert.call); });
-  state.contradictions = Shared(std::move(left));
+  Clear(state, event->alert(), named);
+  if (event->alert() != fb::AlertKind::overdue) return;
+  for (Call& call : state.calls) call.overdue_acknowledged |= named.empty() || named == call.id;
 }
 
 Result<void> Report(State& state, Call& call, const Event& event) {
   const Result<bool> contradiction = TakeResult(call, event);
-  if (!contradiction) return Fail(contradiction);
-  if (!*contradiction || event->imported()) return {};
-  std::vector<Contradiction> alerts = *state.contradictions;
-  if (std::ranges::count(alerts, call.id, &Contradiction::call) == 0) {
-    alerts.push_back({call.id, event->at()});
-  }
-  state.contradictions = Shared(std::move(alerts));
-  return {};
+  if (contradiction.value_or(false) && !event->imported())
+    Raise(state, {{}, fb::AlertKind::contradiction, call.id, event->at()});
+  return StatusOf(contradiction);
+}
+
+Result<void> BeginAttempt(State& state, Call& call, const Event& event) {
+  state.attempted += call.attempts.empty() ? 1 : 0;
+  if (event->child() != nullptr) state.family.Edit().has_children = true;
+  return StartAttempt(call, event);
+}
+
+void NoteChange(State& state, const Call& call, CallState before, const Event& event) {
+  if (!IsOpen(call.state)) ShowOutcome(state, call, before, event->seq());
+  TrackRepeats(state, call, before);
+  TrackEffect(state, call);
+  NoteClosing(state, call, before, event);
 }
 
 Result<void> ApplyToCall(State& state, Call& call, const Event& event) {
   const CallState before = call.state;
   Result<void> applied;
-  if (event->kind() == Kind::tool_call) applied = StartAttempt(call, event);
+  if (event->kind() == Kind::tool_call) applied = BeginAttempt(state, call, event);
   if (event->kind() == Kind::tool_result) applied = Report(state, call, event);
   if (event->kind() == Kind::tool_settled) applied = Settle(call, event);
+  if (event->kind() == Kind::tool_approval) applied = Decide(state, call, event);
+  if (event->kind() == Kind::tool_delivered) applied = Deliver(state, call);
+  if (event->kind() == Kind::tool_guarded) {
+    TakeOnce(state, call, event);
+    if (event.decided()["approval"]) TakeDecided(call, event);
+  }
   if (event->kind() == Kind::tool_probe) {
     call.last_probe = {event->attempt(), event->answer(), event->sealed()};
   }
-  if (state.has_ended() && call.state == CallState::intended) call.state = CallState::cancelled;
-  if (call.state != before && !IsOpen(call.state)) ShowOutcome(state, call, before, event->seq());
+  if (applied && call.state != before) NoteChange(state, call, before, event);
   return applied;
 }
 
-Result<void> Dispatch(State& state, const Event& event) {
+// After every event: a call that has not started may have to wait, or may never start.
+void ReviewUnstarted(State& state, const Event& event) {
+  HoldTwins(state);
+  for (Call& call : state.calls) {
+    const CallState before = call.state;
+    if (!HasNotStarted(before)) continue;
+    if (call.guards.needs_approval) call.state = CallState::awaiting_approval;
+    if (!state.has_ended() && !call.rewound) continue;
+    call.state = CallState::cancelled;
+    NoteChange(state, call, before, event);
+  }
+}
+
+Result<void> Dispatch(State& state, const Event& event, const Past& past) {
   const std::string_view named = Text(event->call());
-  const auto call = std::ranges::find(state.calls, named, &Call::id);
+  auto call = std::ranges::find(state.calls, named, &Call::id);
   if (!named.empty() && call == state.calls.end()) {
-    return Fail(Code::kNoSuchCall, "there is no call '{}'; a call's name is its tool.intent's id",
-                named);
+    auto found = past.FindCall(state, named);
+    if (!found) return Fail(found);
+    std::optional<Call>& closed = *found;
+    if (!closed) {
+      return Fail(Code::kNoSuchCall, "there is no call '{}'; a call's name is its tool.intent's id",
+                  named);
+    }
+    call = state.calls.insert(call, std::move(*closed));
   }
   switch (event->kind()) {
     case Kind::x:
+    case Kind::canonical_set:
+    case Kind::canonical_removed:
+    case Kind::blob_stored:
       return {};
     case Kind::run_configured:
       Configure(state, event);
@@ -163,6 +204,9 @@ Result<void> Dispatch(State& state, const Event& event) {
     case Kind::tool_result:
     case Kind::tool_settled:
     case Kind::tool_probe:
+    case Kind::tool_approval:
+    case Kind::tool_delivered:
+    case Kind::tool_guarded:
       if (named.empty()) break;
       return ApplyToCall(state, *call, event);
     case Kind::alert_acknowledged:
@@ -174,13 +218,36 @@ Result<void> Dispatch(State& state, const Event& event) {
       if (!state.holds(event->epoch())) return Fail(Code::kFenced, "that lease is not open");
       EndLease(state, event, event->lease_end());
       return {};
+    case Kind::run_spawned:
+      Configure(state, event);
+      return BeginChild(state, event);
+    case Kind::run_forked:
+      Configure(state, event);
+      return BeginFork(state, event);
+    case Kind::run_rewound:
+      return Rewind(state, event, past);
+    case Kind::checkpoint:
+      FinishRewind(state, event);
+      Evaluate(state, event);
+      return {};
+    case Kind::fact_recorded:
+      return RecordFact(state, event);
+    case Kind::task_added:
+    case Kind::task_closed:
+      CountTask(state, event);
+      return {};
+    case Kind::trigger_set:
+    case Kind::trigger_fired:
+    case Kind::trigger_removed:
+      TrackTrigger(state, event);
+      return {};
   }
   return Fail(Code::kCorrupt, "this version cannot read a '{}' like this one", event.type());
 }
 
 }  // namespace
 
-Result<std::vector<Call>> Apply(State& state, const Event& event, std::optional<Call> closed) {
+Result<std::vector<Call>> Apply(State& state, const Event& event, const Past& past) {
   ONCELOG_ASSERT(event->seq() == state.version + 1);
   if (state.erased && state.version > 0) return Erased(event.run());
   state.erased = false;
@@ -188,8 +255,9 @@ Result<std::vector<Call>> Apply(State& state, const Event& event, std::optional<
     return Fail(Code::kRunEnded, "the run has ended as {}; only results and settlements may follow",
                 EnumNameOutcome(state.ended));
   }
-  if (closed) state.calls.push_back(std::move(*closed));
-  if (auto applied = Dispatch(state, event); !applied) return Fail(applied);
+  const bool had_lease = state.lease.has_value();
+  if (auto applied = Dispatch(state, event, past); !applied) return Fail(applied);
+  ReviewUnstarted(state, event);
 
   state.version = event->seq();
   state.hash = event.hash();
@@ -200,6 +268,7 @@ Result<std::vector<Call>> Apply(State& state, const Event& event, std::optional<
   const auto is_closed = [](const Call& call) { return !IsOpen(call.state); };
   std::ranges::copy_if(state.calls, std::back_inserter(now_closed), is_closed);
   std::erase_if(state.calls, is_closed);
+  TrackWork(state, event, had_lease);
   return now_closed;
 }
 

@@ -10,12 +10,12 @@
 namespace oncelog::projector {
 
 // Raised with every change to the rules or the state. Older snapshots and indexes are rebuilt.
-inline constexpr std::uint32_t kProjectorVersion = 1;
+inline constexpr std::uint32_t kProjectorVersion = 2;
 
 // The one rule, for admission and replay alike: whether `event` may follow `state`, and the next
-// state. If the event names a call that is closed, the caller passes it as `closed`.
+// state.
 // Returns the calls that it closed or changed while closed, which the state does not keep.
 // After a refusal `state` is unspecified, so admit on a copy.
-Result<std::vector<Call>> Apply(State& state, const Event& event, std::optional<Call> closed);
+Result<std::vector<Call>> Apply(State& state, const Event& event, const Past& past);
 
 }  // namespace oncelog::projector

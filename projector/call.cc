@@ -1,4 +1,5 @@
 #include "projector/call.h"
+#include "base/text.h"
 
 #include <algorithm>
 
@@ -18,9 +19,18 @@ void Close(Call& call, CallState state, const Event& by) {
 }  // namespace
 
 bool IsOpen(CallState state) {
-  return state == CallState::intended || state == CallState::running ||
-         state == CallState::maybe_done;
+  return HasNotStarted(state) || state == CallState::running || state == CallState::maybe_done;
 }
+
+bool HasNotStarted(CallState state) {
+  return state == CallState::intended || state == CallState::awaiting_approval;
+}
+
+bool HadEffect(const Call& call) {
+  return !call.attempts.empty() && !HasNotStarted(call.state) && call.state != CallState::cancelled;
+}
+
+bool WasTried(const Call& call) { return std::ranges::any_of(call.attempts, Counts); }
 
 bool LacksKey(const Call& call) {
   return std::ranges::any_of(call.attempts, [](const Attempt& attempt) {
@@ -38,6 +48,8 @@ bool KeyExpired(const Call& call, Millis now) {
 }
 
 std::optional<std::string_view> WhyNotCallable(const Call& call, Millis now) {
+  if (IsOpen(call.state) && call.rewound) return "it was rewound; make a new call";
+  if (IsOpen(call.state) && call.guards.needs_approval) return "a person must decide first";
   if (call.state == CallState::intended) return std::nullopt;
   if (call.state == CallState::running) return "wait for its result";
   if (call.state != CallState::maybe_done) return "use what came of it, or make a new call";
@@ -51,7 +63,9 @@ std::optional<std::string_view> WhyNotCallable(const Call& call, Millis now) {
 }
 
 Result<void> StartAttempt(Call& call, const Event& tool_call) {
-  if (const auto why = WhyNotCallable(call, tool_call->at())) {
+  // No policy refuses a record of what is already over.
+  const bool record = tool_call->epoch() == 0 && HasNotStarted(call.state);
+  if (const auto why = WhyNotCallable(call, tool_call->at()); why && !record) {
     return Fail(Code::kNotCallable, "call '{}' is {}: {}", call.id, EnumNameCallState(call.state),
                 *why);
   }
@@ -67,10 +81,15 @@ Result<void> StartAttempt(Call& call, const Event& tool_call) {
     call.overdue_acknowledged = false;
   }
   call.state = CallState::running;
+  call.child = Text(tool_call->child());
   return {};
 }
 
 Result<bool> TakeResult(Call& call, const Event& tool_result) {
+  if (!call.child.empty()) {
+    return Fail(Code::kWrongState, "call '{}' is the run '{}', and only that run's end closes it",
+                call.id, call.child);
+  }
   const std::uint64_t number = tool_result->attempt();
   const auto made = std::ranges::find(call.attempts, number, &Attempt::number);
   if (made == call.attempts.end() || made->epoch != tool_result->epoch()) {
@@ -110,7 +129,10 @@ Result<void> Settle(Call& call, const Event& tool_settled) {
   const Outcome outcome = tool_settled->outcome();
   const CallState needed =
       outcome == Outcome::cancelled ? CallState::intended : CallState::maybe_done;
-  if (call.state != needed) {
+  const bool fits = IsServers(tool_settled.id())    ? IsOpen(call.state)
+                    : outcome == Outcome::cancelled ? HasNotStarted(call.state)
+                                                    : call.state == needed;
+  if (!fits) {
     return Fail(Code::kWrongState, "call '{}' is {}, and only one that is {} can be settled as {}",
                 call.id, EnumNameCallState(call.state), EnumNameCallState(needed),
                 EnumNameOutcome(outcome));
@@ -141,19 +163,20 @@ Result<void> Settle(Call& call, const Event& tool_settled) {
 }
 
 void FallIntoDoubt(Call& call, Millis at) {
-  if (call.state != CallState::running) return;
+  if (call.state != CallState::running || !call.child.empty()) return;
   call.state = CallState::maybe_done;
   call.doubt_at = at;
 }
 
 void AssumeLostAttempts(Call& call, const Event& run_restored) {
+  if (!call.child.empty()) return;  // The child has its own doubts.
   // One attempt stands for them all. Its number is above theirs, so a seal covers them; it is as
   // old as they could be; and its epoch is nobody's, so no result can take it back.
   call.attempts.push_back({.number = run_restored->floor(),
                            .seq = run_restored->seq(),
                            .epoch = ~Epoch{0},
                            .at = call.intended_at});
-  if (call.state == CallState::intended) call.started_at = run_restored->at();
+  if (HasNotStarted(call.state)) call.started_at = run_restored->at();
   call.state = CallState::maybe_done;
   call.doubt_at = run_restored->at();
 }

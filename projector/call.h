@@ -58,12 +58,26 @@ struct Call {
   ProbeNote last_probe;
   Millis intended_at = 0;
 
+  fb::GuardsT guards = {};
+  Seq changed = 0;         // The tool.approval that replaced its input.
+  std::string child = {};  // The run that its attempt is.
+  bool rewound = false;
+
+  // The event whose data holds its input.
+  Seq input() const { return changed != 0 ? changed : intent; }
+
   // The latest attempt's number, or 0.
   std::uint64_t attempt() const { return attempts.empty() ? 0 : attempts.back().number; }
   bool operator==(const Call&) const = default;
 };
 
 bool IsOpen(CallState state);
+// `intended` or `awaiting_approval`.
+bool HasNotStarted(CallState state);
+// Whether it made an attempt that did or may have had an effect.
+bool HadEffect(const Call& call);
+// Whether any attempt has left its worker, as far as is known.
+bool WasTried(const Call& call);
 
 // Whether its doubt stems from an attempt recorded without a lease. No key can settle that.
 bool LacksKey(const Call& call);

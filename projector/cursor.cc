@@ -1,37 +1,42 @@
 #include "projector/cursor.h"
 
+#include "projector/budget.h"
+
 namespace oncelog::projector {
-namespace {
 
 bool AwaitsModel(const State& state) {
   const Seq hidden = state.turn.hidden() ? state.turn.seq : ~Seq{0};
   const Part* last = state.parts.FindLast(
       [&](const Part& part) { return part.message != hidden && part.kind != PartKind::output; });
+  if (state.origin->shown && (last == nullptr || last->message == 0))
+    return state.origin->awaits_model;
   return last != nullptr && !last->final_answer;
 }
 
-}  // namespace
-
-bool MayCall(const State& state, const Call& call, Millis now) {
-  return !state.has_ended() && !WhyNotCallable(call, now);
+bool MayCall(const State& state, const Call& call, Millis now, const Outside& outside) {
+  return !state.has_ended() && !WhyNotCallable(call, now) && !outside.owners.contains(call.step);
 }
 
-std::string_view Next(const State& state, Millis now) {
+std::string_view Next(const State& state, Millis now, const Outside& outside) {
   if (state.has_ended()) return "ended";
   if (state.turn.open()) return "wait_model";
   bool callable = false;
-  bool running = false;
+  bool unapproved = false;
+  bool waiting = false;
   for (const Call& call : state.calls) {
-    if (MayCall(state, call, now)) {
+    if (MayCall(state, call, now, outside)) {
       callable = true;
     } else if (!call.gone_past) {
       if (call.state == CallState::maybe_done) return "settle";
-      running = true;
+      (call.state == CallState::awaiting_approval ? unapproved : waiting) = true;
     }
   }
-  if (callable) return "run_tools";
-  if (running) return "wait_tools";
-  return AwaitsModel(state) ? "call_model" : "idle";
+  if (!callable && unapproved) return "approve";
+  if (!callable && waiting) return "wait_tools";
+  if (!callable && !AwaitsModel(state)) return "idle";
+  if (outside.over_budget || !WhatIsSpent(LimitsOf(state), SpendingOf(state)).empty())
+    return "over_budget";
+  return callable ? "run_tools" : "call_model";
 }
 
 std::string_view Status(const State& state) {

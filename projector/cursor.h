@@ -1,16 +1,26 @@
 #pragma once
 
+#include <map>
 #include <string_view>
 
 #include "projector/state.h"
 
-// Where a run stands. All of it is advice: only Apply refuses.
+// Where a run stands. All of it is advice: only Apply and the service's checks refuse.
 namespace oncelog::projector {
 
-bool MayCall(const State& state, const Call& call, Millis now);
+// What holds a run up from other runs. The service looks it up.
+struct Outside {
+  // By step, the calls whose `once` another owns. The owner is JSON, or empty if it is not shown.
+  std::map<Step, std::string> owners;
+  bool over_budget = false;
+};
+
+bool MayCall(const State& state, const Call& call, Millis now, const Outside& outside = {});
+// Whether the transcript ends on something that the model has yet to answer.
+bool AwaitsModel(const State& state);
 
 // What the run's worker should do next, as the cursor spells it.
-std::string_view Next(const State& state, Millis now);
+std::string_view Next(const State& state, Millis now, const Outside& outside = {});
 
 // "running", "interrupted", "ended" or "idle".
 std::string_view Status(const State& state);

@@ -5,6 +5,15 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
+#include "projector/approval.h"
+#include "projector/budget.h"
+#include "projector/facts.h"
+#include "projector/family.h"
+#include "projector/fork.h"
+#include "projector/repeats.h"
+#include "projector/rewind.h"
+#include "projector/tasks.h"
+#include "projector/trigger.h"
 
 namespace oncelog::projector {
 namespace {
@@ -49,10 +58,11 @@ void ReadBlock(Fields& block) {
   }
 }
 
-RepeatPolicy ReadPolicy(Fields& fields) {
+RepeatPolicy ReadRepeat(Fields& fields) {
   using enum fb::Repeat;
   return {ReadWord(fields, "repeat", kOptional, fb::EnumNameRepeat, {safe, keyed, unsafe}),
-          fields.Integer("key_ttl_ms", kOptional, 1).value_or(0)};
+          fields.Integer("key_ttl_ms", kOptional, 1).value_or(0), fields.Flag("approval"),
+          fields.Duration("approval_ttl_ms").value_or(0)};
 }
 
 void ReadAgent(Fields& agent, fb::EventT& event) {
@@ -66,9 +76,11 @@ void ReadAgent(Fields& agent, fb::EventT& event) {
     policy->tool = tool.Id("name", kRequired);
     tools.insert(policy->tool + '\0' + tool.String("description").String() + '\0' +
                  json::Canonical(tool.Object("input_schema")));
-    const RepeatPolicy stated = ReadPolicy(tool);
+    const RepeatPolicy stated = ReadRepeat(tool);
     policy->repeat = stated.repeat;
     policy->key_ttl_ms = stated.key_ttl_ms;
+    policy->approval = stated.approval;
+    policy->approval_ttl_ms = stated.approval_ttl_ms;
     if (stated != RepeatPolicy() && agent.status()) event.policies.push_back(std::move(policy));
   });
   if (!system && tools.empty()) return;
@@ -76,32 +88,6 @@ void ReadAgent(Fields& agent, fb::EventT& event) {
   hasher.Text(json::Canonical(system));
   for (const std::string& tool : tools) hasher.Text(tool);
   event.prompt_digest = LastNumber(AsText(hasher.Finish()));
-}
-
-void ReadConfigured(Fields& data, Draft& draft) {
-  fb::EventT& event = draft.event;
-  event.sets_env = static_cast<bool>(data.Any("env"));
-  event.drop_opaque = data.Flag("drop_opaque");
-  if (const json::Value value = data.Object("agent")) {
-    event.sets_agent = true;
-    Fields agent(data, value, "agent");
-    ReadAgent(agent, event);
-  }
-  if (const json::Value value = data.Object("labels")) {
-    event.sets_labels = true;
-    Fields labels(data, value, "labels");
-    if (labels.all().members().size() > kLabelsMax) {
-      return data.Refuse("labels", fmt::format("may have at most {} members", kLabelsMax));
-    }
-    for (const auto& [name, text] : labels.all().members()) {
-      if (!text) continue;
-      if (!text.is_string()) return labels.Refuse(name.String(), "must be a string");
-      fb::LabelT& label = *event.labels.emplace_back(std::make_unique<fb::LabelT>());
-      label.name = name.String();
-      label.value = text.String();
-      if (label.name.empty()) return data.Refuse("labels", "must not have an empty name");
-    }
-  }
 }
 
 void ReadEnded(Fields& data, Draft& draft) {
@@ -127,11 +113,8 @@ void ReadDone(Fields& data, Draft& draft) {
   using enum fb::Stop;
   draft.event.stop = ReadWord(data, "stop", kRequired, fb::EnumNameStop,
                               {end, tools, length, pause, refusal, error});
-  const json::Value cost = data.Any("cost_usd");
-  const double cost_usd = cost ? cost.Number().value_or(-1) : 0;
-  if (cost_usd < 0 || cost_usd > kCostUsdMax) {
-    data.Refuse("cost_usd", fmt::format("must be a number from 0 to {:.0f}", kCostUsdMax));
-  }
+  const double cost_usd = data.Number("cost_usd", 0, kCostUsdMax).value_or(0);
+  draft.event.silent = data.Flag("silent");
   const json::Value counts = data.Object("usage");
   Fields usage(data, counts ? counts : json::Value("{}"), "usage");
   const auto count = [&](auto name) {
@@ -148,10 +131,16 @@ void ReadIntent(Fields& data, Draft& draft) {
   draft.input_digest = Sha256(input.text());
   data.String("provider_id");
   ReadNative(data);
-  draft.stated = ReadPolicy(data);
+  draft.stated = ReadRepeat(data);
+  ReadRepeats(data, draft);
 }
 
 void ReadCall(Fields& data, Draft& draft) { draft.event.call = data.Id("call", kRequired); }
+
+void ReadAttempt(Fields& data, Draft& draft) {
+  ReadCall(data, draft);
+  if (IsServers(draft.event.id)) draft.event.child = data.Id("child");
+}
 
 void ReadWordOnAttempt(Fields& data, Draft& draft, std::int64_t attempt_min) {
   ReadCall(data, draft);
@@ -183,7 +172,8 @@ void ReadProbe(Fields& data, Draft& draft) {
 }
 
 void ReadCompaction(Fields& data, Draft& draft) {
-  draft.event.through = data.Integer("through", kRequired).value_or(0);
+  // Below 0 it names an inherited message.
+  draft.event.through = data.Integer("through", kRequired, -kIntegerMax).value_or(0);
   const json::Value summary = ReadContent(data, "summary", kRequired);
   const auto says_something = [](json::Value block) {
     const json::Object members(block);
@@ -197,12 +187,14 @@ void ReadCompaction(Fields& data, Draft& draft) {
 
 void ReadAcknowledged(Fields& data, Draft& draft) {
   draft.event.alert = ReadWord(data, "kind", kRequired, fb::EnumNameAlertKind,
-                               {fb::AlertKind::overdue, fb::AlertKind::contradiction});
+                               {fb::AlertKind::overdue, fb::AlertKind::contradiction,
+                                fb::AlertKind::stuck, fb::AlertKind::unhealthy});
   draft.event.call = data.Id("call");
 }
 
 void ReadLeaseBegan(Fields& data, Draft& draft) {
   draft.event.worker = data.Id("worker", kRequired);
+  draft.event.claimed = data.Flag("claimed");
   draft.event.ttl_ms =
       data.Integer("ttl_ms", kRequired, kLeaseTtlMsMin, kLeaseTtlMsMax).value_or(0);
 }
@@ -235,7 +227,7 @@ constexpr auto kTypes = std::to_array<Type>({
     {"model.output", Kind::model_output, Author::kWorker, ReadOutput},
     {"model.done", Kind::model_done, Author::kWorker, ReadDone},
     {"tool.intent", Kind::tool_intent, Author::kWorker, ReadIntent},
-    {"tool.call", Kind::tool_call, Author::kWorker, ReadCall},
+    {"tool.call", Kind::tool_call, Author::kWorker, ReadAttempt},
     {"tool.result", Kind::tool_result, Author::kWorker, ReadResult},
     {"tool.settled", Kind::tool_settled, Author::kAnyone, ReadSettled},
     {"tool.probe", Kind::tool_probe, Author::kServer, ReadProbe},
@@ -243,9 +235,63 @@ constexpr auto kTypes = std::to_array<Type>({
     {"alert.acknowledged", Kind::alert_acknowledged, Author::kAnyone, ReadAcknowledged},
     {"lease.began", Kind::lease_began, Author::kServer, ReadLeaseBegan},
     {"lease.ended", Kind::lease_ended, Author::kServer, ReadLeaseEnded},
+    {"tool.approval", Kind::tool_approval, Author::kAnyone, ReadApproval},
+    {"tool.delivered", Kind::tool_delivered, Author::kWorker, ReadCall},
+    {"tool.guarded", Kind::tool_guarded, Author::kServer, ReadGuarded},
+    {"run.spawned", Kind::run_spawned, Author::kServer, ReadSpawned},
+    {"run.forked", Kind::run_forked, Author::kServer, ReadForked},
+    {"run.rewound", Kind::run_rewound, Author::kAnyone, ReadRewound},
+    {"checkpoint", Kind::checkpoint, Author::kAnyone, ReadCheckpoint},
+    {"blob.stored", Kind::blob_stored, Author::kServer, ReadBlob},
+    {"fact.recorded", Kind::fact_recorded, Author::kAnyone, ReadFact},
+    {"task.added", Kind::task_added, Author::kAnyone, ReadTaskAdded},
+    {"task.closed", Kind::task_closed, Author::kAnyone, ReadTaskClosed},
+    {"canonical.set", Kind::canonical_set, Author::kServer, ReadCanonical},
+    {"canonical.removed", Kind::canonical_removed, Author::kServer, ReadCanonical},
+    {"trigger.set", Kind::trigger_set, Author::kServer, ReadTriggerEvent},
+    {"trigger.fired", Kind::trigger_fired, Author::kServer, ReadTriggerEvent},
+    {"trigger.removed", Kind::trigger_removed, Author::kServer, ReadTriggerEvent},
 });
 
 }  // namespace
+
+void ReadConfigured(Fields& data, Draft& draft) {
+  fb::EventT& event = draft.event;
+  event.sets_env = static_cast<bool>(data.Any("env"));
+  event.drop_opaque = data.Flag("drop_opaque");
+  event.sets_policy = ReadPolicy(data).has_value();
+  if (const json::Value value = data.Object("agent")) {
+    event.sets_agent = true;
+    Fields agent(data, value, "agent");
+    ReadAgent(agent, event);
+  }
+  event.sets_labels = static_cast<bool>(data.Any("labels"));
+  for (auto& [name, value] : ReadLabels(data))
+    event.labels.push_back(std::make_unique<fb::LabelT>(fb::LabelT{{}, name, std::move(value)}));
+}
+
+Labels ReadLabels(Fields& parent) {
+  const json::Value value = parent.Object("labels");
+  if (!value) return {};
+  Fields fields(parent, value, "labels");
+  if (fields.all().members().size() > kLabelsMax) {
+    parent.Refuse("labels", fmt::format("may have at most {} members", kLabelsMax));
+    return {};
+  }
+  Labels labels;
+  for (const auto& [name, text] : fields.all().members()) {
+    if (!text) continue;
+    if (!text.is_string()) fields.Refuse(name.String(), "must be a string");
+    if (name.is("")) parent.Refuse("labels", "must not have an empty name");
+    labels[name.String()] = text.String();
+  }
+  return labels;
+}
+
+bool IsType(std::string_view type) {
+  return (type.starts_with("x.") && type.size() > 2) ||
+         std::ranges::count(kTypes, type, &Type::name) > 0;
+}
 
 json::Value ReadContent(Fields& fields, std::string_view name, Fields::Need need) {
   const json::Value content = fields.Any(name, need);
@@ -264,16 +310,16 @@ Result<Draft> MakeDraft(std::string id, std::string type, json::Value data, json
   }
   if (!data.is_object()) return Fail(Code::kInvalid, "data must be an object");
   Draft draft;
+  draft.event.id = std::move(id);
   if (const auto* known = std::ranges::find(kTypes, type, &Type::name); known != kTypes.end()) {
     draft.event.kind = known->kind;
     draft.author = known->author;
     Fields fields(data, "data");
     known->read(fields, draft);
     if (!fields.status()) return Fail(fields.status());
-  } else if (!type.starts_with("x.") || type.size() == 2) {
+  } else if (!IsType(type)) {
     return Fail(Code::kInvalid, "type '{}' is unknown; a type of your own begins with 'x.'", type);
   }
-  draft.event.id = std::move(id);
   draft.event.type = std::move(type);
   draft.event.data = data.text();
   draft.event.meta = meta.text();

@@ -29,6 +29,12 @@ struct Draft {
 // kInvalid names the field; kTooLarge is for data or meta past kDataBytesMax.
 Result<Draft> MakeDraft(std::string id, std::string type, json::Value data, json::Value meta = {});
 
+// Reads `agent`, `env`, `labels`, `policy` and `drop_opaque`.
+void ReadConfigured(Fields& data, Draft& draft);
+Labels ReadLabels(Fields& parent);
+// Whether an event can have that type.
+bool IsType(std::string_view type);
+
 // Checks a field that holds content: a string or a list of blocks.
 json::Value ReadContent(Fields& fields, std::string_view name, Fields::Need need);
 

@@ -59,7 +59,9 @@ Result<void> CheckFence(const State& state, Epoch epoch, std::span<const Draft> 
 
 Result<void> CheckNothingLeftRunning(const State& state) {
   if (state.lease) return {};
-  const auto running = std::ranges::find(state.calls, CallState::running, &Call::state);
+  const auto running = std::ranges::find_if(state.calls, [](const Call& call) {
+    return call.state == CallState::running && call.child.empty();
+  });
   if (running != state.calls.end()) return LeaseRequired(running->id);
   return {};
 }

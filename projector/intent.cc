@@ -26,10 +26,11 @@ void ResolveRepeat(const State& state, const RepeatPolicy& configured, std::uint
   intent.event.max_attempts = max_attempts;
 }
 
-std::string KeyOf(const Hash& first_hash, Step step, const Draft& intent) {
+std::string KeyOf(std::string_view run, const Hash& first_hash, Step step, std::string_view tool,
+                  const Hash& input_digest) {
   Hasher hasher;
-  hasher.Text(intent.event.run).Bytes(AsText(first_hash)).Number(step).Text(intent.event.tool);
-  Hash hash = hasher.Bytes(AsText(intent.input_digest)).Finish();
+  hasher.Text(run).Bytes(AsText(first_hash)).Number(step).Text(tool);
+  Hash hash = hasher.Bytes(AsText(input_digest)).Finish();
   // Marked as version 4, the one that every provider's check accepts.
   hash[6] = (hash[6] & 0x0F) | 0x40;
   hash[8] = (hash[8] & 0x3F) | 0x80;
@@ -40,8 +41,8 @@ std::string KeyOf(const Hash& first_hash, Step step, const Draft& intent) {
 
 void AssignKey(const State& state, const Hash& own_hash, Draft& intent) {
   intent.event.step = state.step + 1;
-  intent.event.key =
-      KeyOf(state.version == 0 ? own_hash : state.first_hash, intent.event.step, intent);
+  intent.event.key = KeyOf(intent.event.run, state.version == 0 ? own_hash : state.first_hash,
+                           intent.event.step, intent.event.tool, intent.input_digest);
 }
 
 }  // namespace oncelog::projector

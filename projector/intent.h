@@ -16,7 +16,8 @@ void ResolveRepeat(const State& state, const RepeatPolicy& configured, std::uint
                    Draft& intent);
 
 // The key of a run's call at `step`.
-std::string KeyOf(const Hash& first_hash, Step step, const Draft& intent);
+std::string KeyOf(std::string_view run, const Hash& first_hash, Step step, std::string_view tool,
+                  const Hash& input_digest);
 
 // Sets its step and its key. `own_hash` stands in for the first event's when this is the first.
 void AssignKey(const State& state, const Hash& own_hash, Draft& intent);

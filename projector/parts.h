@@ -27,6 +27,8 @@ struct Part {
   bool stand_in = false;
   // For a turn or a summary: it ends on an answer, and so asks nothing more of the model.
   bool final_answer = false;
+  bool silent = false;  // For a turn.
+  Seq changed = 0;      // For a call or news: the event that holds the input that was run instead.
 
   std::pair<Seq, Seq> order() const { return {message, event}; }
   bool operator==(const Part&) const = default;

@@ -41,6 +41,35 @@ auto Mapped(const Items& items, Convert convert) {
   return mapped;
 }
 
+// The features' tables.
+template <class Native>
+auto Packed(FlatBufferBuilder& out, const Native& native) {
+  return Native::TableType::Pack(out, &native);
+}
+
+template <class Native>
+auto Packed(FlatBufferBuilder& out, const std::vector<Native>& list) {
+  return Mapped(list, [&](const Native& native) { return Packed(out, native); });
+}
+
+template <class Table>
+auto Unpacked(const Table* table) {
+  typename Table::NativeTableType native;
+  table->UnPackTo(&native);
+  return native;
+}
+
+template <class Table>
+auto Unpacked(const flatbuffers::Vector<Offset<Table>>* list) {
+  return Mapped(*list, [](const Table* table) { return Unpacked(table); });
+}
+
+// A run that does not use a feature holds no memory for it.
+template <class Stored, class T>
+void Unpack(const Stored* stored, Shared<T>& into) {
+  if (T value = Unpacked(stored); value != *into) into = Shared(std::move(value));
+}
+
 Offset<fb::Call> Write(FlatBufferBuilder& out, const Call& call) {
   const auto attempts = Mapped(call.attempts, [](const Attempt& a) {
     return fb::Attempt(a.number, a.seq, a.epoch, a.at, a.result, a.results, a.disproved,
@@ -50,7 +79,9 @@ Offset<fb::Call> Write(FlatBufferBuilder& out, const Call& call) {
       out, call.id.c_str(), call.tool.c_str(), call.key.c_str(), call.step, call.intent,
       call.repeat, call.key_ttl_ms, call.max_attempts, call.state, &attempts, call.outcome,
       call.turn, call.gone_past, call.started_at, call.doubt_at, call.overdue_acknowledged,
-      call.last_probe.attempt, call.last_probe.answer, call.last_probe.sealed, call.intended_at);
+      call.last_probe.attempt, call.last_probe.answer, call.last_probe.sealed, call.intended_at,
+      Packed(out, call.guards), call.changed, call.child.empty() ? nullptr : call.child.c_str(),
+      call.rewound);
 }
 
 Call Read(const fb::Call* call) {
@@ -78,7 +109,11 @@ Call Read(const fb::Call* call) {
           .doubt_at = call->doubt_at(),
           .overdue_acknowledged = call->overdue_acknowledged(),
           .last_probe = {call->probe_attempt(), call->probe_answer(), call->probe_sealed()},
-          .intended_at = call->intended_at()};
+          .intended_at = call->intended_at(),
+          .guards = Unpacked(call->guards()),
+          .changed = call->changed(),
+          .child = std::string(Text(call->child())),
+          .rewound = call->rewound()};
 }
 
 }  // namespace
@@ -86,32 +121,40 @@ Call Read(const fb::Call* call) {
 std::string PackState(const State& state) {
   FlatBufferBuilder out;
   const auto calls = Mapped(state.calls, [&](const Call& call) { return Write(out, call); });
-  const auto contradictions = Mapped(*state.contradictions, [&](const Contradiction& alert) {
-    return fb::CreateContradiction(out, out.CreateString(alert.call), alert.since);
-  });
+  const auto alerts = Packed(out, *state.alerts);
+  const auto abandoned = Packed(out, *state.abandoned);
+  const auto kept = Packed(out, *state.kept);
+  const auto undelivered = Packed(out, *state.undelivered);
+  const auto facts = Packed(out, *state.facts);
   const auto labels = Mapped(*state.labels, [&](const auto& label) {
     const auto name = out.CreateString(label.first);
     return fb::CreateLabel(out, name, out.CreateString(label.second));
   });
   const auto policies = Mapped(*state.policies, [&](const auto& policy) {
     return fb::CreateToolPolicy(out, out.CreateString(policy.first), policy.second.repeat,
-                                policy.second.key_ttl_ms);
+                                policy.second.key_ttl_ms, policy.second.approval,
+                                policy.second.approval_ttl_ms);
   });
   const auto parts = Mapped(state.parts.All(), [](const Part& p) {
-    return fb::Part(p.message, p.event, p.outcome, p.kind, p.state, p.stand_in, p.final_answer);
+    return fb::Part(p.message, p.event, p.outcome, p.changed, p.kind, p.state, p.stand_in,
+                    p.final_answer, p.silent);
   });
   const fb::Sha256 hash(state.hash);
   const fb::Sha256 first_hash(state.first_hash);
   const Usage& sums = state.usage;
   const fb::Usage usage(sums.input, sums.output, sums.cache_read, sums.cache_write, sums.cost_usd);
   fb::FinishSnapshotBuffer(
-      out, fb::CreateSnapshotDirect(
-               out, kProjectorVersion, state.version, &hash, &first_hash, state.at, state.ended,
-               state.epoch, state.lease ? state.lease->worker.c_str() : nullptr,
-               state.lease ? state.lease->ttl_ms : 0, state.lease_end, state.step, &calls,
-               &contradictions, state.agent, state.env, &labels, &policies, state.prompt_digest,
-               state.signed_from, state.turn.seq, state.turn.stop, state.turn.has_intent, &parts,
-               &usage, state.erased));
+      out,
+      fb::CreateSnapshotDirect(
+          out, kProjectorVersion, state.version, &hash, &first_hash, state.at, state.ended,
+          state.epoch, state.lease ? state.lease->worker.c_str() : nullptr,
+          state.lease ? state.lease->ttl_ms : 0, state.lease_end, state.step, &calls, &alerts,
+          state.agent, state.env, &labels, &policies, state.prompt_digest, state.signed_from,
+          state.turn.seq, state.turn.stop, state.turn.has_intent, &parts, &usage, state.erased,
+          state.lease ? state.lease->claim.c_str() : nullptr, state.attempted, state.uses_once,
+          &abandoned, &kept, &undelivered, &facts, Packed(out, *state.policy),
+          Packed(out, state.health), Packed(out, state.work), Packed(out, *state.family),
+          Packed(out, *state.origin), Packed(out, *state.rewinds), Packed(out, *state.trigger)));
   return WithChecksum(out);
 }
 
@@ -127,13 +170,12 @@ std::optional<State> UnpackState(std::string_view bytes) {
   state.ended = in->ended();
   state.erased = in->erased();
   state.epoch = in->epoch();
-  if (in->worker() != nullptr) state.lease = Lease{in->worker()->str(), in->ttl_ms()};
+  if (in->worker() != nullptr)
+    state.lease = Lease{in->worker()->str(), in->ttl_ms(), std::string(Text(in->claim()))};
   state.lease_end = in->lease_end();
   state.step = in->step();
   state.calls = Mapped(*in->calls(), Read);
-  state.contradictions = Shared(Mapped(*in->contradictions(), [](const fb::Contradiction* alert) {
-    return Contradiction{alert->call()->str(), alert->since()};
-  }));
+  Unpack(in->alerts(), state.alerts);
   state.agent = in->agent();
   state.env = in->env();
   state.labels = Shared(ToLabels(in->labels()));
@@ -143,11 +185,24 @@ std::optional<State> UnpackState(std::string_view bytes) {
   state.turn = {in->turn(), in->turn_stop(), in->turn_has_intent()};
   for (const fb::Part* p : *in->parts()) {
     state.parts.Push({p->message(), p->event(), p->kind(), p->state(), p->outcome(), p->stand_in(),
-                      p->final_answer()});
+                      p->final_answer(), p->silent(), p->changed()});
   }
   const fb::Usage* sums = in->usage();
   state.usage = {sums->input(), sums->output(), sums->cache_read(), sums->cache_write(),
                  sums->cost_usd()};
+  state.attempted = in->attempted();
+  state.uses_once = in->uses_once();
+  state.health = Unpacked(in->health());
+  state.work = Unpacked(in->work());
+  Unpack(in->abandoned(), state.abandoned);
+  Unpack(in->kept(), state.kept);
+  Unpack(in->undelivered(), state.undelivered);
+  Unpack(in->facts(), state.facts);
+  Unpack(in->policy(), state.policy);
+  Unpack(in->family(), state.family);
+  Unpack(in->origin(), state.origin);
+  Unpack(in->rewinds(), state.rewinds);
+  Unpack(in->trigger(), state.trigger);
   return state;
 }
 

@@ -15,9 +15,38 @@ Policies ToPolicies(const flatbuffers::Vector<flatbuffers::Offset<fb::ToolPolicy
   for (const fb::ToolPolicy* policy : *stored) {
     // Of two tools with one name, the stricter word counts.
     RepeatPolicy& kept = policies[policy->tool()->str()];
-    if (policy->repeat() >= kept.repeat) kept = {policy->repeat(), policy->key_ttl_ms()};
+    if (policy->repeat() >= kept.repeat)
+      kept = {policy->repeat(), policy->key_ttl_ms(), kept.approval, kept.approval_ttl_ms};
+    if (policy->approval()) kept.approval = true;
+    if (policy->approval_ttl_ms() > 0) kept.approval_ttl_ms = policy->approval_ttl_ms();
   }
   return policies;
+}
+
+void SetListed(CallRefs& list, const Call& call, std::uint64_t action, bool listed) {
+  const auto place = std::ranges::lower_bound(*list, call.step, {}, &fb::CallRefT::step);
+  if (listed == (place != list->end() && place->step == call.step)) return;
+  const auto index = place - list->begin();
+  std::vector<fb::CallRefT>& refs = list.Edit();
+  if (listed) {
+    refs.insert(refs.begin() + index, {{}, call.step, action, call.id});
+  } else {
+    refs.erase(refs.begin() + index);
+  }
+}
+
+void Raise(State& state, fb::AlertT alert) {
+  const auto same = [&](const fb::AlertT& other) {
+    return other.kind == alert.kind && other.call == alert.call;
+  };
+  if (std::ranges::none_of(*state.alerts, same)) state.alerts.Edit().push_back(std::move(alert));
+}
+
+void Clear(State& state, fb::AlertKind kind, std::string_view call) {
+  const auto meant = [&](const fb::AlertT& alert) {
+    return alert.kind == kind && (call.empty() || alert.call == call);
+  };
+  if (std::ranges::any_of(*state.alerts, meant)) std::erase_if(state.alerts.Edit(), meant);
 }
 
 Failure Erased(std::string_view run) {

@@ -15,27 +15,33 @@
 
 namespace oncelog::projector {
 
-// A value that copies of a state share until one of them replaces it.
+// A value that copies of a state share until one of them changes it.
 template <class T>
 class Shared {
  public:
   Shared() = default;
-  explicit Shared(T value) : value_(std::make_shared<const T>(std::move(value))) {}
+  explicit Shared(T value) : value_(std::make_shared<T>(std::move(value))) {}
   const T& operator*() const {
     static const T kEmpty;
     return value_ ? *value_ : kEmpty;
   }
   const T* operator->() const { return &**this; }
+  T& Edit() {
+    if (value_.use_count() != 1) value_ = std::make_shared<T>(**this);
+    return *value_;
+  }
   bool operator==(const Shared& other) const { return value_ == other.value_ || **this == *other; }
 
  private:
-  std::shared_ptr<const T> value_;
+  std::shared_ptr<T> value_;
 };
 
 // What an intent, an agent's tool or the configuration states. `none` and 0 state nothing.
 struct RepeatPolicy {
   fb::Repeat repeat = fb::Repeat::none;
   Millis key_ttl_ms = 0;
+  bool approval = false;
+  Millis approval_ttl_ms = 0;
   bool operator==(const RepeatPolicy&) const = default;
 };
 
@@ -49,6 +55,7 @@ Policies ToPolicies(const flatbuffers::Vector<flatbuffers::Offset<fb::ToolPolicy
 struct Lease {
   std::string worker;
   Millis ttl_ms = 0;
+  std::string claim = {};  // The id of the claim that began it, if one did.
   bool operator==(const Lease&) const = default;
 };
 
@@ -72,11 +79,11 @@ struct Usage {
   bool operator==(const Usage&) const = default;
 };
 
-struct Contradiction {
-  std::string call;
-  Millis since = 0;
-  bool operator==(const Contradiction&) const = default;
-};
+using Alerts = Shared<std::vector<fb::AlertT>>;
+using CallRefs = Shared<std::vector<fb::CallRefT>>;  // By step.
+
+// Puts the call on the list under that action, or takes it off.
+void SetListed(CallRefs& list, const Call& call, std::uint64_t action, bool listed);
 
 // The live part of a run: a fold over its events, with no message bodies and no closed calls.
 // A copy costs no more for a long transcript than for a short one.
@@ -95,7 +102,7 @@ struct State {
 
   Step step = 0;
   std::vector<Call> calls;  // The open ones, by step.
-  Shared<std::vector<Contradiction>> contradictions;
+  Alerts alerts;
 
   Seq agent = 0;  // The run.configured events that hold them.
   Seq env = 0;
@@ -108,6 +115,27 @@ struct State {
   Parts parts;
   Usage usage;
 
+  // Orchestration. schemas/snapshot.fbs explains the tables.
+  std::uint64_t attempted = 0;  // Calls with an attempt.
+  bool uses_once = false;
+  CallRefs abandoned;
+  CallRefs kept;  // The effects that a rewind could not undo.
+  CallRefs undelivered;
+  Shared<std::vector<fb::FactT>> facts;  // By name and source.
+  Shared<fb::PolicyT> policy;
+  fb::HealthT health;
+  fb::WorkT work;
+  Shared<fb::FamilyT> family;
+  Shared<fb::OriginT> origin;
+  Shared<fb::RewindsT> rewinds;
+  Shared<fb::TriggerT> trigger;
+
+  // Tells the run from any other that has had, or will have, its id.
+  std::string life() const { return ShortHex(first_hash); }
+  // Whether the event lies in a part that was rewound.
+  bool rewound(Seq seq) const {
+    return (std::ranges::upper_bound(rewinds->bounds, seq) - rewinds->bounds.begin()) % 2 == 1;
+  }
   bool has_ended() const { return ended != fb::Outcome::none; }
   bool holds(Epoch candidate) const { return lease && epoch == candidate; }
   const Call* OpenCall(std::string_view id) const {
@@ -116,6 +144,21 @@ struct State {
   }
   bool operator==(const State&) const = default;
 };
+
+// What the rules need beyond the live state. The service looks it up.
+class Past {
+ public:
+  virtual ~Past() = default;
+  // The call, open or closed, as it was in `state`.
+  virtual Result<std::optional<Call>> FindCall(const State& state, std::string_view id) const = 0;
+  virtual Result<Call> CallAtStep(const State& state, Step step) const = 0;
+  virtual Result<State> StateAt(Seq seq) const = 0;
+};
+
+// Raises the alert, unless one of its kind stands for that call.
+void Raise(State& state, fb::AlertT alert);
+// Clears those of that kind: for one call, or for any.
+void Clear(State& state, fb::AlertKind kind, std::string_view call = {});
 
 Failure Erased(std::string_view run);
 

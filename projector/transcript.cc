@@ -10,6 +10,8 @@ std::string_view Words(CallState state) {
   switch (state) {
     case CallState::intended:
       return "This call has not started.";
+    case CallState::awaiting_approval:
+      return "This call has not started, and waits for a person's approval.";
     case CallState::running:
       return "This call is still running, and has no result yet.";
     case CallState::maybe_done:
@@ -35,7 +37,7 @@ class Builder {
   Result<void> Build() {
     const State& state = view_.state;
     out_.version = state.version;
-    out_.signed_from = state.signed_from;
+    out_.signed_from = Place(state.signed_from);
     if (state.agent != 0) {
       const Result<Event> configured = Keep(state.agent);
       if (!configured) return Fail(configured);
@@ -65,8 +67,10 @@ class Builder {
     std::vector<Message>& messages = out_.messages;
     if (part.kind == PartKind::turn) {
       assistant_ = messages.size();
-      messages.push_back(
-          {.seq = part.message, .role = Role::kAssistant, .final_answer = part.final_answer});
+      messages.push_back({.seq = Place(part.message),
+                          .role = Role::kAssistant,
+                          .final_answer = part.final_answer,
+                          .silent = part.silent});
       return {};
     }
     const Result<Event> event = Keep(part.event);
@@ -84,7 +88,7 @@ class Builder {
         return AddOutcome(part, *event);
       default:
         const bool summary = part.kind == PartKind::summary;
-        messages.push_back({.seq = part.message,
+        messages.push_back({.seq = Place(part.message),
                             .content = BlocksOf(event->data()[summary ? "summary" : "content"]),
                             .summary = summary,
                             .final_answer = part.final_answer});
@@ -93,7 +97,7 @@ class Builder {
   }
 
   Result<void> AddOutcome(const Part& part, const Event& intent) {
-    Message message{.seq = part.event, .role = Role::kTool, .call = intent.id()};
+    Message message{.seq = Place(part.event), .role = Role::kTool, .call = intent.id()};
     message.stand_in = part.stand_in;
     message.state = part.state;
     // A stand-in follows its call until the model goes past it.
@@ -103,8 +107,15 @@ class Builder {
     const Result<Event> outcome = part.outcome != 0 ? Keep(part.outcome) : Result<Event>(intent);
     if (!outcome) return Fail(outcome);
     message.content = Told(message.state, part.outcome != 0 ? outcome->data() : json::Value());
+    if (part.changed != 0) {
+      const Result<Event> change = Keep(part.changed);
+      if (!change) return Fail(change);
+      message.content.insert(message.content.begin(),
+                             TextBlock(fmt::format("A person changed this call's input to: {}",
+                                                   change->data()["input"].text())));
+    }
     if (part.kind == PartKind::news) {
-      message.seq = part.message;
+      message.seq = Place(part.message);
       message.role = Role::kUser;
       message.content.insert(message.content.begin(), TextBlock(Headline(intent, part.state)));
     }
@@ -122,6 +133,8 @@ class Builder {
       std::string words(Words(state));
       if (data["reason"].is_string()) words += " Reason: " + data["reason"].String();
       blocks.insert(blocks.begin(), TextBlock(words));
+    } else if (data["doubts"] && data["reason"].is_string()) {
+      blocks.push_back(TextBlock("Note: " + data["reason"].String()));
     }
     return blocks;
   }
@@ -183,6 +196,7 @@ void WriteTranscript(json::Writer& out, const Transcript& transcript) {
       out.Field("call", message.call).Field("state", EnumNameCallState(message.state));
     }
     if (message.stand_in) out.Field("stand_in", true);
+    if (message.silent) out.Field("silent", true);
     if (message.summary) out.Field("summary", true);
     out.BeginArray("content");
     for (const Block& block : message.content) WriteBlock(out, block);

@@ -21,12 +21,16 @@ struct Block {
 
 enum class Role : std::uint8_t { kUser, kAssistant, kTool };
 
+// A seq in a transcript. An inherited message has one below 0.
+using Place = std::int64_t;
+
 struct Message {
-  Seq seq = 0;
+  Place seq = 0;
   Role role = Role::kUser;
   std::vector<Block> content = {};
   bool summary = false;
   bool final_answer = false;
+  bool silent = false;
   // For a tool message, and for a user message that brings news of a call.
   std::string_view call = {};
   CallState state = CallState::intended;
@@ -36,13 +40,14 @@ struct Message {
 // What the model is to be sent, in no provider's format. Its values point into what it keeps.
 struct Transcript {
   Seq version = 0;
-  Seq signed_from = 0;
+  Place signed_from = 0;
   json::Value system;
   json::Value tools;
   std::vector<Message> messages;
 
   std::vector<Event> kept_events;
   std::deque<std::string> kept_texts;
+  std::shared_ptr<const Transcript> kept_origin;
 };
 
 Result<void> BuildTranscript(const Viewpoint& view, Transcript& transcript);

@@ -1,5 +1,7 @@
 #include "projector/turns.h"
 
+#include "projector/fork.h"
+
 namespace oncelog::projector {
 namespace {
 
@@ -26,21 +28,21 @@ Result<void> ReopenTurn(State& state, const Event& model_request) {
   return {};
 }
 
-// Fixes each awaited call's stand-in as it is now.
-void GoPast(State& state) {
-  const auto first = std::ranges::find_if(state.calls, AwaitedByModel);
+}  // namespace
+
+void GoPast(State& state, bool (*chosen)(const Call&)) {
+  const auto meant = [&](const Call& call) { return AwaitedByModel(call) && chosen(call); };
+  const auto first = std::ranges::find_if(state.calls, meant);
   if (first == state.calls.end()) return;
   state.parts.EditFrom({first->turn, first->intent}, [&](std::vector<Part>& tail) {
     for (Call& call : state.calls) {
-      if (!AwaitedByModel(call)) continue;
+      if (!meant(call)) continue;
       std::ranges::lower_bound(tail, std::pair(call.turn, call.intent), {}, &Part::order)->state =
           call.state;
       call.gone_past = true;
     }
   });
 }
-
-}  // namespace
 
 Result<void> OpenTurn(State& state, const Event& model_request) {
   if (state.turn.open()) {
@@ -53,7 +55,7 @@ Result<void> OpenTurn(State& state, const Event& model_request) {
     return Fail(Code::kCallsOpen, "call '{}' is {}; finish or settle it, or set data.proceed",
                 awaited->id, EnumNameCallState(awaited->state));
   }
-  GoPast(state);
+  GoPast(state, AwaitedByModel);
   if (const Seq last = state.turn.seq; state.turn.hidden()) {
     state.parts.EditFrom({last, 0}, [&](std::vector<Part>& tail) {
       std::erase_if(tail, [&](const Part& part) { return part.message == last; });
@@ -79,14 +81,15 @@ Result<void> ContinueTurn(State& state, const Event& event) {
     state.usage.cache_write += usage->cache_write();
     state.usage.cost_usd += usage->cost_usd();
   }
-  CloseTurn(state, event->stop());
+  CloseTurn(state, event->stop(), event->silent());
   return {};
 }
 
-void CloseTurn(State& state, fb::Stop stop) {
+void CloseTurn(State& state, fb::Stop stop, bool silent) {
   state.turn.stop = stop;
   EditPart(state, {state.turn.seq, state.turn.seq}, [&](Part& turn) {
     turn.final_answer = !state.turn.has_intent && stop != fb::Stop::pause;
+    turn.silent = silent;
   });
 }
 
@@ -99,8 +102,9 @@ void ShowIntent(State& state, Call& call) {
 }
 
 void ShowOutcome(State& state, const Call& call, CallState before, Seq seq) {
-  if (call.turn == 0) return;
+  if (call.turn == 0 || state.rewound(call.intent)) return;
   Part part{call.turn, call.intent, PartKind::call, call.state, call.outcome};
+  part.changed = call.changed;
   if (IsOpen(before) && !call.gone_past) {
     EditPart(state, part.order(), [&](Part& stand_in) { stand_in = part; });
     return;
@@ -111,7 +115,9 @@ void ShowOutcome(State& state, const Call& call, CallState before, Seq seq) {
 }
 
 Result<void> Compact(State& state, const Event& compaction) {
-  const Seq through = compaction->through();
+  const auto named = static_cast<std::int64_t>(compaction->through());
+  const Seq through = std::max<std::int64_t>(named, 0);
+  if (auto covered = CoverInherited(state, named); !covered) return covered;
   const bool hidden = state.turn.hidden();
   const Part* last = state.parts.FindLast([&](const Part& part) {
     return part.message <= through && part.kind != PartKind::output && part.kind != PartKind::call;

@@ -2,7 +2,8 @@
 
 #include <cmath>
 
-#include "projector/cursor.h"
+#include "projector/rewind.h"
+#include "projector/tasks.h"
 
 namespace oncelog::projector {
 namespace {
@@ -20,6 +21,32 @@ Result<void> WriteConfigured(json::Writer& out, const Viewpoint& view, std::stri
   return {};
 }
 
+void WriteGuards(json::Writer& out, const Viewpoint& view, const Call& call) {
+  const fb::GuardsT& guards = call.guards;
+  if (!guards.twin.empty()) out.Field("twin", guards.twin);
+  if (!guards.twin_run.empty()) out.Field("twin_run", guards.twin_run);
+  if (guards.expires_at != 0 && call.state == CallState::awaiting_approval)
+    out.Field("approval_expires_at", FormatTime(guards.expires_at));
+  if (const auto owner = view.outside.owners.find(call.step); owner != view.outside.owners.end())
+    out.Optional("owner", json::Value(owner->second));
+  if (call.changed != 0) out.Field("changed", true);
+  if (!call.child.empty()) out.Field("child", call.child);
+  if (call.rewound || view.state.rewound(call.intent)) out.Field("rewound", true);
+}
+
+void WriteKin(json::Writer& out, const State& state) {
+  if (state.family->parent.empty()) {
+    out.Field("parent", json::Value());
+  } else {
+    out.Field("parent", state.family->parent).Field("parent_call", state.family->call);
+  }
+  if (state.origin->run.empty()) return;
+  out.BeginObject("forked_from")
+      .Field("run", state.origin->run)
+      .Field("at", state.origin->at)
+      .EndObject();
+}
+
 }  // namespace
 
 void WriteEvent(json::Writer& out, const Event& event) {
@@ -33,12 +60,19 @@ void WriteEvent(json::Writer& out, const Event& event) {
 }
 
 Result<void> WriteCall(json::Writer& out, const Viewpoint& view, const Call& call) {
-  const Result<Event> intent = view.read(call.intent);
+  const Result<Event> intent = view.read(call.input());
   if (!intent) return Fail(intent);
   out.Field("call", call.id).Field("step", call.step).Field("tool", call.tool);
   out.Field("input", intent->data()["input"]).Field("key", call.key);
   out.Field("repeat", EnumNameRepeat(call.repeat)).Field("state", EnumNameCallState(call.state));
-  out.Field("attempt", call.attempt()).Field("may_call", MayCall(view.state, call, view.now));
+  out.Field("attempt", call.attempt())
+      .Field("may_call", MayCall(view.state, call, view.now, view.outside));
+  WriteGuards(out, view, call);
+  if (!call.guards.once.empty()) {
+    const Result<Event> asked = view.read(call.guards.once_seq);
+    if (!asked) return Fail(asked);
+    out.Field("once", asked->data()["once"]);
+  }
   if (call.gone_past) out.Field("gone_past", true);
   if (call.state == CallState::maybe_done && LacksKey(call)) out.Field("recorded", true);
   if (call.outcome == 0) return {};
@@ -46,7 +80,7 @@ Result<void> WriteCall(json::Writer& out, const Viewpoint& view, const Call& cal
   if (!outcome) return Fail(outcome);
   const json::Object data(outcome->data());
   out.Optional("content", data["content"]).Optional("value", data["value"]);
-  if ((*outcome)->kind() == fb::Kind::tool_settled) out.Optional("reason", data["reason"]);
+  if ((*outcome)->kind() != fb::Kind::tool_result) out.Optional("reason", data["reason"]);
   return {};
 }
 
@@ -61,8 +95,16 @@ Result<void> WriteCalls(json::Writer& out, std::string_view name, const Viewpoin
   return {};
 }
 
-void WriteCursor(json::Writer& out, const State& state, Millis now) {
-  out.BeginObject("cursor").Field("step", state.step).Field("next", Next(state, now)).EndObject();
+void WriteCursor(json::Writer& out, const Viewpoint& view) {
+  out.BeginObject("cursor").Field("step", view.state.step);
+  out.Field("next", Next(view.state, view.now, view.outside)).EndObject();
+}
+
+void WriteUsage(json::Writer& out, std::string_view name, const Usage& usage) {
+  out.BeginObject(name).Field("input", usage.input).Field("output", usage.output);
+  out.Field("cache_read", usage.cache_read).Field("cache_write", usage.cache_write);
+  // Rounded, so that 0.1 and 0.2 make 0.3.
+  out.Field("cost_usd", std::round(usage.cost_usd * 1e10) / 1e10).EndObject();
 }
 
 void WriteLabels(json::Writer& out, const State& state) {
@@ -81,16 +123,17 @@ Result<void> WriteRun(json::Writer& out, const Viewpoint& view, std::string_view
   } else {
     out.Field("lease", json::Value());
   }
-  WriteCursor(out, state, view.now);
+  WriteCursor(out, view);
   if (auto written = WriteCalls(out, "calls", view, state.calls); !written) return written;
   if (auto written = WriteConfigured(out, view, "agent", state.agent); !written) return written;
   if (auto written = WriteConfigured(out, view, "env", state.env); !written) return written;
   WriteLabels(out, state);
-  const Usage& usage = state.usage;
-  out.BeginObject("usage").Field("input", usage.input).Field("output", usage.output);
-  out.Field("cache_read", usage.cache_read).Field("cache_write", usage.cache_write);
-  // Rounded, so that 0.1 and 0.2 make 0.3.
-  out.Field("cost_usd", std::round(usage.cost_usd * 1e10) / 1e10).EndObject();
+  WriteUsage(out, "usage", state.usage);
+  if (auto written = WriteConfigured(out, view, "policy", state.policy->seq); !written)
+    return written;
+  if (auto written = WriteRewinding(out, view); !written) return written;
+  WriteHealth(out, state);
+  WriteKin(out, state);
   out.Field("updated_at", FormatTime(state.at));
   return {};
 }

@@ -5,6 +5,7 @@
 
 #include "base/json_writer.h"
 #include "base/result.h"
+#include "projector/cursor.h"
 #include "projector/state.h"
 
 // The JSON that clients see. docs/api.md has the shapes.
@@ -18,13 +19,15 @@ struct Viewpoint {
   const State& state;
   Millis now;
   EventReader read;
+  Outside outside = {};
 };
 
 // Each writes members into an object that the caller has begun, so that replies can add their own.
 void WriteEvent(json::Writer& out, const Event& event);
 Result<void> WriteCall(json::Writer& out, const Viewpoint& view, const Call& call);
 Result<void> WriteRun(json::Writer& out, const Viewpoint& view, std::string_view run);
-void WriteCursor(json::Writer& out, const State& state, Millis now);
+void WriteCursor(json::Writer& out, const Viewpoint& view);
+void WriteUsage(json::Writer& out, std::string_view name, const Usage& usage);
 void WriteLabels(json::Writer& out, const State& state);
 
 // Writes the member `name`: a list of the calls' views.

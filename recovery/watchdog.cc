@@ -15,14 +15,21 @@ constexpr Millis kProbeDelayMsMax = 60'000;
 constexpr Millis kExpiryRetryMs = 1'000;
 
 bool Undecided(const Call& call) {
-  return call.state != CallState::intended && !projector::LacksKey(call);
+  return !projector::HasNotStarted(call.state) && !projector::LacksKey(call);
+}
+
+void LogAlert(const std::string& run, const fb::AlertT& alert) {
+  if (alert.kind == fb::AlertKind::contradiction) {
+    spdlog::error("alert contradiction: call '{}' of run '{}' happened after all", alert.call, run);
+  } else {
+    spdlog::warn("alert {}: run '{}' makes no progress", EnumNameAlertKind(alert.kind), run);
+  }
 }
 
 }  // namespace
 
 bool NeedsWatching(const projector::State& state) {
-  return state.lease || !state.contradictions->empty() ||
-         std::ranges::any_of(state.calls, Undecided);
+  return state.lease || !state.alerts->empty() || std::ranges::any_of(state.calls, Undecided);
 }
 
 void Watchdog::Observe(const std::string& run, const projector::State& state) {
@@ -51,13 +58,11 @@ void Watchdog::Observe(const std::string& run, const projector::State& state) {
   }
   watched.calls = std::move(calls);
 
-  if (watched.contradictions != state.contradictions) {
-    for (const projector::Contradiction& alert : *state.contradictions) {
-      if (std::ranges::count(*watched.contradictions, alert) > 0) continue;
-      spdlog::error("alert contradiction: call '{}' of run '{}' happened after all", alert.call,
-                    run);
+  if (watched.alerts != state.alerts) {
+    for (const fb::AlertT& alert : *state.alerts) {
+      if (std::ranges::count(*watched.alerts, alert) == 0) LogAlert(run, alert);
     }
-    watched.contradictions = state.contradictions;
+    watched.alerts = state.alerts;
   }
   Schedule(run, watched);
 }
@@ -174,8 +179,8 @@ std::vector<Alert> Watchdog::Alerts() const {
       if (call.overdue_since >= now) continue;
       alerts.push_back({fb::AlertKind::overdue, name, call.id, call.overdue_since});
     }
-    for (const projector::Contradiction& alert : *run.contradictions) {
-      alerts.push_back({fb::AlertKind::contradiction, name, alert.call, alert.since});
+    for (const fb::AlertT& alert : *run.alerts) {
+      alerts.push_back({alert.kind, name, alert.call, alert.since, alert.rewind_to});
     }
   }
   std::ranges::stable_sort(alerts, {}, [](const Alert& alert) { return std::tie(alert.run); });

@@ -18,6 +18,7 @@ struct Alert {
   std::string run;
   std::string call;
   Millis since = 0;
+  Seq rewind_to = 0;
 };
 
 // What has fallen due for one run.
@@ -78,7 +79,7 @@ class Watchdog {
     Millis ttl_ms = 0;
     Millis lease_until = kNever;
     std::map<Step, WatchedCall> calls;
-    projector::Shared<std::vector<projector::Contradiction>> contradictions;
+    projector::Alerts alerts;
     Millis wake_at = kNever;
   };
 

@@ -40,6 +40,7 @@ class Event {
   // Erasure has taken its payload.
   bool stripped() const { return (*this)->payload_digest() != nullptr; }
   json::Value data() const { return json::Value(Text((*this)->data())); }
+  json::Value decided() const { return json::Value(Text((*this)->decided())); }
   json::Value meta() const { return json::Value(Text((*this)->meta())); }
 
  private:

@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::int64_t kDurationMsMax = std::int64_t{10} * 365 * 86'400'000;
+constexpr std::int64_t kToolMsMax = std::int64_t{10} * 365 * 86'400'000;
 
 // Reads one table. The first fault is kept, with its line; keys that nobody read are faults too.
 class Section {
@@ -139,7 +139,7 @@ void ReadProbe(Section& section, recovery::Tool& tool) {
     section.Refuse("probe_command", "cannot go with probe_url; keep one");
   }
   section.Read("probe_timeout_ms", tool.probe_timeout_ms, 1, 600'000);
-  tool.quiet_after_ms = section.Integer("quiet_after_ms", 0, kDurationMsMax);
+  tool.quiet_after_ms = section.Integer("quiet_after_ms", 0, kToolMsMax);
 }
 
 recovery::Tool ReadTool(Section& section) {
@@ -152,9 +152,11 @@ recovery::Tool ReadTool(Section& section) {
       section.Refuse("repeat", R"(must be "safe", "keyed" or "unsafe")");
     }
   }
-  section.Read("key_ttl_ms", tool.policy.key_ttl_ms, 1, kDurationMsMax);
+  section.Read("key_ttl_ms", tool.policy.key_ttl_ms, 1, kToolMsMax);
+  tool.policy.approval = section.Flag("approval");
+  section.Read("approval_ttl_ms", tool.policy.approval_ttl_ms, 1, kToolMsMax);
   section.Read("max_attempts", tool.max_attempts, 1, 1'000'000);
-  section.Read("overdue_ms", tool.overdue_ms, 1, kDurationMsMax);
+  section.Read("overdue_ms", tool.overdue_ms, 1, kToolMsMax);
   ReadProbe(section, tool);
   section.RefuseTheRest();
   return tool;
@@ -220,8 +222,8 @@ Config ReadTop(Section& top) {
     }
   }
   if (auto retention = top.Table("retention")) {
-    config.retention = {retention->Integer("ended_ms", 1, 10 * kDurationMsMax),
-                        retention->Integer("idle_ms", 1, 10 * kDurationMsMax),
+    config.retention = {retention->Integer("ended_ms", 1, kDurationMsMax),
+                        retention->Integer("idle_ms", 1, kDurationMsMax),
                         retention->Flag("dry_run")};
     retention->RefuseTheRest();
   }

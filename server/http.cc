@@ -1,5 +1,6 @@
 #include "server/http.h"
 
+#include <poll.h>
 #include <spdlog/spdlog.h>
 
 #include <boost/asio/co_spawn.hpp>
@@ -242,6 +243,10 @@ class BeastServer final : public HttpServer {
       }
       AwaitServer(connection);
       const std::string method = request->method;
+      request->wanted = [&socket = connection->link.socket] {
+        pollfd hung_up{socket.native_handle(), POLLRDHUP, 0};
+        return poll(&hung_up, 1, 0) == 0;
+      };
       Response response;
       try {
         response = co_await options_.handle(std::move(*request));
@@ -313,7 +318,7 @@ class BeastServer final : public HttpServer {
       message.keep_alive(keep_alive);
       message.body() = std::move(response.body);
       // A stream has no length: it ends when the connection does.
-      if (!response.more) message.prepare_payload();
+      if (!response.more && response.status != 204) message.prepare_payload();
       AwaitClient(connection, kTransferMs, message.body().size());
       http::response_serializer<http::string_body> serializer(message);
       if (!connection->link.tls) WriteAtOnce(connection->link.socket, serializer);

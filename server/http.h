@@ -26,6 +26,8 @@ struct Request {
   std::string authorization;
   bool has_body = false;
   std::string body;
+  // Whether a reply would still reach whoever may have it. For a request that waits.
+  std::function<bool()> wanted = [] { return true; };
 };
 
 struct Response {

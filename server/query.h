@@ -24,7 +24,10 @@ class Query {
   std::string Word(std::string_view name, const std::vector<std::string_view>& words);
   std::optional<std::uint64_t> Count(std::string_view name, std::uint64_t min = 0,
                                      std::uint64_t max = kIntegerMax);
-  std::size_t Limit() { return Count("limit", 1, kPageItemsMax).value_or(kPageItemsDefault); }
+  std::size_t Limit(std::size_t otherwise = kPageItemsDefault) {
+    return Count("limit", 1, kPageItemsMax).value_or(otherwise);
+  }
+  bool Flag(std::string_view name) { return Word(name, {"true", "false"}) == "true"; }
   void Refuse(std::string_view name, std::string_view problem);
 
   const Result<void>& status() const { return status_; }

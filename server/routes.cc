@@ -7,6 +7,7 @@
 #include "server/together.h"
 #include "service/service.h"
 #include "service/transcripts.h"
+#include "service/triggers.h"
 
 namespace oncelog::server {
 namespace {
@@ -31,9 +32,6 @@ Result<Response> Json(Result<service::Rendered> rendered) {
 
 template <auto operation>
 Async<Response> Post(Exchange& exchange) {
-  if (exchange.run.starts_with(kServerPrefix)) {
-    co_return Fail(Code::kInvalid, "runs that begin with 'oncelog:' are the server's");
-  }
   co_return Json(co_await (exchange.service.*operation)(exchange.caller, exchange.run,
                                                         std::move(exchange.request.body)));
 }
@@ -45,21 +43,92 @@ Async<Response> PostToStore(Exchange& exchange) {
 }
 
 Async<Response> PostImport(Exchange& exchange) {
-  const bool more = exchange.query.Word("more", {"true", "false"}) == "true";
+  const bool more = exchange.query.Flag("more");
   if (!exchange.query.status()) co_return Fail(exchange.query.status());
   co_return Json(
       co_await exchange.service.Import(exchange.caller, std::move(exchange.request.body), more));
 }
 
 template <auto operation>
-Async<Response> GetNamed(Exchange& exchange) {
-  co_return Json(co_await (exchange.service.*operation)(exchange.run, exchange.name));
+Async<Response> PostNamed(Exchange& exchange) {
+  co_return Json(co_await (exchange.service.*operation)(
+      exchange.caller, exchange.run, exchange.name, std::move(exchange.request.body)));
 }
 
-Async<Response> GetRun(Exchange& exchange) {
+template <auto operation>
+Async<Response> PutOrDelete(Exchange& exchange) {
+  std::optional<std::string> body;
+  if (exchange.request.method == "PUT") body = std::move(exchange.request.body);
+  co_return Json(
+      co_await (exchange.service.*operation)(exchange.caller, exchange.name, std::move(body)));
+}
+
+Async<Response> PostClaim(Exchange& exchange) {
+  Result<Response> response = Json(co_await exchange.service.Claim(
+      exchange.caller, std::move(exchange.request.body), exchange.request.wanted));
+  if (response && response->body.empty()) response->status = 204;
+  co_return response;
+}
+
+Async<Response> GetEvent(Exchange& exchange) {
+  co_return Json(co_await exchange.service.OneEvent(exchange.run, exchange.name));
+}
+
+Async<Response> GetCall(Exchange& exchange) {
+  co_return Json(co_await exchange.service.Call(exchange.caller, exchange.run, exchange.name));
+}
+
+Async<Response> GetBlob(Exchange& exchange) {
+  Result<Response> response =
+      Json(co_await exchange.service.Blob(exchange.caller, exchange.run, exchange.name));
+  if (response) response->content_type = "application/octet-stream";
+  co_return response;
+}
+
+template <auto operation>
+Async<Response> GetAt(Exchange& exchange) {
   const std::optional<Seq> at = exchange.query.Count("at", 1);
   if (!exchange.query.status()) co_return Fail(exchange.query.status());
-  co_return Json(co_await exchange.service.Run(exchange.run, at));
+  co_return Json(co_await (exchange.service.*operation)(exchange.caller, exchange.run, at));
+}
+
+template <auto operation>
+Async<Response> GetPage(Exchange& exchange) {
+  // It may be longer than an id.
+  const std::vector<std::string> given = exchange.query.All("cursor");
+  const std::string cursor = given.empty() ? "" : given.back();
+  const std::size_t limit = exchange.query.Limit(kPageItemsMax);
+  if (!exchange.query.status()) co_return Fail(exchange.query.status());
+  co_return Json(co_await (exchange.service.*operation)(exchange.caller, cursor, limit));
+}
+
+Async<Response> GetTasks(Exchange& exchange) {
+  const std::optional<Seq> at = exchange.query.Count("at", 1);
+  const Seq after = exchange.query.Count("after").value_or(0);
+  const std::size_t limit = exchange.query.Limit(kPageItemsMax);
+  if (!exchange.query.status()) co_return Fail(exchange.query.status());
+  co_return Json(co_await exchange.service.Tasks(exchange.run, at, after, limit));
+}
+
+Async<Response> GetEffects(Exchange& exchange) {
+  const std::optional<Seq> after = exchange.query.Count("after");
+  if (!after) exchange.query.Refuse("after", "is required");
+  if (!exchange.query.status()) co_return Fail(exchange.query.status());
+  co_return Json(
+      co_await exchange.service.Effects(exchange.caller, exchange.run, after.value_or(0)));
+}
+
+Async<Response> GetTrigger(Exchange& exchange) {
+  std::string text = exchange.query.Text("from");
+  std::ranges::replace(text, ' ', '+');  // An offset's plus sign that was not encoded.
+  const std::optional<Millis> from = ParseTime(text);
+  if (!from && !text.empty()) exchange.query.Refuse("from", kTimeRule);
+  if (!exchange.query.status()) co_return Fail(exchange.query.status());
+  co_return Json(co_await exchange.service.Trigger(exchange.caller, exchange.name, from));
+}
+
+Async<Response> GetCanonicals(Exchange& exchange) {
+  co_return Json(co_await exchange.service.Canonicals());
 }
 
 Async<Response> GetTranscript(Exchange& exchange) {
@@ -67,7 +136,7 @@ Async<Response> GetTranscript(Exchange& exchange) {
   const service::TranscriptQuery query{exchange.query.Word("format", service::TranscriptFormats()),
                                        exchange.query.Count("keep_tokens")};
   if (!exchange.query.status()) co_return Fail(exchange.query.status());
-  co_return Json(co_await exchange.service.Transcript(exchange.run, at, query));
+  co_return Json(co_await exchange.service.Transcript(exchange.caller, exchange.run, at, query));
 }
 
 Async<Response> GetCalls(Exchange& exchange) {
@@ -75,7 +144,7 @@ Async<Response> GetCalls(Exchange& exchange) {
   const Step after = exchange.query.Count("after").value_or(0);
   const std::size_t limit = exchange.query.Limit();
   if (!exchange.query.status()) co_return Fail(exchange.query.status());
-  co_return Json(co_await exchange.service.Calls(exchange.run, at, after, limit));
+  co_return Json(co_await exchange.service.Calls(exchange.caller, exchange.run, at, after, limit));
 }
 
 Result<service::RunQuery> ReadRunQuery(Query& query) {
@@ -104,6 +173,7 @@ Result<service::EventQuery> ReadEventQuery(Exchange& exchange, bool stream) {
   events.range.descending = query.Word("order", {"asc", "desc"}) == "desc";
   events.range.type = query.Text("type");
   events.prefix = exchange.caller.prefix;
+  events.internal = query.Flag("internal");
   if (stream && events.range.descending) query.Refuse("order", "must be asc in a stream");
   if (!query.status()) return Fail(query.status());
 
@@ -156,10 +226,18 @@ Async<Response> GetEvents(Exchange& exchange) {
 }
 
 Async<Response> GetExport(Exchange& exchange) {
+  const bool blobs = exchange.query.Flag("blobs");
   Result<service::EventQuery> query = ReadEventQuery(exchange, false);
   if (!query) co_return Fail(query);
   query->for_export = true;
+  if (blobs) {
+    const Result<std::string> run = co_await exchange.service.BlobsOf(exchange.run);
+    if (!run) co_return Fail(run);
+    query->run = *run;
+  }
   const Result<service::EventPage> page = co_await exchange.service.Events(*query, 0);
+  if (blobs && !page && page.error().code == Code::kNoSuchRun)
+    co_return Json(service::EventPage().ToJson());
   if (!page) co_return Fail(page);
   co_return Json(page->ToJson());
 }
@@ -242,9 +320,16 @@ Result<const Route*> FindRoute(Exchange& exchange, std::vector<std::string_view>
     if (!std::ranges::all_of(names, IsId)) {
       return Fail(Code::kInvalid, "an id in the path must be {}", kIdRule);
     }
-    if (!names.empty()) exchange.run = names[0];
-    if (names.size() > 1) exchange.name = names[1];
+    const bool of_run = route.path.starts_with("/v1/runs/");
+    if (of_run) exchange.run = names[0];
+    if (names.size() > (of_run ? 1 : 0)) exchange.name = names.back();
     if (auto may = Authorise(exchange, route.access); !may) return Fail(may);
+    // A trigger's content can be erased as any other can.
+    const bool erasable =
+        route.path.ends_with("/erase") && exchange.run.starts_with(service::kTriggerRuns);
+    if (route.method != "GET" && IsServers(exchange.run) && !erasable) {
+      return Fail(Code::kInvalid, "runs that begin with 'oncelog:' are the server's");
+    }
     exchange.query.AllowOnly(route.parameters);
     if (!exchange.query.status()) return Fail(exchange.query.status());
     return &route;
@@ -275,21 +360,49 @@ const std::vector<Route>& Routes() {
       {"POST", "/v1/backup", kOperator, {}, PostToStore<&Service::Backup>},
       {"POST", "/v1/verify", kOperator, {}, PostToStore<&Service::Verify>},
       {"GET", "/v1/runs", kReader, {"status", "label", "prefix", "cursor", "limit"}, GetRuns},
-      {"GET", "/v1/runs/{run}", kReader, {"at"}, GetRun},
+      {"GET", "/v1/runs/{run}", kReader, {"at"}, GetAt<&Service::Run>},
       {"GET", "/v1/runs/{run}/transcript", kReader, {"at", "format", "keep_tokens"}, GetTranscript},
       {"GET",
        "/v1/runs/{run}/events",
        kReader,
        {"after", "before", "order", "type", "limit", "wait_ms"},
        GetEvents},
-      {"GET", "/v1/runs/{run}/events/{id}", kReader, {}, GetNamed<&Service::OneEvent>},
+      {"GET", "/v1/runs/{run}/events/{id}", kReader, {}, GetEvent},
       {"GET", "/v1/runs/{run}/calls", kReader, {"at", "after", "limit"}, GetCalls},
-      {"GET", "/v1/runs/{run}/calls/{call}", kReader, {}, GetNamed<&Service::Call>},
-      {"GET", "/v1/runs/{run}/export", kReader, {"after", "before", "limit"}, GetExport},
+      {"GET", "/v1/runs/{run}/calls/{call}", kReader, {}, GetCall},
+      {"GET", "/v1/runs/{run}/export", kReader, {"after", "before", "limit", "blobs"}, GetExport},
       {"GET", "/v1/runs/{run}/verify", kReader, {}, GetVerdict},
       {"GET", "/v1/runs/{run}/proof", kReader, {"seq", "size"}, GetInclusion},
-      {"GET", "/v1/events", kReader, {"cursor", "type", "limit", "wait_ms"}, GetEvents},
+      {"GET", "/v1/events", kReader, {"cursor", "type", "limit", "wait_ms", "internal"}, GetEvents},
       {"GET", "/v1/alerts", kReader, {}, GetAlerts},
+      {"GET",
+       "/v1/approvals",
+       {kRead | kApprove},
+       {"cursor", "limit"},
+       GetPage<&Service::Approvals>},
+      {"POST", "/v1/runs/{run}/calls/{call}/child", kWorker, {}, PostNamed<&Service::Child>},
+      {"POST", "/v1/claim", kWorker, {}, PostClaim},
+      {"GET", "/v1/triggers", kReader, {"cursor", "limit"}, GetPage<&Service::Triggers>},
+      {"GET", "/v1/triggers/{name}", kReader, {"from"}, GetTrigger},
+      {"PUT", "/v1/triggers/{name}", kWorker, {}, PutOrDelete<&Service::PutTrigger>},
+      {"DELETE", "/v1/triggers/{name}", kWorker, {}, PutOrDelete<&Service::PutTrigger>},
+      {"PUT", "/v1/runs/{run}/blobs/{sha256}", kWorker, {}, PostNamed<&Service::PutBlob>},
+      {"GET", "/v1/runs/{run}/blobs/{sha256}", kReader, {}, GetBlob},
+      {"GET", "/v1/runs/{run}/effects", kReader, {"after"}, GetEffects},
+      {"POST", "/v1/runs/{run}/fork", kWorker, {}, Post<&Service::Fork>},
+      {"GET", "/v1/runs/{run}/facts", kReader, {"at"}, GetAt<&Service::Facts>},
+      {"GET", "/v1/runs/{run}/tasks", kReader, {"at", "after", "limit"}, GetTasks},
+      {"GET", "/v1/canonical-tasks", {kRead, true}, {}, GetCanonicals},
+      {"PUT",
+       "/v1/canonical-tasks/{name}",
+       {kWrite, true},
+       {},
+       PutOrDelete<&Service::PutCanonical>},
+      {"DELETE",
+       "/v1/canonical-tasks/{name}",
+       {kWrite, true},
+       {},
+       PutOrDelete<&Service::PutCanonical>},
       {"GET", "/v1/proofs/head", kAuditor, {}, GetTreeHead},
       {"GET", "/v1/proofs/consistency", kAuditor, {"from", "to"}, GetConsistency},
       {"GET", "/metrics", kAuditor, {}, GetMetrics},
@@ -300,6 +413,8 @@ const std::vector<Route>& Routes() {
 }
 
 bool IsPublic(const Request& request) { return request.target == "/healthz"; }
+
+bool MayWait(const Request& request) { return request.target.starts_with("/v1/claim"); }
 
 asio::awaitable<Response> Dispatch(Service& service, service::Caller caller, Request request) {
   Result<Query> query = Query::Parse(request.target);

@@ -20,7 +20,7 @@ struct Exchange {
   Request request;
   Query query;
   std::string run = {};   // The path's {run},
-  std::string name = {};  // and its {id} or {call}.
+  std::string name = {};  // and its other name, such as {call}.
 };
 
 // Who may use a route. Its {run} must also be within the token's prefix.
@@ -41,6 +41,8 @@ const std::vector<Route>& Routes();
 
 // Whether the request needs no token.
 bool IsPublic(const Request& request);
+// Whether it is a POST that may wait, as a read may.
+bool MayWait(const Request& request);
 
 asio::awaitable<Response> Dispatch(service::Service& service, service::Caller caller,
                                    Request request);

@@ -44,7 +44,8 @@ Result<void> ScreenRequest(const Request& request, bool any_host) {
     return Fail(Code::kForbidden, "pages from the Origin '{}' may not use this server",
                 Printable(*request.origin, 100));
   }
-  if (request.has_body && !IsJson(request.content_type)) {
+  // A page cannot send a PUT without a preflight, and a blob is not JSON.
+  if (request.has_body && request.method != "PUT" && !IsJson(request.content_type)) {
     return Fail(Code::kUnsupportedMediaType,
                 "a body needs the header Content-Type: application/json (with curl, use --json)");
   }

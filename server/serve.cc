@@ -88,7 +88,7 @@ class Server {
 
   asio::awaitable<Response> Handle(Request request) {
     Result<service::Caller> caller = CallerOf(request);
-    if (caller && (request.method != "GET" || IsPublic(request)))
+    if (caller && ((request.method != "GET" && !MayWait(request)) || IsPublic(request)))
       return Dispatch(*service_, std::move(*caller), std::move(request));
     return HandleRead(std::move(caller), std::move(request));
   }
@@ -100,6 +100,9 @@ class Server {
                                          authorization = request.authorization] {
       const auto now = Identify(config_.tokens, authorization);
       return now && *now == was;
+    };
+    request.wanted = [holds, connected = std::move(request.wanted)] {
+      return holds() && connected();
     };
     Response response = co_await Dispatch(*service_, *caller, std::move(request));
     if (!holds())

@@ -7,7 +7,12 @@
 #include "formats/response.h"
 #include "projector/cursor.h"
 #include "projector/fence.h"
+#include "projector/repeats.h"
+#include "service/once.h"
+#include "service/rewinds.h"
+#include "service/run_view.h"
 #include "service/transcripts.h"
+#include "service/twins.h"
 
 namespace oncelog::service {
 namespace {
@@ -98,20 +103,16 @@ bool SameEvent(const Event& stored, const Draft& draft) {
          json::Equal(stored.data(), json::Value(draft.event.data));
 }
 
-// Names the event in a refusal, and adds the view that explains a not_callable.
+Result<projector::Viewpoint> ViewIn(const Transaction& transaction) {
+  return ViewOf(transaction.history(), transaction.state(), transaction.now(),
+                transaction.caller().prefix);
+}
+
+// Names the event in a refusal.
 Failure Refusal(const Transaction& transaction, const Draft& draft, Error error) {
   error.message =
       fmt::format("event '{}' ({}): {}", draft.event.id, draft.event.type, error.message);
-  if (error.code != Code::kNotCallable) return Failure(std::move(error));
-  const auto call = transaction.history().FindCall(transaction.state(), draft.event.call);
-  if (!call) return Fail(call);
-  if (!*call) return Failure(std::move(error));
-  json::Writer view;
-  if (auto written = WriteCall(view.BeginObject(), transaction.View(), **call); !written) {
-    return Fail(written);
-  }
-  error.members.emplace_back("call", view.EndObject().Finish());
-  return Failure(std::move(error));
+  return WithCallView(transaction, draft.event.call, std::move(error));
 }
 
 Result<void> CheckRepeat(const Transaction& transaction, Epoch epoch, const Draft& draft,
@@ -126,7 +127,11 @@ Result<void> CheckRepeat(const Transaction& transaction, Epoch epoch, const Draf
 Result<void> CheckScope(const Transaction& transaction, const AppendRequest& request,
                         const Draft& draft) {
   const Caller& caller = transaction.caller();
-  if (draft.event.kind == Kind::alert_acknowledged) return caller.NeedAnyOf(kWrite | kApprove);
+  if (draft.event.kind == Kind::tool_approval) return caller.NeedAnyOf(kApprove);
+  const bool policy_alone =
+      draft.event.sets_policy && json::Object(json::Value(draft.event.data)).members().size() == 1;
+  if (draft.event.kind == Kind::alert_acknowledged || policy_alone)
+    return caller.NeedAnyOf(kWrite | kApprove);
   if (draft.event.kind != Kind::tool_settled || draft.author == projector::Author::kWorker) {
     return caller.NeedAnyOf(kWrite);
   }
@@ -149,8 +154,8 @@ Result<void> CheckVersion(const projector::State& state, std::optional<Seq> expe
   return conflict;
 }
 
-Result<void> WriteNamedCalls(const Transaction& transaction, const std::vector<Draft>& drafts,
-                             json::Writer& reply) {
+Result<void> WriteNamedCalls(const Transaction& transaction, const projector::Viewpoint& view,
+                             const std::vector<Draft>& drafts, json::Writer& reply) {
   std::vector<Call> calls;
   std::unordered_set<std::string_view> seen;
   for (const Draft& draft : drafts) {
@@ -161,22 +166,32 @@ Result<void> WriteNamedCalls(const Transaction& transaction, const std::vector<D
     if (!call) return Fail(call);
     calls.push_back(std::move(*call));
   }
-  return WriteCalls(reply, "calls", transaction.View(), calls);
+  return WriteCalls(reply, "calls", view, calls);
 }
 
-// The intent may have come with a model's response, so only the tool and the input must agree.
-Result<void> AddIntentUnlessThere(Transaction& transaction, AskRequest& request) {
+// The id of the call that the request is for. Its intent may have come with a model's response, so
+// only the tool and the input must agree.
+Result<std::string> AddIntentUnlessThere(Transaction& transaction, AskRequest& request) {
   const fb::EventT& intent = request.intent.event;
-  const auto found = transaction.history().Find(intent.id);
+  auto found = transaction.history().Find(intent.id);
+  if (found && !found->has_value() && intent.adopt) {
+    const std::string_view adopted = Adoptable(transaction.state(), intent.action);
+    if (!adopted.empty()) found = transaction.history().Find(adopted);
+  }
   if (!found) return Fail(found);
   if (const std::optional<Event>& stored = *found) {
+    const auto input = [&](json::Value data) {
+      return Canonical(data["input"],
+                       stored->id() == intent.id ? json::kAsSpelled : json::kByValue);
+    };
     const bool same = (*stored)->kind() == Kind::tool_intent &&
                       Text((*stored)->tool()) == intent.tool &&
-                      json::Equal(stored->data()["input"], json::Value(intent.data)["input"]);
-    return same ? Result<void>() : IdConflict(*stored);
+                      input(stored->data()) == input(json::Value(intent.data));
+    return same ? Result<std::string>(stored->id()) : IdConflict(*stored);
   }
   const Result<Event> added = transaction.Add(request.intent, request.epoch);
-  return added ? Result<void>() : Refusal(transaction, request.intent, added.error());
+  return added ? Result<std::string>(intent.id)
+               : Refusal(transaction, request.intent, added.error());
 }
 
 // The seq of the tool.call that answers to the request's attempt_id, if there is or can be one.
@@ -187,14 +202,31 @@ Result<Seq> AddAttemptIfAllowed(Transaction& transaction, AskRequest& request) {
     if (!SameEvent(*stored, request.attempt)) return IdConflict(*stored);
     return (*stored)->seq();
   }
-  const Call* call = transaction.state().OpenCall(request.intent.event.id);
+  const Call* call = transaction.state().OpenCall(request.attempt.event.call);
   if (call == nullptr || !MayCall(transaction.state(), *call, transaction.now())) return Seq{0};
   const Result<Event> added = transaction.Add(request.attempt, request.epoch);
-  if (!added) return Refusal(transaction, request.attempt, added.error());
+  if (!added)
+    return added.error().code == Code::kOnceTaken
+               ? Result<Seq>(0)
+               : Refusal(transaction, request.attempt, added.error());
   return (*added)->seq();
 }
 
 }  // namespace
+
+Failure WithCallView(const Transaction& transaction, std::string_view id, Error error) {
+  if (error.code != Code::kNotCallable) return Failure(std::move(error));
+  const auto found = transaction.history().FindCall(transaction.state(), id);
+  const auto view = found ? ViewIn(transaction) : Fail(found);
+  if (!view) return Fail(view);
+  if (const std::optional<Call>& call = *found) {
+    json::Writer out;
+    Result<std::string> text = FinishObject(out, WriteCall(out.BeginObject(), *view, *call));
+    if (!text) return Fail(text);
+    error.members.emplace_back("call", std::move(*text));
+  }
+  return Failure(std::move(error));
+}
 
 std::string ReadEventId(Fields& fields, std::string_view name, Fields::Need need) {
   std::string id = fields.Id(name, need);
@@ -279,9 +311,11 @@ Result<void> Append(Transaction& transaction, AppendRequest& request, json::Writ
     reply.Field("duplicate", earlier.has_value()).EndObject();
   }
   if (auto left = CheckNothingLeftRunning(transaction.state()); !left) return left;
-  reply.EndArray().Field("version", transaction.state().version);
-  WriteCursor(reply, transaction.state(), transaction.now());
-  return WriteNamedCalls(transaction, drafts, reply);
+  const Result<void> healthy = all_duplicates ? Result<void>() : RewindIfUnhealthy(transaction);
+  const auto view = healthy ? ViewIn(transaction) : Fail(healthy);
+  if (!view) return Fail(view);
+  WriteCursor(reply.EndArray().Field("version", transaction.state().version), *view);
+  return WriteNamedCalls(transaction, *view, drafts, reply);
 }
 
 Result<AskRequest> ParseAsk(json::Value body) {
@@ -309,16 +343,28 @@ Result<AskRequest> ParseAsk(json::Value body) {
 
 Result<void> Ask(Transaction& transaction, AskRequest& request, json::Writer& reply) {
   if (!transaction.state().holds(request.epoch)) return Fenced(transaction.state(), request.epoch);
-  if (auto intended = AddIntentUnlessThere(transaction, request); !intended) return intended;
+  const Result<std::string> id = AddIntentUnlessThere(transaction, request);
+  if (!id) return Fail(id);
+  if (auto held = AttachApproval(transaction, *id, request.intent); !held) return held;
+  if (const fb::EventT& intent = request.intent.event; !intent.once.empty()) {
+    if (auto attached = AttachOnce(transaction, *id, json::Value(intent.data)["once"]); !attached)
+      return attached;
+  }
+  if (*id != request.attempt.event.call) {
+    Result<Draft> renamed =
+        Prepare(request.attempt.event.id, "tool.call", json::Value(json::ObjectOf("call", *id)));
+    if (!renamed) return Fail(renamed);
+    request.attempt = std::move(*renamed);
+  }
   const Result<Seq> attempt = AddAttemptIfAllowed(transaction, request);
   if (!attempt) return Fail(attempt);
-  const Result<Call> call =
-      transaction.history().NeedCall(transaction.state(), request.intent.event.id);
-  if (!call) return Fail(call);
+  const Result<Call> call = transaction.history().NeedCall(transaction.state(), *id);
+  const auto view = call ? ViewIn(transaction) : Fail(call);
+  if (!view) return Fail(view);
   // A call is running only under the open lease, which is this epoch's.
   reply.Field("execute", call->state == projector::CallState::running &&
                              call->attempts.back().seq == *attempt);
-  return WriteCall(reply, transaction.View(), *call);
+  return WriteCall(reply, *view, *call);
 }
 
 }  // namespace oncelog::service

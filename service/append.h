@@ -35,5 +35,7 @@ Result<void> Ask(Transaction& transaction, AskRequest& request, json::Writer& re
 // Reads an id that a client may give to an event.
 std::string ReadEventId(Fields& fields, std::string_view name, Fields::Need need);
 Failure IdConflict(const Event& stored);
+// Adds the view that explains a not_callable.
+Failure WithCallView(const Transaction& transaction, std::string_view id, Error error);
 
 }  // namespace oncelog::service

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/result.h"
+#include "base/text.h"
 
 namespace oncelog::service {
 
@@ -16,13 +17,18 @@ inline constexpr std::array<std::string_view, 4> kScopeNames = {"read", "write",
 // 0 for none.
 unsigned ScopeNamed(std::string_view name);
 
+// The server's own runs tell of all others, so no prefix takes them in.
+inline bool IsWithin(std::string_view prefix, std::string_view run) {
+  return prefix.empty() || (run.starts_with(prefix) && !IsServers(run));
+}
+
 // Who is asking. As it is made, it stands for the server, or for anyone where there are no tokens.
 struct Caller {
   std::string name;
   unsigned scopes = kRead | kWrite | kApprove | kAdmin;
   std::string prefix;  // Of the runs that it may touch.
 
-  bool Sees(std::string_view run) const { return run.starts_with(prefix); }
+  bool Sees(std::string_view run) const { return IsWithin(prefix, run); }
 
   // Each is kForbidden otherwise.
   Result<void> NeedAnyOf(unsigned wanted) const;

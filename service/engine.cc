@@ -8,9 +8,6 @@
 namespace oncelog::service {
 namespace {
 
-// Each try that fails means that another writer succeeded.
-constexpr int kTriesMax = 32;
-
 asio::awaitable<void> UntilDone(Commit& commit) {
   const auto start = [&commit](auto handler) {
     // The guard keeps the executor running while only the log has work.
@@ -36,11 +33,11 @@ Engine::Engine(Runs& runs)
     : runs_(runs), pool_(std::max(4U, std::thread::hardware_concurrency())) {}
 
 Engine::~Engine() {
-  for (asio::thread_pool* pool : {&pool_, &chores_, &proofs_}) pool->join();
+  for (asio::thread_pool* pool : {&pool_, &chores_, &proofs_, &duties_}) pool->join();
 }
 
 asio::awaitable<void> Engine::Offload(const std::function<void()>& work, Lane lane) {
-  asio::thread_pool& pool = *std::array{&pool_, &chores_, &proofs_}.at(lane);
+  asio::thread_pool& pool = *std::array{&pool_, &chores_, &proofs_, &duties_}.at(lane);
   return asio::co_spawn(pool, Perform(work), asio::use_awaitable);
 }
 
@@ -53,7 +50,7 @@ Async<std::string> Engine::Answer(Lane lane, std::function<Result<std::string>()
 
 Async<void> Engine::Transact(const std::string& run, Weight weight,
                              const Runs::Operation& operation, Runs::Erased erased) {
-  for (int tries = 0; tries < kTriesMax; ++tries) {
+  for (int tries = 0; tries < Runs::kTriesMax; ++tries) {
     Runs::Outcome outcome;
     if (weight == kLight) {
       const log::NoWait no_wait;
@@ -78,7 +75,7 @@ Async<void> Engine::Transact(const std::string& run, Weight weight,
     if (committed) co_return outcome.result;
     // What only read a state that was then lost reads again, so reads go on when writes have
     // stopped.
-    if (outcome.wrote && committed.error().code != Code::kHeadMoved) co_return committed;
+    if (outcome.wrote && !Runs::WasOvertaken(committed)) co_return committed;
   }
   co_return Fail(Code::kOverloaded, "run '{}' keeps changing under this request; send it again",
                  run);

@@ -18,7 +18,7 @@ class Engine {
   enum Weight : bool { kLight, kHeavy };
 
   // Work that can take minutes has a thread for its kind, and so holds up no request.
-  enum Lane : std::uint8_t { kRequests, kChores, kProofs };
+  enum Lane : std::uint8_t { kRequests, kChores, kProofs, kDuties };
 
   // `runs` must outlive it.
   explicit Engine(Runs& runs);
@@ -66,6 +66,7 @@ class Engine {
   asio::thread_pool pool_;
   asio::thread_pool chores_{1};
   asio::thread_pool proofs_{1};
+  asio::thread_pool duties_{1};
 };
 
 }  // namespace oncelog::service

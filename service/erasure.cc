@@ -1,7 +1,13 @@
 #include "service/erasure.h"
 
+#include <set>
+
 #include "base/json_writer.h"
 #include "projector/cursor.h"
+#include "service/blobs.h"
+#include "service/children.h"
+#include "service/forks.h"
+#include "service/once.h"
 #include "service/pages.h"
 
 namespace oncelog::service {
@@ -10,12 +16,26 @@ namespace {
 // How many runs share one rewriting of the store's files.
 constexpr std::size_t kErasedAtOnce = 1000;
 
-Result<void> AddErased(Transaction& transaction, std::string_view reason) {
+Result<void> AddErasedAlone(Transaction& transaction, std::string_view reason) {
   const Result<Epoch> floor = transaction.history().LastEpoch(transaction.state());
-  if (!floor) return Fail(floor);
-  const Result<Event> added = transaction.Add("oncelog:erased", "run.erased",
-                                              json::ObjectOf("reason", reason, "floor", *floor));
-  return added ? Result<void>() : Fail(added);
+  const Result<std::string> owned =
+      floor ? OwnedStrings(transaction.history(), transaction.state()) : Fail(floor);
+  if (!owned) return Fail(owned);
+  json::Writer data;
+  data.BeginObject().Field("reason", reason).Field("floor", *floor);
+  if (*owned != "[]") data.Field("once", json::Value(*owned));
+  return StatusOf(transaction.Add("oncelog:erased", "run.erased", data.EndObject().Finish()));
+}
+
+Result<void> AddErased(Transaction& transaction, std::string_view reason) {
+  const Result<void> left = LeaveFamily(transaction);
+  const Result<Transaction*> blobs =
+      left ? transaction.Also(BlobRun(transaction.state())) : Fail(left);
+  if (!blobs) return Fail(blobs);
+  (*blobs)->ActFor(transaction.caller());
+  const Result<void> erased =
+      (*blobs)->state().version > 0 ? AddErasedAlone(**blobs, reason) : Result<void>();
+  return erased ? AddErasedAlone(transaction, reason) : erased;
 }
 
 std::optional<Millis> AgeFor(const Retention& retention, std::string_view status) {
@@ -23,9 +43,15 @@ std::optional<Millis> AgeFor(const Retention& retention, std::string_view status
   return status == "idle" ? retention.idle_ms : std::nullopt;
 }
 
-bool IsPastItsAge(const projector::State& state, const Retention& retention, Millis now) {
+Result<bool> IsPastItsAge(Transaction& transaction, const Retention& retention, Millis now) {
+  const projector::State& state = transaction.state();
   const std::optional<Millis> age = AgeFor(retention, Status(state));
-  return age && now - state.at >= *age && state.calls.empty() && state.contradictions->empty();
+  if (state.version == 0 || !age || now - state.at < *age || !state.calls.empty() ||
+      !state.alerts->empty())
+    return false;
+  Result<bool> needed = HasFork(transaction);
+  if (needed && !*needed) needed = AncestorGoesOn(transaction);
+  return needed ? Result<bool>(!*needed) : needed;
 }
 
 // The next runs of a table, from `from` on, which it moves past them.
@@ -49,34 +75,40 @@ Result<void> Eraser::Erase(const Caller& caller, const std::string& run, std::st
     if (transaction.state().erased) return {};
     return transaction.state().version > 0 ? AddErased(transaction, reason) : NoSuchRun(run);
   };
-  const Result<void> recorded = runs_.Transact(run, record, Runs::kSeeErased).Await();
+  const Result<void> recorded = runs_.Perform({run}, record, Runs::kSeeErased).front();
   return recorded ? Finish() : recorded;
 }
 
 Result<Eraser::Retained> Eraser::Retain(const Caller& caller, const Retention& retention,
                                         Millis now, const std::function<bool()>& go_on) {
   Retained retained;
+  std::set<std::string> chosen;
   // Decided under the run's lock, so that a run which has just come to life is spared.
   const auto record = [&](Transaction& transaction) -> Result<void> {
-    if (!IsPastItsAge(transaction.state(), retention, now)) return {};
-    if (retained.count++ < kPageItemsMax) retained.runs.push_back(transaction.run());
+    const Result<bool> past = IsPastItsAge(transaction, retention, now);
+    if (!past.value_or(false)) {
+      chosen.erase(transaction.run());
+      return StatusOf(past);
+    }
+    chosen.insert(transaction.run());
     transaction.ActFor(caller);
     return retention.dry_run ? Result<void>() : AddErased(transaction, "retention");
   };
   for (const std::string_view status : {"ended", "idle"}) {
     const std::optional<Millis> age = AgeFor(retention, status);
     for (std::string from; age && go_on();) {
-      const auto runs = NextRuns(log_, Key(index::kByStatus, status), from);
+      auto runs = NextRuns(log_, Key(index::kByStatus, status), from);
       if (!runs) return Fail(runs);
       if (runs->empty()) break;
-      std::vector<Runs::Outcome> under_way;
-      for (const std::string& run : *runs) {
-        // A first look, which loads no state.
+      // A first look, which loads no state.
+      std::erase_if(*runs, [&](const std::string& run) {
         const Result<Event> last = LastEvent(log_, run);
-        if (last && now - (*last)->at() >= *age) under_way.push_back(runs_.Transact(run, record));
-      }
-      for (const Runs::Outcome& outcome : under_way) {
-        if (auto recorded = outcome.Await(); !recorded) return Fail(recorded);
+        return IsServers(run) || !last || now - (*last)->at() < *age;
+      });
+      if (auto recorded = FirstFailure(runs_.Perform(*runs, record, Runs::kSeeErased)); !recorded)
+        return Fail(recorded);
+      for (const std::string& run : std::exchange(chosen, {})) {
+        if (retained.count++ < kPageItemsMax) retained.runs.push_back(run);
       }
       if (auto finished = retention.dry_run ? Result<void>() : Finish(); !finished)
         return Fail(finished);
@@ -90,12 +122,12 @@ Result<void> Eraser::Finish() {
     const auto runs = NextRuns(log_, Key(index::kErasing), from);
     if (!runs) return Fail(runs);
     if (runs->empty()) return {};
-    std::vector<std::string> gone = {Key(index::kByLabel)};
+    std::vector<std::string> gone = {Key(index::kByLabel), Key(index::kWork), Key(index::kShares)};
     log::Batch finished;
     for (const std::string& run : *runs) {
-      const std::vector<std::string> own = {Key(index::kSnapshots, run),
-                                            Key(index::kSnapshotSeqs, run),
-                                            Key(index::kClosedCalls, run)};
+      const std::vector<std::string> own = {
+          Key(index::kSnapshots, run), Key(index::kSnapshotSeqs, run),
+          Key(index::kClosedCalls, run), Key(index::kActions, run)};
       if (auto removed = runs_.Remove(run, [&] { return log_.Erase(run, own); }); !removed)
         return removed;
       gone.insert(gone.end(), own.begin(), own.end());

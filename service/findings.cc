@@ -42,7 +42,7 @@ Result<std::vector<recovery::Question>> Questions(const History& history,
   for (const projector::Call& call : state.calls) {
     if (!recovery::Probeable(call) || !tools[call.tool].has_probe()) continue;
     if (only != nullptr && !std::ranges::binary_search(*only, call.step)) continue;
-    const Result<Event> intent = history.Read(call.intent);
+    const Result<Event> intent = history.Read(call.input());
     if (!intent) return Fail(intent);
     questions.push_back(
         {call.tool, call.id, call.attempt(),

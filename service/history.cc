@@ -10,12 +10,24 @@ namespace oncelog::service {
 using projector::Call;
 using projector::State;
 
-void Staged::AddClosed(std::string_view run, Seq seq, std::vector<Call> calls) {
-  for (Call& call : calls) {
-    batch.entries.push_back({index::ClosedCallKey(run, call.step, seq), projector::PackCall(call)});
-    const Step step = call.step;
-    closed.insert_or_assign(step, std::move(call));
-  }
+void Staged::Put(std::string key, std::string value) {
+  written[key] = value;
+  batch.entries.push_back({std::move(key), std::move(value)});
+}
+
+void Staged::Claim(const std::string& key, const std::optional<std::string>& seen,
+                   std::optional<std::string> value) {
+  const auto made = std::ranges::find_if(
+      batch.claims, [&](const log::Claim& claim) { return claim.entry.key == key; });
+  log::Claim& claim =
+      made != batch.claims.end() ? *made : batch.claims.emplace_back(log::Claim{{key, {}}, seen});
+  written[key] = claim.entry.value = std::move(value);
+}
+
+History History::Of(std::string run) const {
+  History other(log_, std::move(run));
+  other.meter_ = meter_;
+  return other;
 }
 
 Result<bool> History::IsNew() const {
@@ -31,6 +43,12 @@ Result<std::optional<Epoch>> History::ErasedEpoch() const {
   if (!entry) return Fail(entry);
   const std::optional<std::string>& epoch = *entry;
   return epoch ? ParseCount(*epoch) : std::nullopt;
+}
+
+Result<bool> History::AwaitsImport(const State& state) const {
+  const auto entry = Entry(Key(index::kWatched, run_));
+  if (!entry) return Fail(entry);
+  return *entry == std::to_string(state.version);
 }
 
 Result<Epoch> History::LastEpoch(const State& state) const {
@@ -71,6 +89,36 @@ Result<std::optional<Event>> History::Find(std::string_view id) const {
   return std::move(*event);
 }
 
+Result<void> History::ReadAll(const std::string& type, Seq after, Seq last,
+                              const std::function<bool(const Event&)>& visit) const {
+  bool more = true;
+  const auto take = [&](const Event& event) {
+    after = event->seq();
+    return more = visit(event);
+  };
+  if (auto read = log_.Read(run_, {after, last + 1, false, type}, take); !read) return read;
+  for (const auto& staged : staged_) {
+    for (const log::Extension& extension : staged->batch.extensions) {
+      const Seq before = extension.expect.version;
+      for (Seq seq = std::max(after, before) + 1;
+           more && seq <= std::min(last, before + extension.events.size()); ++seq) {
+        if (const Event& event = extension.events[seq - before - 1];
+            type.empty() || event.type() == type)
+          take(event);
+      }
+    }
+  }
+  return {};
+}
+
+Result<std::optional<std::string>> History::Entry(std::string_view key) const {
+  for (auto staged = staged_.rbegin(); staged != staged_.rend(); ++staged) {
+    if (const auto found = (*staged)->written.find(key); found != (*staged)->written.end())
+      return found->second;
+  }
+  return log_.GetEntry(key);
+}
+
 Result<std::optional<Call>> History::FindCall(const State& state, std::string_view id) const {
   if (const Call* open = state.OpenCall(id)) return *open;
   const auto found = Find(id);
@@ -89,7 +137,9 @@ Result<Call> History::CallAtStep(const State& state, Step step) const {
   if (open != state.calls.end() && open->step == step) return *open;
   for (auto staged = staged_.rbegin(); staged != staged_.rend(); ++staged) {
     const auto& closed = (*staged)->closed;
-    if (const auto found = closed.find(step); found != closed.end()) return found->second;
+    const auto past = closed.upper_bound({step, state.version});
+    if (past != closed.begin() && std::prev(past)->first.first == step)
+      return std::prev(past)->second;
   }
   std::optional<Call> call;
   const auto scanned = log_.Scan(Key(index::kClosedCalls, run_, step),
@@ -111,18 +161,10 @@ Result<Call> History::NeedCall(const State& state, std::string_view id) const {
   return std::move(**call);
 }
 
-Result<std::vector<Call>> History::Apply(State& state, const Event& event) const {
-  const std::string_view named = Text(event->call());
-  if (named.empty() || state.OpenCall(named) != nullptr) return projector::Apply(state, event, {});
-  auto closed = FindCall(state, named);
-  if (!closed) return Fail(closed);
-  return projector::Apply(state, event, std::move(*closed));
-}
-
 Result<std::vector<Call>> History::Replay(State& state, const Event& event) const {
   if (auto linked = log::CheckLink({state.version, state.hash}, event); !linked)
     return Fail(linked);
-  auto closed = Apply(state, event);
+  auto closed = projector::Apply(state, event, *this);
   if (closed || HttpStatus(closed.error().code) >= 500) return closed;
   return Fail(Code::kCorrupt, "event {} of run '{}' breaks a rule: {}", event->seq(), run_,
               closed.error().message);
@@ -152,30 +194,57 @@ Result<History::Loaded> History::Load(Seq at) const {
     nothing.state.erased = erased->has_value();
     return nothing;
   }
-  if (log::NoWait::active()) return Fail(Code::kWouldBlock, "the run is not in memory");
+  return Replayed(at);
+}
 
-  std::optional<State> snapshot;
+Result<History::Loaded> History::Replayed(Seq at) const {
+  if (log::NoWait::active()) return Fail(Code::kWouldBlock, "the run is not in memory");
+  Result<State> snapshot = NearestSnapshot(at);
+  if (!snapshot) return Fail(snapshot);
+  Loaded loaded{std::move(*snapshot), {}};
   Result<void> status;
-  const auto scanned = log_.Scan(Key(index::kSnapshotSeqs, run_), index::SnapshotSeqKey(run_, at),
-                                 [&](std::string_view key, std::string_view) {
-                                   const auto bytes =
-                                       log_.GetEntry(index::SnapshotKey(run_, ~LastNumber(key)));
-                                   if (!bytes) status = Fail(bytes);
-                                   if (bytes)
-                                     snapshot = projector::UnpackState(bytes->value_or(""));
-                                   return bytes && !snapshot;
-                                 });
-  if (!scanned) return Fail(scanned);
-  if (!status) return Fail(status);
-  Loaded loaded{std::move(snapshot).value_or(State()), {}};
-  const auto read = log_.Read(run_, {loaded.state.version, at + 1}, [&](const Event& event) {
-    if (const auto replayed = Replay(loaded.state, event); !replayed) status = Fail(replayed);
+  const auto read = ReadAll("", loaded.state.version, at, [&](const Event& event) {
+    status = StatusOf(Replay(loaded.state, event));
     loaded.schedule.Count(event);
     return status.has_value();
   });
   if (!read) return Fail(read);
   if (!status) return Fail(status);
   return loaded;
+}
+
+Result<State> History::NearestSnapshot(Seq at) const {
+  for (auto staged = staged_.rbegin(); staged != staged_.rend(); ++staged) {
+    const auto past = (*staged)->rewound.upper_bound(at);
+    if (past != (*staged)->rewound.begin()) return std::prev(past)->second;
+  }
+  std::optional<State> snapshot;
+  Result<std::optional<std::string>> bytes;
+  const auto scanned = log_.Scan(Key(index::kSnapshotSeqs, run_), index::SnapshotSeqKey(run_, at),
+                                 [&](std::string_view key, std::string_view) {
+                                   bytes =
+                                       log_.GetEntry(index::SnapshotKey(run_, ~LastNumber(key)));
+                                   if (bytes)
+                                     snapshot = projector::UnpackState(bytes->value_or(""));
+                                   return bytes && !snapshot;
+                                 });
+  if (!scanned) return Fail(scanned);
+  if (!bytes) return Fail(bytes);
+  return std::move(snapshot).value_or(State());
+}
+
+Result<State> History::StateAt(Seq seq) const {
+  Result<Loaded> loaded = Replayed(seq);
+  if (!loaded) return Fail(loaded);
+  return std::move(loaded->state);
+}
+
+Result<std::optional<State>> History::LoadLife(std::string_view life, Seq at) const {
+  Result<Loaded> loaded = Load(at);
+  if (!loaded) return Fail(loaded);
+  State& state = loaded->state;
+  if (state.life() != life || (at != kLatest && state.version != at)) return std::nullopt;
+  return std::move(state);
 }
 
 Failure NoSuchRun(std::string_view run) {

@@ -15,19 +15,35 @@ namespace oncelog::service::index {
 // First, and found through kSnapshotSeqs, so that no scan ever lands on a large one and loads it.
 inline constexpr char kSnapshots = 'b';
 inline constexpr char kClosedCalls = 'c';
+// An agenda of what the server has to do by itself.
+inline constexpr char kDuties = 'd';
+inline constexpr char kListeners = 'e';  // The triggers that match events.
+inline constexpr char kForks = 'f';      // By the origin's life.
+// What each run of a tree has spent, under its own life and each ancestor's; then the budgets.
+inline constexpr char kShares = 'g';
+inline constexpr char kLimits = 'h';
+inline constexpr char kClaims = 'i';  // The run that a claim's id holds.
+// Claimed by each new step under a tree's max_steps, so that two cannot both take the last.
+inline constexpr char kTickets = 'j';
 inline constexpr char kSigningKey = 'k';
 inline constexpr char kByLabel = 'l';
 inline constexpr char kTree = 'm';
+inline constexpr char kListenedTo = 'n';  // How far the listeners have read the feed.
+inline constexpr char kOnce = 'o';        // Each string's owner. Claimed.
 // A run whose erasure is on the record, but whose content may still be in the store's files.
 inline constexpr char kErasing = 'p';
+inline constexpr char kWork = 'q';  // An agenda of the runs that have work, and one for each label.
 inline constexpr char kRuns = 'r';
 inline constexpr char kSnapshotSeqs = 's';
+inline constexpr char kActions = 't';  // The last call of a run that did, or failed at, an action.
 inline constexpr char kByStatus = 'u';
 inline constexpr char kBuiltBy = 'v';
 // The value is empty, or the version at which an import left the run unwatched.
 inline constexpr char kWatched = 'w';
 // An id that an erased run had. The value is its last epoch.
 inline constexpr char kErased = 'x';
+inline constexpr char kApprovals = 'z';
+inline constexpr char kOnceUsers = 'y';  // The runs that have an open call with that string.
 
 inline std::string SnapshotKey(std::string_view run, Seq seq) { return Key(kSnapshots, run, seq); }
 // Both sort newest first, so a scan from a seq's key finds what held at that seq.
@@ -40,6 +56,17 @@ inline std::string ClosedCallKey(std::string_view run, Step step, Seq seq) {
 
 // What comes before the run in the keys of runs that have the label "name:value".
 std::string LabelPrefix(std::string_view label);
+std::string LabelKey(std::string_view label, std::string_view run);
+
+// An agenda's keys are its name, a time and a run. An empty label stands for all work.
+std::string WorkAgenda(std::string_view label);
+inline std::string DutyAgenda() { return Key(kDuties, ""); }
+inline std::string AgendaKey(std::string agenda, Millis at, std::string_view run) {
+  AppendKeyPart(agenda, at);
+  AppendKeyPart(agenda, run);
+  return agenda;
+}
+std::string ClaimKey(std::string_view worker, std::string_view id);
 
 // The run in a key that ends with one, given what comes before it.
 inline std::string_view RunOf(std::string_view key, std::string_view prefix) {
@@ -53,6 +80,9 @@ std::vector<std::string> FindersOf(std::string_view run, json::Value summary);
 void AddChanges(std::string_view run, const projector::State& before, const projector::State& after,
                 std::vector<log::Entry>& entries);
 
+void AddSnapshot(std::string_view run, const projector::State& state,
+                 std::vector<log::Entry>& entries);
+
 // Decides when a snapshot is worth its cost: once replaying what came since the last one would
 // take as long. So snapshots add a constant to each append, and a load reads only the live part.
 class SnapshotSchedule {
@@ -64,7 +94,7 @@ class SnapshotSchedule {
 
  private:
   std::size_t debt_ = 0;
-  bool compacted_ = false;
+  bool due_ = false;
 };
 
 // About how many bytes of memory the state takes.

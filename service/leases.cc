@@ -36,14 +36,17 @@ Failure LeaseHeld(const projector::State& state, std::string_view worker, Millis
 
 }  // namespace
 
+ResumeRequest ReadResume(Fields& fields) {
+  return {fields.Id("worker", Fields::kRequired), ReadEventId(fields, "id", Fields::kOptional),
+          fields.Integer("ttl_ms", Fields::kOptional, kLeaseTtlMsMin, kLeaseTtlMsMax)
+              .value_or(kLeaseTtlMsDefault),
+          fields.Flag("take_over")};
+}
+
 Result<ResumeRequest> ParseResume(json::Value body) {
   Fields fields(body, "");
   fields.AllowOnly({"worker", "id", "ttl_ms", "take_over"});
-  ResumeRequest request{fields.Id("worker", Fields::kRequired),
-                        ReadEventId(fields, "id", Fields::kOptional),
-                        fields.Integer("ttl_ms", Fields::kOptional, kLeaseTtlMsMin, kLeaseTtlMsMax)
-                            .value_or(kLeaseTtlMsDefault),
-                        fields.Flag("take_over")};
+  ResumeRequest request = ReadResume(fields);
   if (!fields.status()) return Fail(fields.status());
   return request;
 }
@@ -67,9 +70,12 @@ Result<Epoch> BeginLease(Transaction& transaction, const recovery::Watchdog& wat
   const Result<Epoch> last = transaction.history().LastEpoch(transaction.state());
   if (!last) return Fail(last);
   const Epoch epoch = *last + 1;
+  json::Writer data;
+  data.BeginObject().Field("worker", request.worker).Field("ttl_ms", request.ttl_ms);
+  if (request.claimed) data.Field("claimed", true);
   const Result<Event> began = transaction.Add(
       request.id.empty() ? fmt::format("oncelog:lease-began:{}", epoch) : request.id, "lease.began",
-      json::ObjectOf("worker", request.worker, "ttl_ms", request.ttl_ms), epoch);
+      data.EndObject().Finish(), epoch);
   if (!began) return Fail(began);
   return epoch;
 }

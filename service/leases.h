@@ -14,8 +14,10 @@ struct ResumeRequest {
   std::string id;
   Millis ttl_ms = 0;
   bool take_over = false;
+  bool claimed = false;
 };
 
+ResumeRequest ReadResume(Fields& fields);
 Result<ResumeRequest> ParseResume(json::Value body);
 // The lease's epoch, or 0 if the run has ended.
 Result<Epoch> BeginLease(Transaction& transaction, const recovery::Watchdog& watchdog,

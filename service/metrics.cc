@@ -59,7 +59,8 @@ struct Metrics::Families {
              {std::begin(fb::EnumValuesAnswer()) + 1, std::end(fb::EnumValuesAnswer())});
   std::map<fb::AlertKind, prometheus::Gauge*> alerts =
       ByWord(Family(prometheus::BuildGauge(), "alerts", "Alerts that stand"), "kind",
-             fb::EnumNameAlertKind, {fb::AlertKind::overdue, fb::AlertKind::contradiction});
+             fb::EnumNameAlertKind,
+             {std::begin(fb::EnumValuesAlertKind()) + 1, std::end(fb::EnumValuesAlertKind())});
 };
 
 Metrics::Metrics() : families_(std::make_unique<Families>()) {}
@@ -84,7 +85,11 @@ void Metrics::CountCalls(const Staged& staged, const projector::State& before,
     const Call* was = earlier(call.step);
     if (was == nullptr || was->state != call.state) families_->calls.at(call.state)->Increment();
   }
-  for (const auto& [step, call] : staged.closed) {
+  for (const auto& [place, call] : staged.closed) {
+    const Step step = call.step;
+    if (const auto next = staged.closed.upper_bound(place);
+        next != staged.closed.end() && next->first.first == step)
+      continue;
     const bool changed =
         step > before.step || earlier(step) != nullptr || call.outcome > before.version;
     if (changed) families_->calls.at(call.state)->Increment();

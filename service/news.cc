@@ -38,10 +38,13 @@ void News::Wake(const std::shared_ptr<Waiter>& waiter) {
 }
 
 void News::Grew(std::string_view run) {
+  Tell(run);
+  Tell("");
+}
+
+void News::Tell(std::string_view topic) {
   const std::lock_guard lock(mutex_);
-  for (const std::string_view topic : {run, std::string_view()}) {
-    for (auto [next, end] = waiters_.equal_range(topic); next != end; ++next) Wake(next->second);
-  }
+  for (auto [next, end] = waiters_.equal_range(topic); next != end; ++next) Wake(next->second);
 }
 
 void News::Close() {

@@ -33,6 +33,8 @@ class News {
   };
 
   void Grew(std::string_view run);
+  // For a topic that is no run, and so is nothing to the feed.
+  void Tell(std::string_view topic);
   // Ends every wait, now and later.
   void Close();
   bool closed() const;

@@ -3,6 +3,7 @@
 #include <boost/endian/buffers.hpp>
 
 #include "base/json_writer.h"
+#include "service/caller.h"
 #include "service/transfer.h"
 
 namespace oncelog::service {
@@ -29,6 +30,7 @@ bool Matches(const RunQuery& query, const json::Object& summary) {
 // Writes the run's line of the list, if it matches.
 Result<bool> WriteIfMatching(const log::Log& log, const RunQuery& query, std::string_view run,
                              json::Writer& out) {
+  if (!IsWithin(query.within, run) || (IsServers(run) && !IsServers(query.prefix))) return false;
   const auto entry = log.GetEntry(Key(index::kRuns, run));
   if (!entry) return Fail(entry);
   const std::string text = entry->value_or("");
@@ -63,6 +65,12 @@ std::string EventPage::ToFrames() const {
   return frames;
 }
 
+std::string FinishPage(json::Writer& out, std::string_view cursor) {
+  out.EndArray();
+  cursor.empty() ? out.Field("cursor", json::Value()) : out.Field("cursor", cursor);
+  return out.EndObject().Finish();
+}
+
 Result<Event> LastEvent(const log::Log& log, const std::string& run) {
   std::optional<Event> last;
   const auto read = log.Read(run, {.descending = true}, [&](const Event& event) {
@@ -86,7 +94,9 @@ Result<EventPage> ReadEvents(const log::Log& log, EventQuery& query, Meter& mete
   EventPage page;
   Result<void> held;
   const auto add = [&](const Event& event, std::string_view place) {
-    if (event.stripped() || !event.run().starts_with(query.prefix)) return true;
+    const bool hidden = query.run.empty() && (!IsWithin(query.prefix, event.run()) ||
+                                              (IsServers(event.run()) && !query.internal));
+    if (event.stripped() || hidden) return true;
     held = meter.Count(event.bytes().size());
     if (!held) return false;
     page.items.push_back(
@@ -125,15 +135,16 @@ Result<std::string> ReadEvent(const log::Log& log, const std::string& run, std::
   return Fail(Code::kNoSuchEvent, "run '{}' has no event with the id '{}'", run, id);
 }
 
-Result<std::string> ReadCalls(const History& history, const projector::State& state, Millis now,
-                              Step after, std::size_t limit) {
+Result<std::string> ReadCalls(const History& history, const projector::Viewpoint& view, Step after,
+                              std::size_t limit) {
+  const projector::State& state = view.state;
   json::Writer out;
   out.BeginObject().BeginArray("calls");
   const Step last = std::min(state.step, after + limit);
   for (Step step = after + 1; step <= last && out.size() <= kPageBytesMax; ++step) {
     const Result<projector::Call> call = history.CallAtStep(state, step);
     if (!call) return Fail(call);
-    if (auto written = WriteCall(out.BeginObject(), history.View(state, now), *call); !written) {
+    if (auto written = WriteCall(out.BeginObject(), view, *call); !written) {
       return Fail(written);
     }
     out.EndObject();
@@ -167,9 +178,7 @@ Result<std::string> ListRuns(const log::Log& log, const RunQuery& query) {
       });
   if (!scanned) return Fail(scanned);
   if (!written) return Fail(written);
-  out.EndArray();
-  next.empty() ? out.Field("cursor", json::Value()) : out.Field("cursor", next);
-  return out.EndObject().Finish();
+  return FinishPage(out, next);
 }
 
 }  // namespace oncelog::service

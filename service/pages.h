@@ -20,6 +20,8 @@ struct EventQuery {
   bool stored_form = false;  // FlatBuffers in place of JSON.
   std::string prefix = {};   // Of the runs that the feed shows.
 
+  bool internal = false;  // Whether it shows the server's own too.
+
   // Whether nothing that a run at `version` can still get lies in the range.
   bool Exhausted(Seq version) const { return range.before <= version + 1; }
 };
@@ -39,6 +41,9 @@ struct EventPage {
   std::string ToFrames() const;
 };
 
+// Ends a page's list and its object, with the cursor to go on from: empty at the end.
+std::string FinishPage(json::Writer& out, std::string_view cursor);
+
 // kNoSuchRun or kErased if the run has none to show.
 Result<Event> LastEvent(const log::Log& log, const std::string& run);
 // A read that an erasure overtakes finds events missing, which is no damage.
@@ -48,8 +53,8 @@ Failure UnlessErased(const log::Log& log, const std::string& run, const Error& e
 Result<EventPage> ReadEvents(const log::Log& log, EventQuery& query, Meter& meter);
 Result<std::string> ReadEvent(const log::Log& log, const std::string& run, std::string_view id);
 
-Result<std::string> ReadCalls(const History& history, const projector::State& state, Millis now,
-                              Step after, std::size_t limit);
+Result<std::string> ReadCalls(const History& history, const projector::Viewpoint& view, Step after,
+                              std::size_t limit);
 
 struct RunQuery {
   std::string status;

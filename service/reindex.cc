@@ -3,7 +3,8 @@
 #include <spdlog/spdlog.h>
 
 #include "projector/apply.h"
-#include "service/history.h"
+#include "service/once.h"
+#include "service/transaction.h"
 
 namespace oncelog::service {
 namespace {
@@ -41,7 +42,7 @@ class Rebuilder {
 
   void Flush() {
     if (status_) status_ = log::AppendAndWait(log_, std::exchange(staged_->batch, {}));
-    staged_->closed.clear();
+    *staged_ = {};
   }
 
   bool FlushIfFull() {
@@ -55,6 +56,7 @@ class Rebuilder {
   }
 
   bool NoteErasure(const Event& erased) {
+    Keep(IndexOnce(History(log_, "", {staged_}), {}, erased, {}, *staged_));
     const auto stored = log_.Get(erased.run(), erased->seq());
     Keep(stored);
     const std::optional<Event> last = stored.value_or(std::nullopt);
@@ -64,6 +66,7 @@ class Rebuilder {
 
   void Rebuild(const std::string& run) {
     staged_->closed.clear();
+    staged_->rewound.clear();
     const History history(log_, run, {staged_});
     projector::State state;
     index::SnapshotSchedule schedule;
@@ -71,7 +74,7 @@ class Rebuilder {
       auto closed = history.Replay(state, event);
       Keep(closed);
       if (!closed) return false;
-      staged_->AddClosed(run, event->seq(), std::move(*closed));
+      Keep(Index(history, state, event, std::move(*closed), *staged_));
       schedule.Count(event);
       schedule.AddIfDue(run, state, staged_->batch.entries);
       return FlushIfFull();

@@ -21,15 +21,6 @@ constexpr std::uint64_t kJumpMin = 1'000'000;
 // How many runs share one wait for the disk.
 constexpr std::size_t kRunsAtOnce = 1000;
 
-// Waits for them all, and returns the first failure.
-Result<void> AwaitAll(const std::vector<Runs::Outcome>& outcomes) {
-  Result<void> status;
-  for (const Runs::Outcome& outcome : outcomes) {
-    if (Result<void> one = outcome.Await(); status) status = std::move(one);
-  }
-  return status;
-}
-
 Result<std::size_t> MarkRestoredIn(const fs::path& data, std::string_view reason) {
   const auto log = log::OpenRocksLog({data});
   if (!log) return Fail(log);
@@ -76,20 +67,21 @@ Result<std::size_t> MarkRestored(log::Log& log, const Clock& clock, std::string_
   const recovery::LiveTools tools(recovery::Tools{});
   const auto mark = [&](Transaction& transaction) { return AddRestored(transaction, reason); };
   Runs runs(log, tools, clock, 0, [](const auto&, const auto&, const auto&) {});
-  std::vector<Runs::Outcome> under_way;
+  std::vector<std::string> names;
   Result<void> status;
+  const auto flush = [&] { status = FirstFailure(runs.Perform(std::exchange(names, {}), mark)); };
   std::size_t count = 0;
   const std::string prefix = Key(index::kRuns);
   const auto scanned = log.Scan(prefix, "", [&](std::string_view key, std::string_view summary) {
-    if (json::Value(summary)["status"].is("ended")) return true;
-    under_way.push_back(runs.Transact(std::string(index::RunOf(key, prefix)), mark));
-    if (++count % kRunsAtOnce == 0) status = AwaitAll(std::exchange(under_way, {}));
+    const std::string_view run = index::RunOf(key, prefix);
+    if (json::Value(summary)["status"].is("ended") || IsServers(run)) return true;
+    names.emplace_back(run);
+    if (++count % kRunsAtOnce == 0) flush();
     return status.has_value();
   });
-  const Result<void> rest = AwaitAll(under_way);
-  for (const Result<void>& result : {status, scanned, rest}) {
-    if (!result) return Fail(result);
-  }
+  if (status) flush();
+  if (!scanned) return Fail(scanned);
+  if (!status) return Fail(status);
   return count;
 }
 

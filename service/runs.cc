@@ -4,6 +4,30 @@
 
 namespace oncelog::service {
 
+namespace {
+
+void Merge(const log::Batch& part, log::Batch& whole) {
+  whole.extensions.insert(whole.extensions.end(), part.extensions.begin(), part.extensions.end());
+  whole.entries.insert(whole.entries.end(), part.entries.begin(), part.entries.end());
+  for (const log::Claim& claim : part.claims) {
+    const auto made = std::ranges::find_if(
+        whole.claims, [&](const log::Claim& other) { return other.entry.key == claim.entry.key; });
+    // Only a key's owner changes it. Any other claim merely checks it.
+    if (made == whole.claims.end()) {
+      whole.claims.push_back(claim);
+    } else if (claim.entry.value != claim.expect) {
+      *made = claim;
+    }
+  }
+}
+
+}  // namespace
+
+Result<void> FirstFailure(const std::vector<Result<void>>& results) {
+  const auto failed = std::ranges::find(results, false, &Result<void>::has_value);
+  return failed != results.end() ? *failed : Result<void>();
+}
+
 Result<void> Runs::Outcome::Await() const {
   if (!rests_on) return result;
   const auto done = std::make_shared<std::promise<void>>();
@@ -14,29 +38,72 @@ Result<void> Runs::Outcome::Await() const {
 }
 
 Runs::Outcome Runs::Transact(const std::string& run, const Operation& operation, Erased erased) {
-  const std::shared_ptr<Cached> cached = Touch(run);
-  std::unique_lock lock(cached->mutex, std::defer_lock);
-  if (!log::NoWait::active()) {
-    lock.lock();
-  } else if (!lock.try_lock()) {
-    return {Fail(Code::kWouldBlock, "the run is busy")};
+  for (;;) {
+    std::shared_ptr<Cached> busy;
+    Outcome outcome = Try(run, operation, erased, busy);
+    if (!busy || log::NoWait::active()) return outcome;
+    // Only a thread that holds no run ever waits for one, so there is no deadlock.
+    const std::lock_guard wait(busy->mutex);
   }
-  if (auto refreshed = Refresh(*cached); !refreshed) return {refreshed};
+}
 
-  std::vector<std::shared_ptr<const Staged>> under_way;
-  for (const UnderWay& batch : cached->under_way) {
-    if (auto staged = batch.staged.lock()) under_way.push_back(std::move(staged));
+Runs::Outcome Runs::Try(const std::string& run, const Operation& operation, Erased erased,
+                        std::shared_ptr<Cached>& busy) {
+  Transaction::Setting setting{log_, tools_, canon_, clock_.Now(), {}};
+  std::vector<Held> all;
+  const auto join = [&](const std::string& name) -> Result<Transaction*> {
+    for (const Held& held : all) {
+      if (held.cached->run == name) return held.transaction.get();
+    }
+    const std::shared_ptr<Cached> cached = Touch(name);
+    std::unique_lock lock(cached->mutex, std::defer_lock);
+    if (all.empty() && !log::NoWait::active()) {
+      lock.lock();
+    } else if (!lock.try_lock()) {
+      busy = cached;
+      return Fail(Code::kWouldBlock, "the run is busy");
+    }
+    if (auto refreshed = Refresh(*cached); !refreshed) return Fail(refreshed);
+    std::vector<std::shared_ptr<const Staged>> under_way;
+    for (const UnderWay& batch : cached->under_way) {
+      if (auto staged = batch.staged.lock()) under_way.push_back(std::move(staged));
+    }
+    all.push_back({cached, std::move(lock),
+                   std::make_unique<Transaction>(setting, name, cached->state, std::move(under_way),
+                                                 cached->tasks)});
+    return all.back().transaction.get();
+  };
+  setting.join = std::ref(join);
+  const Result<Transaction*> first = join(run);
+  if (!first) return {Fail(first)};
+
+  const bool refused = (*first)->state().erased && erased == kRefuseErased;
+  Outcome outcome{refused ? projector::Erased(run) : operation(**first)};
+  outcome.wrote = outcome.result && Write(all);
+  std::uint64_t latest = 0;
+  for (const auto& [cached, lock, transaction] : all) {
+    // A refusal can rest on several runs. Batches take effect in order, so the latest will do.
+    if (!cached->under_way.empty() && cached->under_way.back().number > latest) {
+      latest = cached->under_way.back().number;
+      outcome.rests_on = cached->under_way.back().commit;
+    }
+    Weigh(*cached, index::Footprint(*cached->state) + (cached->tasks ? cached->tasks->bytes() : 0));
   }
-  Transaction transaction(log_, tools_, run, cached->state, std::move(under_way), clock_.Now());
-  const bool refused = cached->state->erased && erased == kRefuseErased;
-  Outcome outcome{refused ? projector::Erased(run) : operation(transaction)};
-  if (auto staged = outcome.result ? transaction.Finish(cached->schedule) : nullptr) {
-    Write(cached, std::move(staged), transaction.shared_state());
-    outcome.wrote = true;
-  }
-  if (!cached->under_way.empty()) outcome.rests_on = cached->under_way.back().commit;
-  Weigh(*cached, index::Footprint(*cached->state));
   return outcome;
+}
+
+std::vector<Result<void>> Runs::Perform(const std::vector<std::string>& runs,
+                                        const Operation& operation, Erased erased) {
+  std::vector<Outcome> outcomes;
+  outcomes.reserve(runs.size());
+  for (const std::string& run : runs) outcomes.push_back(Transact(run, operation, erased));
+  std::vector<Result<void>> results;
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    Result<void>& result = results.emplace_back(outcomes[i].Await());
+    for (int tries = 0; WasOvertaken(result) && tries < kTriesMax; ++tries)
+      result = Transact(runs[i], operation, erased).Await();
+  }
+  return results;
 }
 
 Result<void> Runs::Remove(const std::string& run, const std::function<Result<void>()>& remove) {
@@ -49,6 +116,7 @@ Result<void> Runs::Remove(const std::string& run, const std::function<Result<voi
   Result<void> removed = remove();
   lock.lock();
   cached->state = nullptr;
+  cached->tasks = nullptr;
   return removed;
 }
 
@@ -73,19 +141,42 @@ Result<void> Runs::Refresh(Cached& cached) {
   return {};
 }
 
-void Runs::Write(const std::shared_ptr<Cached>& cached, std::shared_ptr<const Staged> staged,
-                 std::shared_ptr<const projector::State> after) {
-  auto commit = std::make_shared<Commit>();
-  cached->under_way.push_back({staged, commit});
-  auto before = std::exchange(cached->state, after);
-  std::shared_ptr<const log::Batch> batch(staged, &staged->batch);
-  // Holding `cached` keeps the run from being evicted, and so from being loaded without this batch.
+bool Runs::Write(const std::vector<Held>& all) {
+  struct Change {
+    // Keeps the run from being evicted, and so from being loaded without this batch.
+    std::shared_ptr<Cached> cached;
+    std::shared_ptr<const Staged> staged;
+    std::shared_ptr<const projector::State> before;
+    std::shared_ptr<const projector::State> after;
+  };
+  std::vector<Change> changes;
+  for (const auto& [cached, lock, transaction] : all) {
+    if (auto staged = transaction->Finish(cached->schedule, all.size() > 1)) {
+      changes.push_back({cached, std::move(staged), cached->state, transaction->shared_state()});
+    }
+  }
+  if (changes.empty()) return false;
+  std::shared_ptr<const log::Batch> batch(changes.front().staged, &changes.front().staged->batch);
+  if (changes.size() > 1) {
+    auto whole = std::make_shared<log::Batch>();
+    for (const Change& change : changes) Merge(change.staged->batch, *whole);
+    batch = std::move(whole);
+  }
+  const auto commit = std::make_shared<Commit>();
+  const std::lock_guard in_order(append_mutex_);
+  ++appended_;
+  for (const Change& change : changes) {
+    change.cached->under_way.push_back({change.staged, commit, appended_});
+    change.cached->state = change.after;
+  }
   log_.Append(std::move(batch),
-              [this, cached, staged = std::move(staged), commit = std::move(commit),
-               before = std::move(before), after = std::move(after)](const Result<void>& result) {
-                if (result) listener_(*staged, *before, *after);
+              [this, commit, changes = std::move(changes)](const Result<void>& result) {
+                for (const Change& change : changes) {
+                  if (result) listener_(*change.staged, *change.before, *change.after);
+                }
                 commit->Finish(result);
               });
+  return true;
 }
 
 std::shared_ptr<Runs::Cached> Runs::Touch(const std::string& run) {

@@ -9,9 +9,12 @@
 
 #include "base/clock.h"
 #include "service/commit.h"
+#include "service/task_book.h"
 #include "service/transaction.h"
 
 namespace oncelog::service {
+
+Result<void> FirstFailure(const std::vector<Result<void>>& results);
 
 // The recently used runs, and the one way to read or change a run's state. Thread-safe.
 // An operation builds on batches that are still under way, so one run's appends share syncs too.
@@ -37,6 +40,14 @@ class Runs {
     Result<void> Await() const;
   };
 
+  // Each try that fails means that another writer succeeded.
+  static constexpr int kTriesMax = 1000;
+  // Whether the operation is to be decided again.
+  static bool WasOvertaken(const Result<void>& result) {
+    return !result &&
+           (result.error().code == Code::kHeadMoved || result.error().code == Code::kKeyTaken);
+  }
+
   // The references must outlive it, and it must outlive the log's work on its batches.
   Runs(log::Log& log, const recovery::LiveTools& tools, const Clock& clock, std::size_t bytes_max,
        Listener listener)
@@ -50,16 +61,22 @@ class Runs {
   // Under log::NoWait it gives kWouldBlock rather than load the run or wait for its lock.
   Outcome Transact(const std::string& run, const Operation& operation,
                    Erased erased = kRefuseErased);
+  // Transacts on each run, and blocks until all is durable. They share syncs, and one that is
+  // overtaken is decided again.
+  std::vector<Result<void>> Perform(const std::vector<std::string>& runs,
+                                    const Operation& operation, Erased erased = kRefuseErased);
 
   // If the run's last event is run.erased, has `remove` take it out of the log, and forgets it.
   Result<void> Remove(const std::string& run, const std::function<Result<void>()>& remove);
 
+  Canon& canon() { return canon_; }
   std::size_t bytes() const;
 
  private:
   struct UnderWay {
     std::weak_ptr<const Staged> staged;  // Weak, so that bodies leave memory once they are written.
     std::shared_ptr<Commit> commit;
+    std::uint64_t number = 0;  // Its place among all that were handed to the log.
   };
   struct Cached {
     std::string run;
@@ -67,21 +84,35 @@ class Runs {
     std::shared_ptr<const projector::State> state;  // Null until loaded.
     index::SnapshotSchedule schedule;
     std::vector<UnderWay> under_way;
+    std::shared_ptr<TaskBook> tasks;
     std::size_t bytes = 0;  // Guarded by the cache's mutex.
   };
   using Recency = std::list<std::shared_ptr<Cached>>;
 
+  // An operation's hold on one run.
+  struct Held {
+    std::shared_ptr<Cached> cached;
+    std::unique_lock<std::mutex> lock;
+    std::unique_ptr<Transaction> transaction = nullptr;
+  };
+
+  // Sets `busy` if it gave up for want of that run's lock.
+  Outcome Try(const std::string& run, const Operation& operation, Erased erased,
+              std::shared_ptr<Cached>& busy);
   std::shared_ptr<Cached> Touch(const std::string& run);
   void Weigh(Cached& cached, std::size_t bytes);
   Result<void> Refresh(Cached& cached);
-  void Write(const std::shared_ptr<Cached>& cached, std::shared_ptr<const Staged> staged,
-             std::shared_ptr<const projector::State> after);
+  bool Write(const std::vector<Held>& all);
 
   log::Log& log_;
   const recovery::LiveTools& tools_;
   const Clock& clock_;
   const std::size_t bytes_max_;
   const Listener listener_;
+  Canon canon_;
+
+  std::mutex append_mutex_;
+  std::uint64_t appended_ = 0;
 
   mutable std::mutex mutex_;
   Recency recency_;  // The latest first.

@@ -30,20 +30,36 @@ Result<std::unique_ptr<Service>> Service::Open(Options options) {
   if (!log) return Fail(log);
   self->log_ = std::move(*log);
   if (auto indexed = Reindex(*self->log_, self->options_.reindex); !indexed) return Fail(indexed);
-  const auto durable = [self](const Staged& staged, const projector::State& before,
-                              const projector::State& after) {
-    self->watchdog_.Observe(staged.batch.extensions.front().run,
-                            staged.unwatched ? projector::State() : after);
-    self->metrics_.CountCalls(staged, before, after);
-  };
   self->engine_.emplace(self->runs_.emplace(*self->log_, self->tools_, self->clock_,
-                                            self->options_.cache_bytes, durable));
+                                            self->options_.cache_bytes,
+                                            std::bind_front(&Service::NoteDurable, self)));
+  self->duties_.emplace(*self->log_, *self->runs_, self->clock_);
   self->tree_.emplace(*self->log_);
   if (auto finished = self->eraser_.emplace(*self->log_, *self->runs_).Finish(); !finished) {
     spdlog::error("an erasure is unfinished; ask for it again: {}", finished.error().message);
   }
   if (auto watched = self->WatchOpenRuns(); !watched) return Fail(watched);
   return service;
+}
+
+void Service::NoteDurable(const Staged& staged, const projector::State& before,
+                          const projector::State& after) {
+  // Either may free runs that a claim has had to put off.
+  bool freed = before.policy != after.policy;
+  bool work = false;
+  for (const log::Entry& entry : staged.batch.entries) {
+    duties_->Note(entry);
+    if (entry.key.front() == index::kWork) work_.Note(entry);
+    work |= entry.key.front() == index::kWork && entry.value;
+  }
+  for (const log::Claim& claim : staged.batch.claims) freed |= claim.expect && !claim.entry.value;
+  if (freed) work_.Wake();
+  if (freed || work) news_.Tell(kWorkTopic);
+  if (&before == &after) return;
+  duties_->NoteGrowth();
+  const std::string& run = staged.batch.extensions.front().run;
+  staged.unfinished_import == true ? watchdog_.Observe(run, {}) : watchdog_.Observe(run, after);
+  metrics_.CountCalls(staged, before, after);
 }
 
 void Service::Reconfigure(recovery::Tools tools, Retention retention) {
@@ -84,7 +100,8 @@ Async<Rendered> Service::Append(const Caller& caller, std::string run, std::stri
   const Writing write = [&](Transaction& transaction, json::Writer& reply) -> Result<void> {
     if (auto appended = service::Append(transaction, *request, reply); !appended) return appended;
     if (request->transcript.empty()) return {};
-    dropped = WriteTranscript(reply.Name("transcript"), transaction.View(), {request->transcript});
+    dropped = WriteTranscript(reply.Name("transcript"), transaction.history(), transaction.state(),
+                              {request->transcript});
     return dropped ? Result<void>() : Fail(dropped);
   };
   Result<std::string> reply =
@@ -111,7 +128,7 @@ Async<std::string> Service::Import(const Caller& caller, std::string body, bool 
     const Writing write = [&](Transaction& transaction, json::Writer& reply) -> Result<void> {
       const Result<std::size_t> added = service::Import(transaction, imported);
       if (!added) return Fail(added);
-      if (unfinished) transaction.LeaveUnwatched();
+      transaction.NoteImport(unfinished);
       // The run may have gone on where it came from, so this is a restore.
       const projector::State& state = transaction.state();
       if (!unfinished && *added > 0 && !state.has_ended() &&

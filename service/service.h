@@ -13,6 +13,7 @@
 #include "log/log.h"
 #include "recovery/prober.h"
 #include "recovery/watchdog.h"
+#include "service/duties.h"
 #include "service/engine.h"
 #include "service/erasure.h"
 #include "service/metrics.h"
@@ -52,10 +53,35 @@ class Service {
   // `more`: the run of the last line goes on in a later request.
   Async<std::string> Import(const Caller& caller, std::string body, bool more);
 
-  Async<std::string> Run(std::string run, std::optional<Seq> at);
-  Async<Rendered> Transcript(std::string run, std::optional<Seq> at, TranscriptQuery query);
-  Async<std::string> Calls(std::string run, std::optional<Seq> at, Step after, std::size_t limit);
-  Async<std::string> Call(std::string run, std::string call);
+  Async<std::string> Child(const Caller& caller, std::string run, std::string call,
+                           std::string body);
+  Async<std::string> Fork(const Caller& caller, std::string run, std::string body);
+  // Empty if there is no work. It takes none once `wanted` is false.
+  Async<std::string> Claim(const Caller& caller, std::string body, std::function<bool()> wanted);
+  Async<std::string> PutBlob(const Caller& caller, std::string run, std::string sha256,
+                             std::string bytes);
+  // With no body, each removes the one of that name.
+  Async<std::string> PutTrigger(const Caller& caller, std::string name,
+                                std::optional<std::string> body);
+  Async<std::string> PutCanonical(const Caller& caller, std::string name,
+                                  std::optional<std::string> body);
+
+  Async<std::string> Run(const Caller& caller, std::string run, std::optional<Seq> at);
+  Async<Rendered> Transcript(const Caller& caller, std::string run, std::optional<Seq> at,
+                             TranscriptQuery query);
+  Async<std::string> Calls(const Caller& caller, std::string run, std::optional<Seq> at, Step after,
+                           std::size_t limit);
+  Async<std::string> Call(const Caller& caller, std::string run, std::string call);
+  Async<std::string> Facts(const Caller& caller, std::string run, std::optional<Seq> at);
+  Async<std::string> Tasks(std::string run, std::optional<Seq> at, Seq after, std::size_t limit);
+  Async<std::string> Effects(const Caller& caller, std::string run, Seq after);
+  Async<std::string> Blob(const Caller& caller, std::string run, std::string sha256);
+  // The id of the run that holds its blobs.
+  Async<std::string> BlobsOf(std::string run);
+  Async<std::string> Approvals(const Caller& caller, std::string cursor, std::size_t limit);
+  Async<std::string> Trigger(const Caller& caller, std::string name, std::optional<Millis> from);
+  Async<std::string> Triggers(const Caller& caller, std::string cursor, std::size_t limit);
+  Async<std::string> Canonicals();
   Async<std::string> OneEvent(std::string run, std::string id);
   Async<std::string> List(RunQuery query);
   // Waits up to `wait_ms` for a page that is not empty, and moves `query` on past it.
@@ -86,12 +112,16 @@ class Service {
   bool stopping() const { return news_.closed(); }
 
  private:
-  using Viewer =
-      std::function<Result<std::string>(const History&, const projector::State&, Millis now)>;
+  using Viewer = std::function<Result<std::string>(const History&, const projector::Viewpoint&)>;
   using Writing = std::function<Result<void>(Transaction&, json::Writer& reply)>;
+
+  // What waiting claims listen to. No run has a line feed in its id.
+  static constexpr const char* kWorkTopic = "\nwork";
 
   explicit Service(Options options);
   Result<void> WatchOpenRuns();
+  void NoteDurable(const Staged& staged, const projector::State& before,
+                   const projector::State& after);
 
   // A transaction for the holder of `epoch`, whose lease it renews. Returns the reply that it
   // wrote.
@@ -99,14 +129,19 @@ class Service {
                            Engine::Weight weight, const Writing& write,
                            Runs::Erased erased = Runs::kRefuseErased);
   // Shows `view` the run at a seq, or as it stands, on a thread that may block.
-  Async<std::string> Read(const std::string& run, std::optional<Seq> at, const Viewer& view);
+  Async<std::string> Read(const Caller& caller, const std::string& run, std::optional<Seq> at,
+                          const Viewer& view);
 
   // Adds the steps that were settled to `settled`. `epoch` is a lease to keep open meanwhile.
   Async<void> Probe(const std::string& run, const std::vector<Step>* only, Epoch epoch,
                     std::set<Step>& settled);
   Async<void> Record(const Caller& caller, const std::string& run,
                      const std::vector<recovery::Finding>& findings, std::set<Step>& settled);
-  Async<std::string> Recovered(const std::string& run, Epoch epoch, std::set<Step> settled);
+  Async<std::string> Recovered(const Caller& caller, const std::string& run, Epoch epoch,
+                               std::set<Step> settled);
+  Async<std::string> Resumed(const Caller& caller, const std::string& run, Epoch epoch);
+  // Goes on for as long as there is more, and so must not be started twice.
+  asio::awaitable<void> DoAgenda();
   asio::awaitable<void> DoDuty(recovery::Duty duty);
   // Whether it is time for the configured retention. If so, it is not again until that has run.
   bool TakeRetention();
@@ -122,7 +157,10 @@ class Service {
   News news_;
   recovery::Watchdog watchdog_;
   recovery::Prober prober_;
+  Agenda work_;
+  bool doing_agenda_ = false;
   std::optional<Runs> runs_;
+  std::optional<Duties> duties_;
   std::unique_ptr<log::Log> log_;  // After all that its last callbacks use.
   std::optional<Eraser> eraser_;
   std::optional<Tree> tree_;

@@ -1,30 +1,43 @@
 // The service's reads.
+#include "service/run_view.h"
 #include "service/service.h"
+#include "service/twins.h"
 
 namespace oncelog::service {
 
-using projector::State;
+namespace {
 
-Async<std::string> Service::Read(const std::string& run, std::optional<Seq> at,
-                                 const Viewer& view) {
+using projector::State;
+using projector::Viewpoint;
+
+Result<void> CheckAt(const State& state, std::optional<Seq> at) {
+  if (!at || (*at > 0 && *at <= state.version)) return {};
+  return Fail(Code::kInvalid, "at must be a seq of the run: from 1 to {}", state.version);
+}
+
+}  // namespace
+
+Async<std::string> Service::Read(const Caller& caller, const std::string& run,
+                                 std::optional<Seq> at, const Viewer& viewer) {
   const auto latest = co_await engine_->StateOf(run);
   if (!latest) co_return Fail(latest);
   const State& state = **latest;
-  if (at && (*at == 0 || *at > state.version)) {
-    co_return Fail(Code::kInvalid, "at must be a seq of the run: from 1 to {}", state.version);
-  }
+  if (auto valid = CheckAt(state, at); !valid) co_return Fail(valid);
   Meter meter(options_.budget);
   Result<std::string> reply;
   const std::function<void()> work = [&] {
     History history(*log_, run);
-
     history.MeterWith(meter);
+    const auto show = [&](const State& shown, Millis now) {
+      const Result<Viewpoint> view = ViewOf(history, shown, now, caller.prefix);
+      return view ? viewer(history, *view) : Fail(view);
+    };
     if (!at || *at == state.version) {
-      reply = view(history, state, at ? state.at : std::max(state.at, clock_.Now()));
+      reply = show(state, at ? state.at : std::max(state.at, clock_.Now()));
       return;
     }
-    const Result<History::Loaded> then = history.Load(*at);
-    reply = then ? view(history, then->state, then->state.at) : Fail(then);
+    const Result<State> then = history.StateAt(*at);
+    reply = then ? show(*then, then->at) : Fail(then);
   };
   co_await engine_->Offload(work);
   if (reply) co_return reply;
@@ -34,52 +47,80 @@ Async<std::string> Service::Read(const std::string& run, std::optional<Seq> at,
   co_return (*now)->first_hash == state.first_hash ? reply : projector::Erased(run);
 }
 
-Async<std::string> Service::Run(std::string run, std::optional<Seq> at) {
-  const Viewer view = [&](const History& history, const State& state,
-                          Millis now) -> Result<std::string> {
+Async<std::string> Service::Run(const Caller& caller, std::string run, std::optional<Seq> at) {
+  const Viewer viewer = [&](const History& history, const Viewpoint& view) {
     json::Writer out;
-    if (auto written = WriteRun(out.BeginObject(), history.View(state, now), run); !written) {
-      return Fail(written);
-    }
-    return out.EndObject().Finish();
+    return FinishObject(out, WriteWholeRun(out.BeginObject(), history, view, caller.prefix));
   };
-  co_return co_await Read(run, at, view);
+  co_return co_await Read(caller, run, at, viewer);
 }
 
-Async<Rendered> Service::Transcript(std::string run, std::optional<Seq> at, TranscriptQuery query) {
+Async<Rendered> Service::Transcript(const Caller& caller, std::string run, std::optional<Seq> at,
+                                    TranscriptQuery query) {
   Result<bool> dropped;
-  const Viewer view = [&](const History& history, const State& state,
-                          Millis now) -> Result<std::string> {
+  const Viewer viewer = [&](const History& history, const Viewpoint& view) -> Result<std::string> {
     json::Writer out;
-    dropped = WriteTranscript(out, history.View(state, now), query);
+    dropped = WriteTranscript(out, history, view.state, query);
     if (!dropped) return Fail(dropped);
     return out.Finish();
   };
-  Result<std::string> reply = co_await Read(run, at, view);
+  Result<std::string> reply = co_await Read(caller, run, at, viewer);
   if (!reply) co_return Fail(reply);
   co_return Rendered{std::move(*reply), *dropped};
 }
 
-Async<std::string> Service::Calls(std::string run, std::optional<Seq> at, Step after,
-                                  std::size_t limit) {
-  const Viewer view = [&](const History& history, const State& state, Millis now) {
-    return ReadCalls(history, state, now, after, limit);
+Async<std::string> Service::Calls(const Caller& caller, std::string run, std::optional<Seq> at,
+                                  Step after, std::size_t limit) {
+  const Viewer viewer = [&](const History& history, const Viewpoint& view) {
+    return ReadCalls(history, view, after, limit);
   };
-  co_return co_await Read(run, at, view);
+  co_return co_await Read(caller, run, at, viewer);
 }
 
-Async<std::string> Service::Call(std::string run, std::string call) {
-  const Viewer view = [&](const History& history, const State& state,
-                          Millis now) -> Result<std::string> {
-    const Result<projector::Call> found = history.NeedCall(state, call);
-    if (!found) return Fail(found);
+Async<std::string> Service::Call(const Caller& caller, std::string run, std::string call) {
+  const Viewer viewer = [&](const History& history, const Viewpoint& view) {
+    const Result<projector::Call> found = history.NeedCall(view.state, call);
     json::Writer out;
-    if (auto written = WriteCall(out.BeginObject(), history.View(state, now), *found); !written) {
-      return Fail(written);
-    }
-    return out.EndObject().Finish();
+    return FinishObject(out, found ? WriteCall(out.BeginObject(), view, *found) : Fail(found));
   };
-  co_return co_await Read(run, std::nullopt, view);
+  co_return co_await Read(caller, run, std::nullopt, viewer);
+}
+
+Async<std::string> Service::Facts(const Caller& caller, std::string run, std::optional<Seq> at) {
+  const Viewer viewer = ReadFacts;
+  co_return co_await Read(caller, run, at, viewer);
+}
+
+Async<std::string> Service::Effects(const Caller& caller, std::string run, Seq after) {
+  const Viewer viewer = [&](const History& history, const Viewpoint& view) {
+    return ReadEffects(history, view, after);
+  };
+  co_return co_await Read(caller, run, std::nullopt, viewer);
+}
+
+Async<std::string> Service::Tasks(std::string run, std::optional<Seq> at, Seq after,
+                                  std::size_t limit) {
+  Result<std::string> page;
+  // Under the run's lock, which guards its book.
+  const Runs::Operation list = [&](Transaction& transaction) -> Result<void> {
+    const State& state = transaction.state();
+    const Result<void> valid = state.version > 0 ? CheckAt(state, at) : NoSuchRun(run);
+    if (!valid) return Fail(valid);
+    const Result<State> then = at ? transaction.history().StateAt(*at) : state;
+    page = then ? ListTasks(transaction, *then, after, limit) : Fail(then);
+    return StatusOf(page);
+  };
+  const Result<void> listed = co_await engine_->Transact(run, Engine::kHeavy, list);
+  co_return listed ? page : Fail(listed);
+}
+
+Async<std::string> Service::Approvals(const Caller& caller, std::string cursor, std::size_t limit) {
+  return engine_->Answer(Engine::kRequests, [this, &caller, cursor = std::move(cursor), limit] {
+    Meter meter(options_.budget);
+    History any(*log_, "");
+    any.MeterWith(meter);
+    return ListApprovals(any, clock_.Now(), caller.prefix, cursor, limit);
+  });
 }
 
 Async<std::string> Service::OneEvent(std::string run, std::string id) {
@@ -114,7 +155,11 @@ std::string Service::Alerts(const Caller& caller) const {
   for (const recovery::Alert& alert : watchdog_.Alerts()) {
     if (!caller.Sees(alert.run)) continue;
     out.BeginObject().Field("kind", EnumNameAlertKind(alert.kind)).Field("run", alert.run);
-    out.Field("call", alert.call).Field("since", FormatTime(alert.since)).EndObject();
+    if (!alert.call.empty()) out.Field("call", alert.call);
+    if (alert.kind == fb::AlertKind::unhealthy)
+      alert.rewind_to != 0 ? out.Field("rewind_to", alert.rewind_to)
+                           : out.Field("rewind_to", json::Value());
+    out.Field("since", FormatTime(alert.since)).EndObject();
   }
   return out.EndArray().EndObject().Finish();
 }

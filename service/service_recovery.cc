@@ -6,6 +6,7 @@
 #include "projector/fence.h"
 #include "service/findings.h"
 #include "service/leases.h"
+#include "service/run_view.h"
 #include "service/service.h"
 
 namespace oncelog::service {
@@ -30,10 +31,14 @@ Async<std::string> Service::Resume(const Caller& caller, std::string run, std::s
   };
   const Result<void> begun = co_await engine_->Transact(run, Engine::kLight, begin);
   if (!begun) co_return Fail(begun);
+  co_return co_await Resumed(caller, run, *epoch);
+}
+
+Async<std::string> Service::Resumed(const Caller& caller, const std::string& run, Epoch epoch) {
   // The lease's time begins with the reply, however long recovery takes.
-  watchdog_.Renew(run, *epoch, kRecordingMs);
-  Result<std::string> reply = co_await Recovered(run, *epoch, {});
-  watchdog_.Renew(run, *epoch);
+  watchdog_.Renew(run, epoch, kRecordingMs);
+  Result<std::string> reply = co_await Recovered(caller, run, epoch, {});
+  watchdog_.Renew(run, epoch);
   co_return reply;
 }
 
@@ -44,15 +49,17 @@ Async<std::string> Service::Recover(const Caller& caller, std::string run, std::
   std::set<Step> settled;
   const Result<void> recorded = co_await Record(caller, run, *answers, settled);
   if (!recorded) co_return Fail(recorded);
-  co_return co_await Recovered(run, 0, std::move(settled));
+  co_return co_await Recovered(caller, run, 0, std::move(settled));
 }
 
 // Probes what is in doubt, and answers with the run's view.
-Async<std::string> Service::Recovered(const std::string& run, Epoch epoch, std::set<Step> settled) {
+Async<std::string> Service::Recovered(const Caller& caller, const std::string& run, Epoch epoch,
+                                      std::set<Step> settled) {
   const Result<void> probed = co_await Probe(run, nullptr, epoch, settled);
   if (!probed) co_return Fail(probed);
-  const Viewer view = [&](const History& history, const State& state,
-                          Millis now) -> Result<std::string> {
+  const Viewer viewer = [&](const History& history,
+                            const projector::Viewpoint& view) -> Result<std::string> {
+    const State& state = view.state;
     json::Writer out;
     out.BeginObject();
     if (epoch != 0 && !state.has_ended()) {
@@ -65,12 +72,10 @@ Async<std::string> Service::Recovered(const std::string& run, Epoch epoch, std::
       if (!call) return Fail(call);
       calls.push_back(std::move(*call));
     }
-    Result<void> written = WriteRun(out, history.View(state, now), run);
-    if (written) written = WriteCalls(out, "settled", history.View(state, now), calls);
-    if (!written) return Fail(written);
-    return out.EndObject().Finish();
+    const Result<void> written = WriteWholeRun(out, history, view, caller.prefix);
+    return FinishObject(out, written ? WriteCalls(out, "settled", view, calls) : written);
   };
-  co_return co_await Read(run, std::nullopt, view);
+  co_return co_await Read(caller, run, std::nullopt, viewer);
 }
 
 Async<void> Service::Probe(const std::string& run, const std::vector<Step>* only, Epoch epoch,
@@ -152,8 +157,18 @@ asio::awaitable<void> Service::DoDuty(recovery::Duty duty) {
   if (!status) spdlog::warn("run '{}': the watchdog failed: {}", duty.run, status.error().message);
 }
 
+asio::awaitable<void> Service::DoAgenda() {
+  const std::function<void()> work = [this] {
+    while (!stopping() && duties_->AnyDue() && duties_->Do()) {
+    }
+  };
+  co_await engine_->Offload(work, Engine::kDuties);
+  doing_agenda_ = false;
+}
+
 asio::awaitable<void> Service::DoDuties() {
   for (recovery::Duty& duty : watchdog_.TakeDue()) co_await DoDuty(std::move(duty));
+  co_await DoAgenda();
   if (TakeRetention()) co_await DoRetention();
 }
 
@@ -172,6 +187,7 @@ asio::awaitable<void> Service::Watch() {
     if (!stopping()) {
       for (recovery::Duty& duty : watchdog_.TakeDue()) start(DoDuty(std::move(duty)));
       if (TakeRetention()) start(DoRetention());
+      if (duties_->AnyDue() && !std::exchange(doing_agenda_, true)) start(DoAgenda());
     }
     co_await SleepUntil(After(kWatchIntervalMs));
   }

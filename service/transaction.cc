@@ -2,8 +2,13 @@
 
 #include "base/random.h"
 #include "log/chain.h"
+#include "projector/apply.h"
 #include "projector/intent.h"
+#include "projector/snapshot.h"
 #include "recovery/watchdog.h"
+#include "service/hooks.h"
+#include "service/once.h"
+#include "service/twins.h"
 
 namespace oncelog::service {
 namespace {
@@ -27,27 +32,33 @@ Result<projector::Draft> Prepare(std::string id, std::string type, json::Value d
   return draft;
 }
 
-Transaction::Transaction(const log::Log& log, const recovery::LiveTools& tools,
-                         const std::string& run, std::shared_ptr<const projector::State> base,
-                         StagedList under_way, Millis clock)
-    : tools_(tools),
+Transaction::Transaction(const Setting& setting, const std::string& run,
+                         std::shared_ptr<const projector::State> base, StagedList under_way,
+                         std::shared_ptr<TaskBook>& tasks)
+    : setting_(setting),
       base_(std::move(base)),
-      now_(std::max(clock, base_->at)),
-      history_(log, run, With(std::move(under_way), staged_)) {}
+      now_(std::max(setting.clock, base_->at)),
+      history_(setting.log, run, With(std::move(under_way), staged_)),
+      tasks_(tasks) {}
 
 Result<Event> Transaction::Add(projector::Draft& draft, Epoch epoch, bool imported) {
   fb::EventT& fields = draft.event;
   fields.run = run();
-  fields.seq = state().version + 1;
+
   fields.at = now_;
   fields.actor = caller_->name;
   fields.epoch = epoch;
   fields.imported = imported;
   if (fields.kind == fb::Kind::tool_intent) {
-    const recovery::Tool& tool = tools_[fields.tool];
+    const recovery::Tool& tool = setting_.tools[fields.tool];
     projector::ResolveRepeat(state(), tool.policy, tool.max_attempts, draft);
   }
-  return Admit(draft);
+  if (auto vetted = BeforeAdding(*this, draft); !vetted) return Fail(vetted);
+  fields.seq = state().version + 1;
+  Result<Event> event = Admit(draft);
+  if (auto followed = event ? AfterAdding(*this, *event) : Result<void>(); !followed)
+    return Fail(followed);
+  return event;
 }
 
 Result<Event> Transaction::Admit(projector::Draft& draft) {
@@ -61,7 +72,7 @@ Result<Event> Transaction::Admit(projector::Draft& draft) {
   if (fields.kind == fb::Kind::tool_intent) projector::AssignKey(*next_, hash, draft);
 
   const Event event = Event::Pack(fields);
-  auto closed = history_.Apply(*next_, event);
+  auto closed = projector::Apply(*next_, event, history_);
   if (!closed) {
     next_.reset();
     *staged_ = {};
@@ -69,7 +80,8 @@ Result<Event> Transaction::Admit(projector::Draft& draft) {
   }
   staged_->batch.extensions.front().events.push_back(event);
   staged_->ids.emplace(event.id(), fields.seq);
-  staged_->AddClosed(run(), fields.seq, std::move(*closed));
+  if (auto indexed = Index(history_, *next_, event, std::move(*closed), *staged_); !indexed)
+    return Fail(indexed);
   return event;
 }
 
@@ -80,16 +92,49 @@ Result<Event> Transaction::Add(std::string id, std::string type, const std::stri
   return Add(*draft, epoch);
 }
 
-std::shared_ptr<Staged> Transaction::Finish(index::SnapshotSchedule& schedule) {
-  if (!next_) return nullptr;
+Result<void> Transaction::AddOwn(std::string_view what, std::string type, const std::string& data) {
+  const Caller* const caller = std::exchange(caller_, &kServer);
+  const Result<Event> added =
+      Add(fmt::format("oncelog:{}:{}", what, state().version + 1), std::move(type), data);
+  caller_ = caller;
+  return StatusOf(added);
+}
+
+std::shared_ptr<Staged> Transaction::Finish(index::SnapshotSchedule& schedule, bool check_head) {
   log::Batch& batch = staged_->batch;
+  if (!next_) {
+    // An erased run's events are on their way out, so its head says nothing.
+    if (check_head && !base_->erased)
+      batch.extensions.push_back({run(), {base_->version, base_->hash}, {}});
+    return check_head || !batch.claims.empty() ? staged_ : nullptr;
+  }
   index::AddChanges(run(), *base_, *next_, batch.entries);
-  if (staged_->unwatched && recovery::NeedsWatching(*next_)) {
-    batch.entries.push_back({Key(index::kWatched, run()), std::to_string(next_->version)});
+  if (staged_->unfinished_import == true) {
+    staged_->Put(Key(index::kWatched, run()), std::to_string(next_->version));
+  } else if (staged_->unfinished_import && !recovery::NeedsWatching(*next_)) {
+    batch.entries.push_back({Key(index::kWatched, run()), std::nullopt});
   }
   for (const Event& event : batch.extensions.front().events) schedule.Count(event);
   schedule.AddIfDue(run(), *next_, batch.entries);
   return staged_;
+}
+
+Result<void> Index(const History& history, const projector::State& state, const Event& event,
+                   std::vector<projector::Call> closed, Staged& staged) {
+  if (auto owned = IndexOnce(history, state, event, closed, staged); !owned) return owned;
+  for (projector::Call& call : closed) {
+    IndexAction(event, call, staged);
+    staged.batch.entries.push_back(
+        {index::ClosedCallKey(event.run(), call.step, event->seq()), projector::PackCall(call)});
+    const Step step = call.step;
+    staged.closed.emplace(std::pair(step, event->seq()), std::move(call));
+  }
+  // Replaying a rewind loads an earlier state, which must not replay earlier rewinds in its turn.
+  if (event->kind() == fb::Kind::run_rewound) {
+    index::AddSnapshot(event.run(), state, staged.batch.entries);
+    staged.rewound.emplace(state.version, state);
+  }
+  return {};
 }
 
 }  // namespace oncelog::service

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -11,6 +12,9 @@
 
 namespace oncelog::service {
 
+class Canon;
+class TaskBook;
+
 // projector::MakeDraft, plus a fresh salt and the payload's digest. It needs no lock.
 Result<projector::Draft> Prepare(std::string id, std::string type, json::Value data,
                                  json::Value meta = {});
@@ -19,48 +23,75 @@ Result<projector::Draft> Prepare(std::string id, std::string type, json::Value d
 // at all otherwise.
 class Transaction {
  public:
+  // What the transactions of one operation share.
+  struct Setting {
+    const log::Log& log;
+    const recovery::LiveTools& tools;
+    Canon& canon;
+    Millis clock;
+    std::function<Result<Transaction*>(const std::string& run)> join;
+  };
+
   // `under_way` are the run's batches that may not be in the log yet; `base` includes them.
-  Transaction(const log::Log& log, const recovery::LiveTools& tools, const std::string& run,
+  // The references must outlive it.
+  Transaction(const Setting& setting, const std::string& run,
               std::shared_ptr<const projector::State> base,
-              std::vector<std::shared_ptr<const Staged>> under_way, Millis clock);
+              std::vector<std::shared_ptr<const Staged>> under_way,
+              std::shared_ptr<TaskBook>& tasks);
 
   const std::string& run() const { return history_.run(); }
   const History& history() const { return history_; }
+  const Setting& setting() const { return setting_; }
   // With what has been added.
   const projector::State& state() const { return next_ ? *next_ : *base_; }
   std::shared_ptr<const projector::State> shared_state() const { return next_ ? next_ : base_; }
   // The `at` of the events that it adds.
   Millis now() const { return now_; }
-  projector::Viewpoint View() const { return history_.View(state(), now_); }
+  Staged& staged() { return *staged_; }
+  // Null until the run's first task. It stays in memory with the run.
+  std::shared_ptr<TaskBook>& tasks() { return tasks_; }
 
   // Until told, it acts for the server. `caller` must outlive it.
   void ActFor(const Caller& caller) { caller_ = &caller; }
   void MeterWith(Meter& meter) { history_.MeterWith(meter); }
   const Caller& caller() const { return *caller_; }
 
-  // Gives the draft its place and its hash, and admits it. A refusal takes back all that was added.
+  // A hold on another run, which may be new or erased. Both are written in one batch, and only if
+  // neither has changed.
+  Result<Transaction*> Also(const std::string& run) const { return setting_.join(run); }
+
+  // Gives the draft its place and its hash, and admits it, between the features' hooks.
+  // A refusal by the rules takes back all that was added.
   Result<Event> Add(projector::Draft& draft, Epoch epoch, bool imported = false);
-  // The same for a draft that has its whole header, as in an import.
+  // For a draft that has its whole header, as in an import. No hook adds to it.
   Result<Event> Admit(projector::Draft& draft);
-  // An event of the server's own.
+  // An event of a type that only the server writes, on behalf of the caller.
   Result<Event> Add(std::string id, std::string type, const std::string& data, Epoch epoch = 0);
+  // What the server does by itself. The id is "oncelog:", `what` and the event's seq.
+  Result<void> AddOwn(std::string_view what, std::string type, const std::string& data);
 
-  // Keeps the watchdog off the run until its next batch, since more of its history is to come.
-  void LeaveUnwatched() { staged_->unwatched = true; }
+  // For an import. While more of the run's history is to come, the server must add nothing to it.
+  void NoteImport(bool unfinished) { staged_->unfinished_import = unfinished; }
 
-  // What to write, with its index entries; null if nothing was added.
-  std::shared_ptr<Staged> Finish(index::SnapshotSchedule& schedule);
+  // What to write, with its index entries; null if there is nothing. With `check_head` there always
+  // is.
+  std::shared_ptr<Staged> Finish(index::SnapshotSchedule& schedule, bool check_head);
 
  private:
   static inline const Caller kServer;
 
-  const recovery::LiveTools& tools_;
+  const Setting& setting_;
   const Caller* caller_ = &kServer;
   const std::shared_ptr<const projector::State> base_;
   const Millis now_;
   std::shared_ptr<projector::State> next_;
   const std::shared_ptr<Staged> staged_ = std::make_shared<Staged>();
   History history_;
+  std::shared_ptr<TaskBook>& tasks_;
 };
+
+// Adds the entries that follow from one event, which has closed or changed those closed calls.
+Result<void> Index(const History& history, const projector::State& state, const Event& event,
+                   std::vector<projector::Call> closed, Staged& staged);
 
 }  // namespace oncelog::service

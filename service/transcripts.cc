@@ -3,6 +3,7 @@
 #include "formats/cut.h"
 #include "formats/provider.h"
 #include "projector/transcript.h"
+#include "service/forks.h"
 
 namespace oncelog::service {
 
@@ -15,13 +16,13 @@ const std::vector<std::string_view>& TranscriptFormats() {
   return kFormats;
 }
 
-Result<bool> WriteTranscript(json::Writer& out, const projector::Viewpoint& view,
-                             const TranscriptQuery& query) {
+Result<bool> WriteTranscript(json::Writer& out, const History& history,
+                             const projector::State& state, const TranscriptQuery& query) {
   projector::Transcript transcript;
-  if (auto built = BuildTranscript(view, transcript); !built) return Fail(built);
+  if (auto built = BuildWholeTranscript(history, state, transcript); !built) return Fail(built);
   out.BeginObject();
   if (query.keep_tokens) {
-    const formats::Cut cut = formats::CutOlderPart(view.state, *query.keep_tokens, transcript);
+    const formats::Cut cut = formats::CutOlderPart(state, *query.keep_tokens, transcript);
     out.Field("through", cut.through)
         .Field("tokens", cut.tokens)
         .Field("kept_tokens", cut.kept_tokens);

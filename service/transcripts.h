@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/json_writer.h"
-#include "projector/views.h"
+#include "service/history.h"
 
 namespace oncelog::service {
 
@@ -25,7 +25,7 @@ struct Rendered {
 };
 
 // Writes the transcript as one value. Returns whether thinking was dropped.
-Result<bool> WriteTranscript(json::Writer& out, const projector::Viewpoint& view,
-                             const TranscriptQuery& query);
+Result<bool> WriteTranscript(json::Writer& out, const History& history,
+                             const projector::State& state, const TranscriptQuery& query);
 
 }  // namespace oncelog::service

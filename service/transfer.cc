@@ -64,6 +64,7 @@ void WriteExported(json::Writer& out, const Event& event, Seq version) {
   if (event->seq() == 1) out.Field("last_seq", version);
   const auto* salt = event->salt()->bytes();
   out.Field("salt", Hex({salt->data(), salt->size()}));
+  if (event.decided()) out.Field("decided", event.decided().text());
   if (event->kind() != fb::Kind::tool_intent) return;
   out.BeginObject("resolved").Field("step", event->step()).Field("key", Text(event->key()));
   out.Field("repeat", EnumNameRepeat(event->repeat())).Field("key_ttl_ms", event->key_ttl_ms());
@@ -79,7 +80,7 @@ Result<ExportedLine> ParseExported(std::string_view text) {
   const std::string type = line.Id("type", Fields::kRequired);
   const json::Value data = line.Object("data", Fields::kRequired);
   const json::Value meta = line.Object("meta");
-  if (run.starts_with(kServerPrefix)) line.Refuse("run", "must not begin with 'oncelog:'");
+
   if (!line.status()) return Fail(line.status());
   Result<Draft> draft = projector::MakeDraft(id, type, data, meta);
   if (!draft) return Fail(draft);
@@ -91,9 +92,12 @@ Result<ExportedLine> ParseExported(std::string_view text) {
   event.epoch = line.Integer("epoch", Fields::kRequired).value_or(0);
   event.actor = line.Id("actor");
   event.imported = line.Flag("imported");
-  const std::optional<Millis> at = ParseTime(line.String("at", Fields::kRequired).String());
-  if (!at) line.Refuse("at", "must be a time as reads give it");
-  event.at = at.value_or(0);
+  event.at = line.Time("at", Fields::kRequired).value_or(0);
+  if (!line.Any("at").is(FormatTime(event.at)))
+    line.Refuse("at", "must be a time as reads give it");
+  event.decided = line.String("decided").String();
+  if (!event.decided.empty() && json::Parse(event.decided) != event.decided)
+    line.Refuse("decided", "must hold JSON");
   Random128 salt{};
   if (!ParseHex(line.String("salt", Fields::kRequired).String(), salt))
     line.Refuse("salt", "must be 32 hex digits");

@@ -13,9 +13,9 @@ namespace {
 
 // No hash covers one that is unknown, or that comes twice, and a reader might believe it.
 bool HasForeignMember(json::Value line) {
-  std::set<std::string> left = {"run",   "seq",      "id",       "type",    "at",
-                                "actor", "epoch",    "imported", "hash",    "data",
-                                "meta",  "last_seq", "salt",     "resolved"};
+  std::set<std::string> left = {"run",   "seq",      "id",       "type",     "at",
+                                "actor", "epoch",    "imported", "hash",     "data",
+                                "meta",  "last_seq", "salt",     "resolved", "decided"};
   const json::Object all(line);
   return std::ranges::any_of(
       all.members(), [&](const auto& member) { return left.erase(member.name.String()) == 0; });
@@ -68,7 +68,8 @@ void ExportVerifier::Add(const Result<std::string>& line, std::uint64_t number) 
     chain = {.head = {}, .first_hash = hash, .last_seq = parsed->last_seq, .broken = chain.broken};
   chain.head = {event.seq, hash};
   if (event.kind != fb::Kind::tool_intent) return;
-  const std::string key = projector::KeyOf(chain.first_hash, ++chain.step, parsed->draft);
+  const std::string key = projector::KeyOf(event.run, chain.first_hash, ++chain.step, event.tool,
+                                           parsed->draft.input_digest);
   if (event.step != chain.step || event.key != key)
     broken(event.seq, "was changed: its step or its key is wrong");
 }

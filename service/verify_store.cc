@@ -3,9 +3,11 @@
 #include "log/chain.h"
 #include "projector/apply.h"
 #include "projector/intent.h"
+#include "projector/repeats.h"
 #include "projector/snapshot.h"
 #include "service/pages.h"
 #include "service/tree.h"
+#include "service/twins.h"
 #include "service/verify.h"
 
 namespace oncelog::service {
@@ -80,12 +82,27 @@ class RunVerifier {
       const auto stored = log_.GetEntry(index::ClosedCallKey(event.run(), call.step, event->seq()));
       if (!stored) return Fail(stored);
       if (projector::UnpackCall(stored->value_or("")) != call) return Stale("a closed call");
+      if (auto guarded = CheckGuards(call); !guarded) return guarded;
     }
     const auto snapshot = log_.GetEntry(index::SnapshotKey(event.run(), event->seq()));
     if (!snapshot) return Fail(snapshot);
     const std::optional<std::string>& bytes = *snapshot;
     return !bytes || projector::UnpackState(*bytes) == state_ ? Result<void>()
                                                               : Stale("the snapshot");
+  }
+
+  // What keeps a done call's action from being repeated. A later call may have taken its place.
+  Result<void> CheckGuards(const projector::Call& call) const {
+    if (call.state != projector::CallState::done) return {};
+    std::vector<std::string> keys;
+    if (call.repeat != fb::Repeat::safe) keys.push_back(ActionKey(history_.run(), call));
+    if (HoldsOnce(call)) keys.push_back(Key(index::kOnce, call.guards.once));
+    for (const std::string& key : keys) {
+      const auto stored = log_.GetEntry(key);
+      if (!stored) return Fail(stored);
+      if (!stored->has_value()) return Stale("the index of actions or of once");
+    }
+    return {};
   }
 
   Result<void> CheckIndexes() const {

@@ -7,7 +7,7 @@ add_library(oncelog_rig rig.cc)
 target_link_libraries(oncelog_rig PUBLIC oncelog_cli spdlog::spdlog)
 
 add_executable(oncelog_tests
-  json_test.cc log_conformance_test.cc merkle_test.cc property_test.cc provider_rules.cc
+  clock_test.cc json_test.cc log_conformance_test.cc merkle_test.cc property_test.cc provider_rules.cc
   provider_rules_test.cc random_history.cc rocks_log_test.cc scenario_test.cc service_test.cc
   verify_test.cc)
 target_compile_definitions(oncelog_tests PRIVATE

@@ -16,6 +16,16 @@ namespace {
 
 using json::Value;
 
+// What users and the model have said, less all that tells of a call's outcome.
+std::vector<std::string> WordsOf(const Answer& transcript) {
+  std::vector<std::string> words;
+  for (const Value message : transcript["messages"].Items()) {
+    if (!message["call"])
+      words.push_back(message["role"].String().append(message["content"].text()));
+  }
+  return words;
+}
+
 class Property : public testing::TestWithParam<unsigned> {
  protected:
   Answer Get(std::string_view route) { return rig_.Get(RandomHistory::kPath + std::string(route)); }
@@ -35,7 +45,7 @@ class Property : public testing::TestWithParam<unsigned> {
 
   static std::string ViewsAt(Rig& rig, Seq seq) {
     std::string all;
-    for (const char* route : {"?", "/transcript?", "/calls?limit=1000&"}) {
+    for (const char* route : {"?", "/transcript?", "/calls?limit=1000&", "/facts?", "/tasks?"}) {
       all += rig.Get(fmt::format("{}{}at={}", RandomHistory::kPath, route, seq)).body + '\n';
     }
     return all;
@@ -69,7 +79,7 @@ TEST_P(Property, ReplayEqualsTheLiveStateWithSnapshotsAndWithout) {
   }
   const auto listed = [&] {
     return rig_.Get("/v1/runs?label=team:a").body + rig_.Get("/v1/runs?status=idle").body +
-           rig_.Get("/v1/alerts").body;
+           rig_.Get("/v1/alerts").body + rig_.Get("/v1/approvals").body;
   };
   const std::string lists = listed();
   const auto expect_same = [&](const char* when) {
@@ -150,7 +160,8 @@ TEST_P(Property, EachRequestIsAPrefixOfTheNextAndBreaksNoProvidersRule) {
   std::map<std::string_view, std::vector<std::string>> before;
   for (const Event& event : Events()) {
     // These rewrite the past on purpose.
-    if (event.type() == "compaction" || event->continues()) before.clear();
+    if (event.type() == "compaction" || event.type() == "run.rewound" || event->continues())
+      before.clear();
     if (event.type() == "run.configured")
       std::erase_if(before, [](auto& entry) { return entry.first != "neutral"; });
     const bool request = event.type() == "model.request" && !event->continues();
@@ -196,7 +207,123 @@ TEST_P(Property, AnyCutCanBeCompactedAndPartsNoCallFromItsResult) {
   }
 }
 
+TEST_P(Property, NoAttemptWithoutItsApprovalOrAfterItsRewindOrItsOnce) {
+  Steps(500);
+  struct Known {
+    Event intent;
+    bool approved = false;
+    bool rewound = false;
+  };
+  std::map<std::string, Known> calls;
+  std::map<std::string, std::string> done_once;  // The call that did it, by tool and string.
+  for (const Event& event : Events()) {
+    const json::Object data(event.data());
+    if (event.type() == "tool.intent") calls.emplace(event.id(), Known{event});
+    for (auto& [id, call] : calls)
+      call.rewound |=
+          event.type() == "run.rewound" && std::int64_t(call.intent->seq()) > data["to"].Integer();
+    const auto named = calls.find(data["call"].String());
+    if (named == calls.end()) continue;
+    Known& call = named->second;
+    const json::Object intent(call.intent.data());
+    const std::string once =
+        intent["once"] ? intent["tool"].String() + intent["once"].String() : "";
+    call.approved |= data["decision"].is("approve") || data["decision"].is("change");
+    if (data["outcome"].is("done") && event.type() == "tool.result" && !once.empty())
+      done_once.emplace(once, named->first);
+    if (event.type() != "tool.call" || event->epoch() == 0) continue;
+    EXPECT_TRUE(call.approved || !intent["approval"].is_true()) << "at " << event->seq();
+    EXPECT_FALSE(call.rewound) << "at " << event->seq();
+    EXPECT_FALSE(done_once.contains(once)) << "at " << event->seq();
+  }
+  EXPECT_GT(calls.size(), 0U);
+}
+
+TEST_P(Property, EachChildIsMadeOnceAndHeardOnce) {
+  Steps(400);
+  rig_.Post("/v1/runs/r/events", BatchJson({EventJson("run.ended", R"({"outcome":"cancelled"})")}));
+  rig_.Restart();
+  rig_.Wait(0);
+  std::map<std::string, int> heard;  // By call.
+  for (const Event& event : Events()) {
+    const json::Object data(event.data());
+    if (event.type() == "tool.call" && data["child"]) {
+      EXPECT_TRUE(heard.emplace(data["call"].String(), 0).second) << "at " << event->seq();
+      EXPECT_TRUE(rig_.Get("/v1/runs/" + data["child"].String())["status"].is("ended"));
+    }
+    if (event.type() == "tool.settled" && heard.contains(data["call"].String()))
+      ++heard[data["call"].String()];
+  }
+  EXPECT_THAT(heard, testing::Each(testing::Pair(testing::_, 1)));
+  EXPECT_EQ(rig_.Get("/v1/runs?limit=1000")["runs"].Items().size(), heard.size() + 1);
+}
+
+TEST_P(Property, ARewindGoesBackToWhatWasShownThen) {
+  Steps(300);
+  for (const Event& event : Events()) {
+    if (event.type() != "run.rewound") continue;
+    const std::int64_t to =
+        Get(fmt::format("/effects?after={}", event.data()["to"].text()))["to"].Integer().value_or(
+            0);
+    if (to == 0) continue;
+    const auto both = [&](const char* route) {
+      return std::pair(Get(fmt::format("{}?at={}", route, to)),
+                       Get(fmt::format("{}?at={}", route, event->seq())));
+    };
+    const auto [tasks, tasks_now] = both("/tasks");
+    EXPECT_EQ(tasks.body, tasks_now.body);
+    const auto [facts, facts_now] = both("/facts");
+    const auto seqs = [](const Answer& answer) {
+      std::string all;
+      for (const Value fact : answer["facts"].Items()) all += std::string(fact["seq"].text()) + ' ';
+      return all;
+    };
+    EXPECT_EQ(seqs(facts), seqs(facts_now));
+    // Only what has become of a call may differ, or be added as news.
+    const auto [transcript, transcript_now] = both("/transcript");
+    EXPECT_EQ(WordsOf(transcript), WordsOf(transcript_now)) << "at " << event->seq();
+  }
+}
+
+TEST_P(Property, AForkShowsItsOriginsWordsAndCanBeCompactedAnywhere) {
+  for (int round = 0; round < 5; ++round) {
+    Steps(30);
+    std::string from = "r";
+    for (const char* level : {"a", "b"}) {
+      const std::string run = fmt::format("fork{}{}", round, level);
+      const std::string path = "/v1/runs/" + run;
+      const Answer origin = rig_.Get("/v1/runs/" + from + "/transcript");
+      const Answer view =
+          rig_.Post("/v1/runs/" + std::exchange(from, run) + "/fork", json::ObjectOf("run", run));
+      ASSERT_EQ(view["calls"].text(), "[]") << view.body;
+      const Answer transcript = rig_.Get(path + "/transcript");
+      EXPECT_EQ(WordsOf(transcript), WordsOf(origin));
+      const std::vector<Value> messages = transcript["messages"].Items();
+
+      const Answer older = rig_.Get(fmt::format("{}/transcript?keep_tokens={}", path, 30 * round));
+      const std::string compaction = json::ObjectOf("through", older["through"], "summary", "s");
+      ASSERT_EQ(
+          rig_.Post(path + "/events", BatchJson({EventJson("compaction", compaction)})).status,
+          200U);
+      const std::size_t covered = older["messages"].Items().size();
+      EXPECT_EQ(rig_.Get(path + "/transcript")["messages"].Items().size(),
+                messages.size() - covered + 1)
+          << transcript.body << compaction;
+      EXPECT_EQ(rig_.Get(path)["cursor"]["next"].text(),
+                messages.empty() ? R"("call_model")" : view["cursor"]["next"].text());
+      for (const std::string_view format : formats::ProviderNames()) {
+        const Answer body = rig_.Get(fmt::format("{}/transcript?format={}", path, format));
+        ASSERT_THAT(BrokenRules(format, Value(body.body), view["cursor"]["next"].is("call_model")),
+                    testing::IsEmpty())
+            << body.body;
+      }
+    }
+  }
+  EXPECT_EQ(rig_.Post("/v1/verify", "")["findings"].text(), "[]");
+}
+
 TEST_P(Property, AnExportGivesAnotherStoreTheSameRun) {
+  history_.spawns = false;  // They would be other runs' exports.
   Steps(200);
   Rig other;
   const Seq version = Get("")["version"].Integer().value_or(0);

@@ -40,7 +40,10 @@ std::string RandomHistory::Intent() {
       "provider_id",
       OneOf({"call_0", "call_0", "", "x\ny", std::string(50, 'i'), fmt::format("id{}", count_)}),
       "repeat", Value(OneOf({"null", "null", R"("safe")", R"("keyed")"})), "key_ttl_ms",
-      Value(OneOf({"null", "40000"})));
+      Value(OneOf({"null", "40000"})), "approval", Below(6) == 0, "approval_ttl_ms",
+      Value(OneOf({"null", "20000"})), "once",
+      Value(Below(5) == 0 ? json::Quoted(fmt::format("o{}", count_ / 30)) : "null"), "adopt",
+      Below(8) == 0);
   return EventJson("tool.intent", data, fmt::format("c{}", ++count_));
 }
 
@@ -119,6 +122,12 @@ void RandomHistory::Turn() {
 
 void RandomHistory::Permit(Value call) {
   const std::string id = call["call"].String();
+  if (call["state"].is("awaiting_approval") && Below(5) > 0) return Decide(call);
+  if (spawns && epoch_ != 0 && Below(8) == 0) {
+    rig_.Post(fmt::format("{}/calls/{}/child", kPath, id),
+              ObjectOf("epoch", epoch_, "content", "Do it."));
+    return;
+  }
   const std::int64_t attempt = call["attempt"].Integer().value_or(0) + 1;
   std::vector<std::string> events = {EventJson("tool.call", ObjectOf("call", id))};
   if (epoch_ == 0) {
@@ -189,11 +198,47 @@ void RandomHistory::Disturb() {
   }
 }
 
+void RandomHistory::Decide(Value call) {
+  const std::string decision = OneOf({"approve", "approve", "change", "refuse"});
+  const std::string input = decision == "change" ? OneOf({"{}", ObjectOf("n", ++count_)}) : "";
+  Append({EventJson("tool.approval",
+                    ObjectOf("call", call["call"], "decision", decision, "input", Value(input)))},
+         0);
+}
+
+void RandomHistory::Orchestrate(const Answer& view) {
+  for (const Value call : view["calls"].Items()) {
+    if (!call["child"] || Below(2) == 0) continue;
+    rig_.Post(fmt::format("/v1/runs/{}/events", call["child"].String()),
+              BatchJson({EventJson("run.ended", ObjectOf("outcome", OneOf({"completed", "failed"}),
+                                                         "content", "Over."))}));
+  }
+  const std::int64_t version = view["version"].Integer().value_or(0);
+  const std::int64_t back =
+      std::min<std::int64_t>(version, static_cast<std::int64_t>(Below(Below(4) == 0 ? 200 : 20)));
+  const std::string task = fmt::format("t{}", Below(12));
+  const std::string rewound = EventJson("run.rewound", ObjectOf("to", version - back));
+  const std::string added =
+      EventJson("task.added", ObjectOf("task", task, "title", fmt::format("Do {}", Below(12))));
+  Append({OneOf(
+      {rewound, rewound, added, added, EventJson("checkpoint", "{}"),
+       EventJson("task.closed", ObjectOf("task", task, "outcome", OneOf({"done", "dropped"}))),
+       EventJson("fact.recorded", ObjectOf("name", OneOf({"a", "b"}), "source", OneOf({"x", "y"}),
+                                           "value", Below(2), "ttl_ms", 20'000)),
+       EventJson("tool.delivered",
+                 ObjectOf("call", fmt::format("c{}", count_ - static_cast<int>(Below(4))))),
+       EventJson("run.configured",
+                 OneOf({R"({"policy":{"on_unhealthy":"rewind","unhealthy_after":1}})",
+                        R"({"policy":{"max_steps":40}})", R"({"policy":{}})"}))})});
+}
+
 void RandomHistory::Step() {
   const Answer view = rig_.Get(kPath);
   const std::vector<Value> calls = view["calls"].Items();
-  const std::size_t choice = Below(20);
-  if (choice < 2) {
+  const std::size_t choice = Below(24);
+  if (choice >= 20) {
+    Orchestrate(view);
+  } else if (choice < 2) {
     Append({EventJson("user.message", ObjectOf("content", Value(Content())))}, 0);
   } else if (choice < 7) {
     Turn();

@@ -17,6 +17,8 @@ class RandomHistory {
   RandomHistory(Rig& rig, unsigned seed);
   void Step();
 
+  bool spawns = true;  // Whether it makes children.
+
  private:
   struct Permission {
     std::string call;
@@ -41,6 +43,8 @@ class RandomHistory {
   void Conclude(json::Value call);
   void Compact();
   void Disturb();
+  void Decide(json::Value call);
+  void Orchestrate(const Answer& view);
 
   Rig& rig_;
   std::mt19937 random_;

@@ -52,6 +52,7 @@ class TappedLog final : public log::Log {
   Result<log::Position> PositionOf(const Event& event) const override {
     return inner_.PositionOf(event);
   }
+  std::string CursorAt(log::Position position) const override { return inner_.CursorAt(position); }
   Result<void> Health() const override { return inner_.Health(); }
   Result<void> Erase(const std::string& run, const std::vector<std::string>& prefixes) override {
     return inner_.Erase(run, prefixes);

@@ -50,6 +50,7 @@ class Rig {
   explicit Rig(recovery::Tools configured = {}, std::shared_ptr<log::Log> shared = nullptr);
   ~Rig();
 
+  Answer Send(const std::string& method, const std::string& target, const std::string& body);
   Answer Get(const std::string& target) { return Send("GET", target, ""); }
   Answer Post(const std::string& target, const std::string& body) {
     return Send("POST", target, body);
@@ -73,8 +74,6 @@ class Rig {
   Tap tap;
 
  private:
-  Answer Send(const std::string& method, const std::string& target, const std::string& body);
-
   struct Running;
   std::unique_ptr<Running> running_;
 };

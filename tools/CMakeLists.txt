@@ -3,8 +3,9 @@ add_library(oncelog_cli
   cli/admin.cc cli/api.cc cli/append.cc cli/audit.cc cli/children.cc cli/export.cc cli/import.cc
   cli/import_file.cc cli/lists.cc cli/output.cc cli/record_file.cc cli/repair.cc cli/show.cc
   cli/transcript.cc cli/uploads.cc cli/verify.cc
+  cli/approvals.cc cli/file_tree.cc cli/plans.cc cli/rewind.cc cli/workspace.cc
   demo/demo.cc demo/mail.cc demo/worker.cc)
-target_link_libraries(oncelog_cli PUBLIC oncelog_server PRIVATE oncelog_history spdlog::spdlog)
+target_link_libraries(oncelog_cli PUBLIC oncelog_server PRIVATE ${GIT2} oncelog_history spdlog::spdlog)
 
 add_executable(oncelog cli/main.cc)
 target_link_libraries(oncelog PRIVATE oncelog_cli CLI11::CLI11)

@@ -77,12 +77,24 @@ Result<void> PureRun::Add(const formats::NewEvent& event, bool imported) {
   fields.hash = std::make_unique<fb::Sha256>(hash);
   if (intent) projector::AssignKey(state_, hash, *draft);
 
-  std::optional<projector::Call> named;
-  if (auto closed = closed_.extract(fields.call)) named = std::move(closed.mapped());
-  auto closed = projector::Apply(state_, events_.emplace_back(Event::Pack(fields)), named);
+  auto closed = projector::Apply(state_, events_.emplace_back(Event::Pack(fields)), *this);
   if (!closed) return Fail(closed);
   for (const projector::Call& call : *closed) closed_[call.id] = call;
+  states_.push_back(state_);
   return {};
+}
+
+Result<std::optional<projector::Call>> PureRun::FindCall(const projector::State& state,
+                                                         std::string_view id) const {
+  if (const projector::Call* open = state.OpenCall(id)) return *open;
+  const auto closed = closed_.find(std::string(id));
+  return closed != closed_.end() ? std::optional(closed->second) : std::nullopt;
+}
+
+Result<projector::Call> PureRun::CallAtStep(const projector::State& state, Step step) const {
+  const auto intent =
+      std::ranges::find(events_, step, [](const Event& event) { return event->step(); });
+  return FindCall(state, intent->id()).value().value_or(projector::Call());
 }
 
 void PureRun::Render() const {

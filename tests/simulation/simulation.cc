@@ -24,7 +24,8 @@ Simulation::Simulation(std::uint64_t seed, Tally& tally, Sabotage sabotage)
     : dice_(seed),
       tally_(tally),
       disk_(dice_.Split(), sabotage.ignore),
-      bank_(!sabotage.seals_broken) {
+      bank_(!sabotage.seals_broken),
+      office_(dice_.Split()) {
   for (int i = 0; i < kRuns; ++i) {
     runs_.push_back(fmt::format("run{}", i));
     for (const char* name : {"ann", "bob"}) {
@@ -131,6 +132,11 @@ void Simulation::Round() {
     rig.Wait(31'000);  // Every lease expires.
     passed_ += 31'000;
   }
+  if (dice_.OneIn(2)) {
+    office_.Step(rig);
+    rig.Wait(500);
+    passed_ += 500;
+  }
   std::vector<std::pair<std::optional<Request>, std::function<void(const Answer&)>>> clients;
   clients.reserve(workers_.size());
   for (Worker& worker : workers_) {
@@ -208,6 +214,7 @@ void Simulation::Finish() {
   work();
   for (std::size_t i = 0; i < workers_.size(); i += 2) workers_[i].WindDown(true);
   work();
+  office_.Finish(server_->rig(), tally_);
   Check();
 
   std::size_t calls = 0;

@@ -9,6 +9,7 @@
 #include "tests/simulation/dice.h"
 #include "tests/simulation/disk.h"
 #include "tests/simulation/ledger.h"
+#include "tests/simulation/office.h"
 #include "tests/simulation/server.h"
 #include "tests/simulation/worker.h"
 
@@ -51,6 +52,7 @@ class Simulation {
   Disk disk_;
   Bank bank_;
   Ledger ledger_;
+  Office office_;
   std::vector<std::string> runs_;
   std::vector<Worker> workers_;
   Millis passed_ = 0;

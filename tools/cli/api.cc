@@ -45,7 +45,7 @@ Result<std::string> Api::Post(std::string_view target, std::string_view body) {
 }
 
 Result<std::string> Api::Send(std::string_view method, std::string_view target,
-                              std::string_view body) {
+                              std::string_view body, bool bytes) {
   if (!link_) {
     const Result<Url> url = ParseUrl(url_);
     if (!url) return Fail(url);
@@ -75,6 +75,7 @@ Result<std::string> Api::Send(std::string_view method, std::string_view target,
   }
   if (!reply) return Fail(fmt::format("{} may or may not have taken the request", url_), reply);
 
+  if (bytes && reply->status == 200) return std::move(reply->body);
   Result<std::string> text = json::Parse(reply->body, kReplyDepthMax);
   if (text && reply->status == 200) return text;
   const json::Object problem(text ? json::Value(*text) : json::Value());
@@ -83,6 +84,22 @@ Result<std::string> Api::Send(std::string_view method, std::string_view target,
   }
   const std::string code = problem["code"].String();
   return Fail(CodeNamed(code), "{} [{}]", problem["detail"].String(), code);
+}
+
+Result<std::string> AllPages(Api& api, const std::string& target, std::string_view list,
+                             std::string_view parameter) {
+  json::Writer all;
+  all.BeginObject().BeginArray(list);
+  std::string cursor;
+  do {
+    Result<std::string> page = api.Get(target + Parameter(parameter, cursor));
+    if (!page) return page;
+    const json::Object reply{json::Value(*page)};
+    for (const json::Value item : reply[list].Items()) all.Add(item);
+    cursor =
+        reply["cursor"].Integer() ? std::string(reply["cursor"].text()) : reply["cursor"].String();
+  } while (!cursor.empty());
+  return all.EndArray().EndObject().Finish();
 }
 
 std::string RunPath(std::string_view run) { return "/v1/runs/" + PercentEncoded(run); }

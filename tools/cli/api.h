@@ -25,19 +25,32 @@ class Api {
   // A lost reply is not sent again: the error says so.
   Result<std::string> Post(std::string_view target, std::string_view body);
 
+  Result<std::string> Put(std::string_view target, std::string_view body) {
+    return Send("PUT", target, body);
+  }
+  Result<std::string> Delete(std::string_view target) { return Send("DELETE", target, ""); }
+  // The reply as it came, for what is not JSON.
+  Result<std::string> GetBytes(std::string_view target) { return Send("GET", target, "", true); }
+
   // From now on it waits for a reply however long that takes.
   void BePatient() { patient_ = true; }
 
   const std::string& url() const { return url_; }
 
  private:
-  Result<std::string> Send(std::string_view method, std::string_view target, std::string_view body);
+  Result<std::string> Send(std::string_view method, std::string_view target, std::string_view body,
+                           bool bytes = false);
 
   struct Link;
   const std::string url_;
   std::unique_ptr<Link> link_;
   bool patient_ = false;
 };
+
+// {`list`: [the items of all pages]}. `target` has its "?", and each page's cursor goes as
+// `parameter`.
+Result<std::string> AllPages(Api& api, const std::string& target, std::string_view list,
+                             std::string_view parameter);
 
 // "/v1/runs/RUN", encoded.
 std::string RunPath(std::string_view run);

@@ -67,6 +67,57 @@ struct SettleOptions {
 };
 Result<int> Settle(Session& session, const SettleOptions& options);
 
+Result<int> Approvals(Session& session);
+
+struct DecisionOptions {
+  std::string run;
+  std::string call;
+  std::string input;  // With it, an approval is a change.
+  std::string reason;
+};
+Result<int> Decide(Session& session, const DecisionOptions& options, bool approve);
+
+Result<int> Facts(Session& session, const ViewOptions& options);
+Result<int> Tasks(Session& session, const ViewOptions& options);
+
+// With no name it lists them; with no run it shows or removes one.
+struct TriggerOptions {
+  std::string name;
+  std::string run;
+  std::string content;
+  std::int64_t every_ms = 0;
+  std::string at;
+  std::string cron;
+  std::string zone;
+  std::string on;
+  std::vector<std::string> labels;
+  std::string missed;
+  bool remove = false;
+};
+Result<int> Triggers(Session& session, const TriggerOptions& options);
+
+struct CheckpointOptions {
+  std::string run;
+  std::string directory;
+  std::string name;
+};
+Result<int> Checkpoint(Session& session, const CheckpointOptions& options);
+
+struct RewindOptions {
+  std::string run;
+  std::int64_t to = 0;
+  std::string directory;
+  bool dry_run = false;
+};
+Result<int> Rewind(Session& session, const RewindOptions& options);
+
+struct ForkOptions {
+  std::string run;
+  std::string fork;
+  std::int64_t at = 0;  // The latest.
+};
+Result<int> Fork(Session& session, const ForkOptions& options);
+
 struct ImportOptions {
   std::vector<std::string> paths = {"-"};
   std::string format;  // Empty: recognised from the content.
@@ -119,7 +170,8 @@ Result<int> Audit(Session& session, const AuditOptions& options);
 
 // Calls `visit` for each line of a run's export, up to the version that the run has at first.
 Result<void> ForEachExported(Api& api, const std::string& run,
-                             const std::function<void(std::string_view)>& visit);
+                             const std::function<void(std::string_view)>& visit,
+                             bool blobs = false);
 
 // These need no server.
 Result<int> Repair(const std::string& data, bool json);

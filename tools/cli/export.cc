@@ -5,16 +5,17 @@
 namespace oncelog::cli {
 
 Result<void> ForEachExported(Api& api, const std::string& run,
-                             const std::function<void(std::string_view)>& visit) {
+                             const std::function<void(std::string_view)>& visit, bool blobs) {
   std::optional<std::int64_t> version;
   for (std::int64_t after = 0; after < version.value_or(1);) {
-    const auto page =
-        api.Get(fmt::format("{}/export?limit={}&after={}{}", RunPath(run), kPageItemsMax, after,
-                            Parameter("before", version ? std::to_string(*version + 1) : "")));
+    const auto page = api.Get(
+        fmt::format("{}/export?blobs={}&limit={}&after={}{}", RunPath(run), blobs, kPageItemsMax,
+                    after, Parameter("before", version ? std::to_string(*version + 1) : "")));
     if (!page) return Fail(page);
     const json::Object reply{json::Value(*page)};
     if (!version) version = reply["version"].Integer();
     const std::vector<json::Value> events = reply["events"].Items();
+    if (version == 0) return {};
     if (events.empty()) return Fail(Code::kIo, "run '{}' has no event after seq {}", run, after);
     for (const json::Value event : events) visit(event.text());
     after += std::ssize(events);
@@ -25,7 +26,9 @@ Result<void> ForEachExported(Api& api, const std::string& run,
 namespace {
 
 Result<void> ExportRun(Api& api, const std::string& run) {
-  if (auto exported = ForEachExported(api, run, PrintJson); !exported) return exported;
+  for (const bool blobs : {false, true}) {
+    if (auto exported = ForEachExported(api, run, PrintJson, blobs); !exported) return exported;
+  }
   if (std::fflush(stdout) != 0) return Fail(Code::kIo, "the export could not be written");
   return {};
 }
@@ -44,17 +47,21 @@ Result<int> Export(Session& session, const ExportOptions& options) {
   for (const std::string& run : options.runs) {
     if (!check(ExportRun(session.api, run))) return status;
   }
-  std::string cursor;
-  for (bool more = options.all; more; more = !cursor.empty()) {
-    const auto page = session.api.Get(
-        fmt::format("/v1/runs?limit={}{}", kPageItemsMax, Parameter("cursor", cursor)));
-    if (!check(page) || !page) return status;
-    const json::Object reply{json::Value(*page)};
-    for (const json::Value listed : reply["runs"].Items()) {
-      const std::string run = listed["run"].String();
-      if (!run.starts_with(kServerPrefix) && !check(ExportRun(session.api, run))) return status;
-    }
-    cursor = reply["cursor"].String();
+  if (!options.all) return status;
+  // Triggers come last: once imported they fire, and must find their runs in place.
+  for (const char* prefix : {"", "oncelog:canonical", "oncelog:trigger:"}) {
+    std::string cursor;
+    do {
+      const auto page =
+          session.api.Get(fmt::format("/v1/runs?limit={}{}{}", kPageItemsMax,
+                                      Parameter("prefix", prefix), Parameter("cursor", cursor)));
+      if (!check(page) || !page) return status;
+      const json::Object reply{json::Value(*page)};
+      for (const json::Value listed : reply["runs"].Items()) {
+        if (!check(ExportRun(session.api, listed["run"].String()))) return status;
+      }
+      cursor = reply["cursor"].String();
+    } while (!cursor.empty());
   }
   return status;
 }

@@ -21,6 +21,13 @@ std::string LabelsOf(json::Value labels) {
   return text;
 }
 
+std::string_view AlertInWords(const json::Object& alert) {
+  if (alert["kind"].is("overdue")) return "still has no outcome";
+  if (alert["kind"].is("stuck")) return "has had lease after lease that brought no progress";
+  if (alert["kind"].is("unhealthy")) return "keeps adding more tasks than it completes";
+  return "happened, though it had been ruled out or had failed";
+}
+
 void PrintEvent(json::Value value, bool with_run) {
   const json::Object event(value);
   fmt::print("{}{:>6}  {}  {:<18} {}\n", with_run ? Shown(event["run"]) + "  " : "",
@@ -82,16 +89,17 @@ Result<int> Alerts(Session& session) {
   for (const json::Value value : session.json ? std::vector<json::Value>() : alerts) {
     const json::Object alert(value);
     const std::string run = alert["run"].String();
-    const bool overdue = alert["kind"].is("overdue");
-    fmt::print(
-        "{} since {}: call {} of run {} {}\n", Shown(alert["kind"]), Shown(alert["since"]),
-        Shown(alert["call"]), Shown(alert["run"]),
-        overdue ? "still has no outcome" : "happened, though it had been ruled out or had failed");
+    fmt::print("{} since {}: {}run {} {}\n", Shown(alert["kind"]), Shown(alert["since"]),
+               alert["call"] ? "call " + Shown(alert["call"]) + " of " : "", Shown(alert["run"]),
+               AlertInWords(alert));
+    json::Writer named;
+    named.BeginObject().Field("kind", alert["kind"]).Optional("call", alert["call"]).EndObject();
     fmt::print("  look:        {}\n  acknowledge: {}\n",
-               Suggest(session, overdue ? "show" : "events", {run}),
-               Suggest(session, "append",
-                       {run, "alert.acknowledged",
-                        json::ObjectOf("kind", alert["kind"], "call", alert["call"])}));
+               Suggest(session, alert["kind"].is("contradiction") ? "events" : "show", {run}),
+               Suggest(session, "append", {run, "alert.acknowledged", named.Finish()}));
+    if (alert["rewind_to"])
+      fmt::print("  go back:     {}\n",
+                 Suggest(session, "rewind", {run}, "--to " + Shown(alert["rewind_to"])));
   }
   return alerts.empty() ? 0 : 1;
 }

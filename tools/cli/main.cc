@@ -26,6 +26,9 @@ class Program {
     AddDemo();
     AddReading();
     AddWriting();
+    AddApprovals();
+    AddTriggers();
+    AddRewinding();
     AddTransfer();
     AddErasing();
     AddBackups();
@@ -125,6 +128,113 @@ class Program {
     return IsId(text) ? "" : fmt::format("must be {}", kIdRule);
   }
 
+  static CLI::Option* AsDuration(CLI::Option* option) {
+    const std::map<std::string, std::int64_t> units = {
+        {"ms", 1}, {"s", 1000}, {"m", 60'000}, {"h", 3'600'000}, {"d", 86'400'000}};
+    // CLI11 would take a bare unit, as from a variable that was never set, for 1 of it.
+    const CLI::Validator counted(
+        [](const std::string& text) {
+          return text.find_first_of("0123456789") == 0 ? "" : "must begin with a number";
+        },
+        "");
+    return option
+        ->transform(
+            CLI::AsNumberWithUnit(units, CLI::AsNumberWithUnit::UNIT_REQUIRED).description(""))
+        ->transform(counted)
+        ->check(CLI::Range(std::int64_t{1}, kIntegerMax).description(""));
+  }
+
+  void AddApprovals() {
+    Remote<int>("approvals", "List the calls that wait for a person", {"approvals"},
+                [](Session& session, int) { return Approvals(session); });
+    const auto add_call = [](std::pair<CLI::App&, DecisionOptions&> added) {
+      added.first.add_option("RUN", added.second.run, "The run's id")->required()->check(NotEmpty);
+      added.first.add_option("CALL", added.second.call, "The call's id, as `approvals` prints it")
+          ->required();
+      added.first.add_option("--reason", added.second.reason,
+                             "Why; the model reads that of a refusal");
+      return added;
+    };
+    auto [approve, options] = add_call(Remote<DecisionOptions>(
+        "approve", "Let a waiting call run, as it is or changed",
+        {"approve order-42 refund", R"(approve order-42 refund --input '{"sum":77}')"},
+        [](Session& session, const DecisionOptions& given) {
+          return Decide(session, given, true);
+        }));
+    approve.add_option("--input", options.input, "JSON to run it with instead")->check(NotEmpty);
+    add_call(Remote<DecisionOptions>("refuse", "Cancel a waiting call",
+                                     {"refuse order-42 refund --reason 'Too much'"},
+                                     [](Session& session, const DecisionOptions& given) {
+                                       return Decide(session, given, false);
+                                     }));
+  }
+
+  void AddTriggers() {
+    auto [triggers, options] =
+        Remote<TriggerOptions>("triggers", "List triggers, or show, set or remove one",
+                               {"triggers",
+                                "triggers brief --run daily --content 'Write the brief.' --cron '0 "
+                                "9 * * mon-fri' --tz Europe/Paris",
+                                "triggers watch --run on-call --content 'Look at it.' --on x.alarm",
+                                "triggers brief --remove"},
+                               Triggers);
+    CLI::Option* name =
+        triggers.add_option("NAME", options.name, "The trigger's name")->check(NotEmpty);
+    CLI::Option* run = triggers.add_option("--run", options.run, "The run that gets its messages")
+                           ->check(NotEmpty)
+                           ->needs(name);
+    run->needs(triggers.add_option("--content", options.content, "The message")->needs(run));
+    AsDuration(triggers.add_option("--every", options.every_ms, "So often, in ms, s, m, h or d"))
+        ->type_name("TIME")
+        ->needs(run);
+    triggers.add_option("--at", options.at, "Once, at this RFC 3339 time")->needs(run);
+    CLI::Option* cron =
+        triggers.add_option("--cron", options.cron, "By this line of five fields")->needs(run);
+    triggers.add_option("--tz", options.zone, "The cron line's time zone (UTC)")
+        ->check(NotEmpty)
+        ->needs(cron);
+    CLI::Option* on =
+        triggers.add_option("--on", options.on, "For each event of this type")->needs(run);
+    triggers
+        .add_option("--label", options.labels, "Only in runs with this NAME:VALUE; may be repeated")
+        ->needs(on);
+    triggers.add_option("--missed", options.missed, "How many firings downtime leaves (one)")
+        ->check(CLI::IsMember({"one", "all", "none"}))
+        ->needs(run);
+    triggers.add_flag("--remove", options.remove, "Remove it")->needs(name)->excludes(run);
+  }
+
+  void AddRewinding() {
+    auto [checkpoint, saving] =
+        Remote<CheckpointOptions>("checkpoint", "Store a directory's files, to rewind to",
+                                  {"checkpoint fix-17 --dir . --name 'tests pass'"}, Checkpoint);
+    checkpoint.add_option("RUN", saving.run, "The run's id")->required()->check(NotEmpty);
+    checkpoint.add_option("--dir", saving.directory, "The directory; without it no file is stored")
+        ->check(NotEmpty);
+    checkpoint.add_option("--name", saving.name, "A name for people to know it by");
+
+    auto [rewind, back] = Remote<RewindOptions>(
+        "rewind", "Take files and conversation back, and name what cannot be undone",
+        {"rewind fix-17 --to 42 --dir . --dry-run", "rewind fix-17 --to 42 --dir ."}, Rewind);
+    rewind.add_option("RUN", back.run, "The run's id")->required()->check(NotEmpty);
+    rewind.add_option("--to", back.to, "The seq to go back to")
+        ->required()
+        ->check(NotEmpty)
+        ->check(CLI::Range(std::int64_t{0}, kIntegerMax).description(""));
+    rewind
+        .add_option("--dir", back.directory,
+                    "The directory; without it only the conversation goes back")
+        ->check(NotEmpty);
+    rewind.add_flag("--dry-run", back.dry_run, "Only say what would change");
+
+    auto [fork, options] = Remote<ForkOptions>("fork", "Begin a new run where another stood",
+                                               {"fork fix-17 fix-17b --at 42"}, Fork);
+    fork.add_option("RUN", options.run, "The run's id")->required()->check(NotEmpty);
+    fork.add_option("NEW", options.fork, "The new run's id")->required();
+    fork.add_option("--at", options.at, "The seq; else the latest")
+        ->check(CLI::Range(std::int64_t{1}, kIntegerMax).description(""));
+  }
+
   void AddErasing() {
     auto [erase, erasing] =
         Remote<EraseOptions>("erase", "Remove a run's content for good, on the record",
@@ -135,28 +245,10 @@ class Program {
     auto [retention, ages] = Remote<RetentionOptions>(
         "retention", "Erase the runs that are past their age, now",
         {"retention --dry-run", "retention --ended 90d --idle 365d --dry-run"}, Retain);
-    const std::map<std::string, std::int64_t> units = {
-        {"ms", 1}, {"s", 1000}, {"m", 60'000}, {"h", 3'600'000}, {"d", 86'400'000}};
-    const auto age =
-        CLI::AsNumberWithUnit(units, CLI::AsNumberWithUnit::UNIT_REQUIRED).description("");
-    // CLI11 would take a bare unit, as from a variable that was never set, for 1 of it.
-    const CLI::Validator counted(
-        [](const std::string& text) {
-          return text.find_first_of("0123456789") == 0 ? "" : "must begin with a number";
-        },
-        "");
-    const auto positive = CLI::Range(std::int64_t{1}, kIntegerMax).description("");
-    retention
-        .add_option("--ended", ages.ended_ms,
-                    "For ended runs, in ms, s, m, h or d; else as configured")
-        ->transform(age)
-        ->transform(counted)
-        ->check(positive)
+    AsDuration(retention.add_option("--ended", ages.ended_ms,
+                                    "For ended runs, in ms, s, m, h or d; else as configured"))
         ->type_name("AGE");
-    retention.add_option("--idle", ages.idle_ms, "The same for idle runs")
-        ->transform(age)
-        ->transform(counted)
-        ->check(positive)
+    AsDuration(retention.add_option("--idle", ages.idle_ms, "The same for idle runs"))
         ->type_name("AGE");
     retention.add_flag("--dry-run", ages.dry_run, "Only say which");
   }
@@ -282,6 +374,9 @@ class Program {
     };
     add_view(Remote<ViewOptions>("show", "Say what is done, what may be, and what never started",
                                  {"show order-42", "show order-42 --at 17"}, Show));
+    add_view(Remote<ViewOptions>("facts", "List a run's facts, with their sources",
+                                 {"facts order-42"}, Facts));
+    add_view(Remote<ViewOptions>("tasks", "List a run's tasks", {"tasks order-42"}, Tasks));
     const auto transcript =
         Remote<ViewOptions>("transcript", "Print a run's messages",
                             {"transcript order-42", "transcript order-42 --at 17 --json",
@@ -306,8 +401,8 @@ class Program {
         ->check(CLI::PositiveNumber.description(""));
     events.add_flag("-f,--follow", query.follow, "Go on printing new events as they come");
 
-    Remote<int>("alerts", "List overdue calls and contradictions; exits 1 if there are any",
-                {"alerts"}, [](Session& session, int) { return Alerts(session); });
+    Remote<int>("alerts", "List the alerts that stand; exits 1 if there are any", {"alerts"},
+                [](Session& session, int) { return Alerts(session); });
   }
 
   void AddWriting() {

@@ -19,6 +19,12 @@ std::string ShellWord(std::string_view text);
 std::string Suggest(const Session& session, std::string_view command,
                     const std::vector<std::string>& operands, std::string_view options = "");
 
+// A call's view, and what comes with it. All of the input is shown where a person must decide on
+// it.
+void PrintCall(const json::Object& call);
+void PrintWaysToDecide(const Session& session, const std::string& run, const json::Object& call);
+void PrintKeptEffects(json::Value effects, bool more);
+
 // In columns; the first row is the heading.
 void PrintTable(const std::vector<std::vector<std::string>>& rows);
 

@@ -24,18 +24,12 @@ std::string_view NextInWords(std::string_view next) {
       {"wait_model", "wait for the model's turn to end"},
       {"settle", "settle what may have happened, then resume the run"},
       {"run_tools", "a worker can run the calls that are allowed to start"},
+      {"approve", "a person must approve or refuse a call"},
+      {"over_budget", "raise the budget, with a run.configured that has a higher policy"},
       {"wait_tools", "wait for the running calls"},
       {"call_model", "a worker can call the model"}};
   const auto found = kWords.find(next);
   return found != kWords.end() ? found->second : "nothing is waiting";
-}
-
-void PrintCall(const json::Object& call) {
-  fmt::print("  step {}  {}: {} {}\n", Shown(call["step"]), Shown(call["call"]),
-             Shown(call["tool"]), Printable(call["input"].text(), 80));
-  for (const char* name : {"content", "value", "reason"}) {
-    if (call[name]) fmt::print("      {}: {}\n", name, Shown(call[name], 100));
-  }
 }
 
 // The latest word from a probe for each call, among the run's last few.
@@ -90,6 +84,7 @@ Result<std::size_t> PrintCalls(Session& session, const json::Object& run,
       {"abandoned", "Abandoned, may have happened"},
       {"running", "Running"},
       {"maybe_done", "May have happened"},
+      {"awaiting_approval", "Awaiting approval"},
       {"intended", "Never started"}};
   const auto probes = LastProbes(session, run);
   if (!probes) return Fail(probes);
@@ -101,6 +96,7 @@ Result<std::size_t> PrintCalls(Session& session, const json::Object& run,
       if (!call["state"].is(state)) continue;
       if (std::exchange(first, false)) fmt::print("\n{}:\n", heading);
       PrintCall(call);
+      if (state == "awaiting_approval") PrintWaysToDecide(session, run["run"].String(), call);
       if (state != "maybe_done") continue;
       ++doubts;
       PrintWaysOut(session, run["run"].String(), call, *probes);
@@ -116,6 +112,10 @@ void PrintHeading(const json::Object& run) {
     fmt::print(" ({}, epoch {})", Shown(lease["worker"]), Shown(lease["epoch"]));
   }
   fmt::print(".\n");
+  if (run["parent"])
+    fmt::print("It is call {} of run {}.\n", Shown(run["parent_call"]), Shown(run["parent"]));
+  if (const json::Object from(run["forked_from"]); from["run"])
+    fmt::print("It was forked from {} at seq {}.\n", Shown(from["run"]), Shown(from["at"]));
   if (const json::Object usage(run["usage"]);
       usage["output"].text() != "0" || usage["input"].text() != "0") {
     fmt::print("Tokens: {} in, {} out, {} read from the cache, {} written to it. Cost: ${:.4f}.\n",
@@ -124,7 +124,83 @@ void PrintHeading(const json::Object& run) {
   }
 }
 
+// The runs below this one, each on a line.
+Result<void> PrintChildren(Session& session, const json::Object& parent, const std::string& indent,
+                           std::size_t& lines_left) {
+  const std::vector<json::Value> children = parent["children"].Items();
+  for (std::size_t i = 0; i < children.size(); ++i) {
+    if (lines_left == 0) {
+      fmt::print("{}└─ and {} more\n", indent, children.size() - i);
+      break;
+    }
+    --lines_left;
+    const auto view = session.api.Get(RunPath(children[i].String()));
+    if (!view && HttpStatus(view.error().code) >= 500) return Fail(view);
+    const std::string text = view.value_or(R"({"status":"not shown"})");
+    const json::Object child{json::Value(text)};
+    const bool last = i + 1 == children.size();
+    fmt::print(
+        "{}{} {}  {}: {}{}\n", indent, last ? "└─" : "├─", Shown(children[i]),
+        Shown(child["parent_call"]), Shown(child["outcome"] ? child["outcome"] : child["status"]),
+        child["cursor"] && !child["outcome"] ? ", next " + Shown(child["cursor"]["next"]) : "");
+    if (auto printed = PrintChildren(session, child, indent + (last ? "   " : "│  "), lines_left);
+        !printed)
+      return printed;
+  }
+  return {};
+}
+
+Result<void> PrintOrchestration(Session& session, const json::Object& run) {
+  if (run["kept_effects"].text() != "[]") fmt::print("\n");
+  PrintKeptEffects(run["kept_effects"], run["more_kept_effects"].is_true());
+  if (run["stale_facts"].text() != "[]")
+    fmt::print("\nFacts to verify again: {}\n", Shown(run["stale_facts"], 500));
+  if (const json::Value to = run["rewinding"]["to"]) {
+    fmt::print("\nA rewind has not finished its files. To finish it:\n  {}\n",
+               Suggest(session, "rewind", {run["run"].String()},
+                       fmt::format("--to {} --dir DIR", Shown(to))));
+  }
+  if (run["children"].text() == "[]") return {};
+  const json::Object total(run["usage_total"]);
+  fmt::print("\nWith its sub-agents: {} tokens in, {} out, ${:.4f}.\n  {}\n", Shown(total["input"]),
+             Shown(total["output"]), total["cost_usd"].Number().value_or(0), Shown(run["run"]));
+  std::size_t lines_left = kPageItemsDefault;
+  return PrintChildren(session, run, "  ", lines_left);
+}
+
 }  // namespace
+
+void PrintCall(const json::Object& call) {
+  const bool to_decide = call["state"].is("awaiting_approval");
+  fmt::print("  step {}  {}: {} {}\n", Shown(call["step"]), Shown(call["call"]),
+             Shown(call["tool"]),
+             Printable(call["input"].text(), to_decide ? std::string::npos : 80));
+  for (const char* name : {"content", "value", "reason", "once", "child"}) {
+    if (call[name]) fmt::print("      {}: {}\n", name, Shown(call[name], 100));
+  }
+  if (call["changed"]) fmt::print("      A person changed its input to this.\n");
+  if (call["rewound"]) fmt::print("      It lies in a part that was rewound.\n");
+  if (call["twin"]) {
+    fmt::print("      Its twin, {}{}, has the same tool and input.\n", Shown(call["twin"]),
+               call["twin_run"] ? " of run " + Shown(call["twin_run"]) : "");
+  }
+  if (const json::Object owner(call["owner"]); owner["run"])
+    fmt::print("      Call {} of run {} owns its once.\n", Shown(owner["call"]),
+               Shown(owner["run"]));
+}
+
+void PrintKeptEffects(json::Value effects, bool more) {
+  const std::vector<json::Value> calls = effects.Items();
+  if (calls.empty()) return;
+  fmt::print("Not undone, since no rewind or fork can take these back:\n");
+  for (const json::Value value : calls) {
+    const json::Object call(value);
+    fmt::print("  {}{}: {} {}, {}\n", Shown(call["call"]),
+               call["run"] ? " of run " + Shown(call["run"]) : "", Shown(call["tool"]),
+               Printable(call["input"].text(), 80), Shown(call["state"]));
+  }
+  if (more) fmt::print("  and more\n");
+}
 
 Result<int> Show(Session& session, const ViewOptions& options) {
   const auto view = session.api.Get(RunPath(options.run) + "?" + Parameter("at", options.at));
@@ -148,6 +224,7 @@ Result<int> Show(Session& session, const ViewOptions& options) {
     fmt::print("Not shown: {}, all closed.\n", Counted(skipped - older.size(), "earlier call"));
   }
   if (const auto printed = PrintCalls(session, run, calls); !printed) return Fail(printed);
+  if (auto printed = PrintOrchestration(session, run); !printed) return Fail(printed);
   if (!run["status"].is("ended"))
     fmt::print("\nNext: {}.\n", NextInWords(run["cursor"]["next"].String()));
   return 0;

@@ -71,7 +71,9 @@ Result<int> Transcript(Session& session, const ViewOptions& options) {
     if (markdown) call = fmt::format("{0} {1} {0}", Backticks(call, 1), call);
     print(fmt::format(
               "{} (seq {}{}{})", Shown(message["role"]), Shown(message["seq"]),
-              message["summary"] ? ", a summary" : "",
+              message["summary"]  ? ", a summary"
+              : message["silent"] ? ", silent"
+                                  : "",
               message["call"] ? fmt::format(", call {}, {}", call, Shown(message["state"])) : ""),
           ContentInWords(message["content"]));
   }

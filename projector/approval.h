@@ -1,0 +1,22 @@
+#pragma once
+
+#include "projector/draft.h"
+
+// Calls that wait for a person.
+namespace oncelog::projector {
+
+void ReadApproval(Fields& data, Draft& draft);
+
+// What the intent, the agent's tool and the configuration come to: any one may ask for approval,
+// and the shortest time counts.
+RepeatPolicy ResolveApproval(const State& state, const RepeatPolicy& configured,
+                             const Draft& intent);
+
+// Takes up what the server decided for an intent, or for a change of its input.
+void TakeDecided(Call& call, const Event& event);
+Result<void> Decide(const State& state, Call& call, const Event& tool_approval);
+
+// When the first of the run's approvals runs out, or 0.
+Millis FirstExpiry(const State& state);
+
+}  // namespace oncelog::projector

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include "projector/draft.h"
+
+// A run's policy, and what it has spent.
+namespace oncelog::projector {
+
+// The member `policy` of a run.configured, if it has one.
+std::optional<fb::PolicyT> ReadPolicy(Fields& data);
+void SetPolicy(State& state, const Event& configured);
+// Whether `next` raises or drops any budget.
+bool Loosens(const fb::PolicyT& policy, const fb::PolicyT& next);
+
+struct Spending {
+  Usage usage;
+  std::uint64_t steps = 0;
+  Spending& operator+=(const Spending& more);
+};
+
+// Below 0: none.
+struct Limits {
+  double cost_usd = -1;
+  double tokens = -1;
+  double steps = -1;
+  bool any() const { return cost_usd >= 0 || tokens >= 0 || steps >= 0; }
+};
+
+inline Spending SpendingOf(const State& state) { return {state.usage, state.attempted}; }
+Limits LimitsOf(const State& state);
+// "cost", "tokens", "steps", or nothing.
+std::string_view WhatIsSpent(const Limits& limits, const Spending& spending);
+
+}  // namespace oncelog::projector

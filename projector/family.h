@@ -1,0 +1,14 @@
+#pragma once
+
+#include "projector/draft.h"
+
+// A child run, and what it owes the call that it is.
+namespace oncelog::projector {
+
+void ReadSpawned(Fields& data, Draft& draft);
+Result<void> BeginChild(State& state, const Event& run_spawned);
+
+// The ids of the calls that it leaves `maybe_done` or `abandoned`.
+std::vector<std::string_view> DoubtsOf(const State& state);
+
+}  // namespace oncelog::projector

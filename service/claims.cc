@@ -1,0 +1,66 @@
+#include "service/claims.h"
+
+#include "projector/work.h"
+#include "service/run_view.h"
+
+namespace oncelog::service {
+
+Result<ClaimRequest> ParseClaim(json::Value body) {
+  Fields fields(body, "");
+  fields.AllowOnly({"worker", "id", "labels", "ttl_ms", "wait_ms"});
+  ClaimRequest request{ReadResume(fields), projector::ReadLabels(fields),
+                       std::min(fields.Integer("wait_ms").value_or(0), kWaitMsMax)};
+  request.lease.claimed = true;
+  if (!fields.status()) return Fail(fields.status());
+  return request;
+}
+
+Result<Agenda::Taken> Candidate(const log::Log& log, Agenda& work, const Caller& caller,
+                                const ClaimRequest& request,
+                                const std::set<std::string, std::less<>>& passed, Millis now) {
+  const auto earlier = request.lease.id.empty()
+                           ? std::nullopt
+                           : log.GetEntry(index::ClaimKey(request.lease.worker, request.lease.id));
+  if (!earlier) return Fail(earlier);
+  const auto open = [&](std::string_view run) {
+    return caller.Sees(run) && !IsServers(run) && !passed.contains(run);
+  };
+  if (const std::optional<std::string>& run = *earlier; run && open(*run))
+    return Agenda::Taken{{{"", *run}}};
+
+  std::vector<std::string> labels;
+  for (const auto& [name, value] : request.labels)
+    labels.push_back(fmt::format("{}:{}", name, value));
+  return work.Take(
+      log, index::WorkAgenda(labels.empty() ? "" : labels.front()), now, 1,
+      [&](std::string_view run) {
+        return open(run) && std::ranges::all_of(labels, [&](const std::string& label) {
+                 // If the look-up fails, the run's own state says.
+                 return &label == labels.data() ||
+                        log.GetEntry(index::LabelKey(label, run)).value_or("").has_value();
+               });
+      });
+}
+
+Result<Attempted> TryToClaim(Transaction& transaction, const recovery::Watchdog& watchdog,
+                             const ClaimRequest& request) {
+  const projector::State& state = transaction.state();
+  const bool resent =
+      state.lease && !request.lease.id.empty() && state.lease->claim == request.lease.id;
+  if (!resent) {
+    if (state.work.ready_at == 0 || state.work.ready_at > transaction.now() ||
+        !std::ranges::includes(*state.labels, request.labels))
+      return Attempted();
+    const Result<bool> unfinished = transaction.history().AwaitsImport(state);
+    const auto view =
+        unfinished ? ViewOf(transaction.history(), state, transaction.now(), "") : Fail(unfinished);
+    if (!view) return Fail(view);
+    if (*unfinished || !HasWork(state, view->now, view->outside)) return Attempted{.held_up = true};
+  }
+  const Result<Epoch> epoch = BeginLease(transaction, watchdog, request.lease);
+  // An id that this run has seen before spoils only this run.
+  if (!epoch && HttpStatus(epoch.error().code) >= 500) return Fail(epoch);
+  return Attempted{epoch.value_or(0)};
+}
+
+}  // namespace oncelog::service

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "service/transaction.h"
+
+// Triggers. Each is a run of its own, and a firing is one batch with the event that moves it on.
+namespace oncelog::service {
+
+inline constexpr std::string_view kTriggerRuns = "oncelog:trigger:";
+// The run that keeps the trigger of that name.
+Result<std::string> TriggerRun(std::string_view name);
+
+// Each takes a transaction on that run.
+Result<void> SetTrigger(Transaction& transaction, json::Value body);
+Result<void> RemoveTrigger(Transaction& transaction);
+// For the times that are due. Those before `started_at` fell into downtime.
+Result<void> FireIfDue(Transaction& transaction, Millis started_at);
+// For an event that matched the trigger.set at that seq.
+Result<void> FireFor(Transaction& transaction, Seq set, const Event& matched);
+
+// kNoSuchTrigger if there is none, and kForbidden if its run is not the caller's.
+Result<std::string> ShowTrigger(const History& history, const projector::State& state,
+                                const Caller& caller, Millis from);
+Result<std::string> ListTriggers(const log::Log& log, const Caller& caller, Millis now,
+                                 const std::string& cursor, std::size_t limit);
+
+}  // namespace oncelog::service

@@ -1,0 +1,179 @@
+#include "service/twins.h"
+
+#include "base/json_writer.h"
+#include "projector/approval.h"
+#include "projector/repeats.h"
+#include "service/forks.h"
+#include "service/pages.h"
+#include "service/run_view.h"
+
+namespace oncelog::service {
+namespace {
+
+using projector::Call;
+using projector::CallState;
+using projector::State;
+
+struct Twin {
+  std::string call;
+  std::string run;  // Empty for one of the run's own, which holds nothing up.
+};
+
+std::string ActionKeyOf(std::string_view run, std::uint64_t action, CallState state) {
+  return Key(index::kActions, run, action) += static_cast<char>(state);
+}
+
+// An equal call of the origin that the fork's transcript cannot know the outcome of.
+Result<std::string> TwinInOrigin(const Origin& origin, std::uint64_t action) {
+  for (const Call& call : origin.now.calls) {
+    if (call.guards.action == action && (HadEffect(call) || call.step <= origin.then.step))
+      return call.id;
+  }
+  for (const projector::CallRefs* list :
+       {&origin.now.abandoned, &origin.now.kept, &origin.then.kept}) {
+    const auto found = std::ranges::find(**list, action, &fb::CallRefT::action);
+    if (found != (*list)->end()) return found->id;
+  }
+  for (const CallState state : {CallState::done, CallState::failed}) {
+    const auto id = origin.history.Entry(ActionKeyOf(origin.history.run(), action, state));
+    const auto call = id ? origin.history.FindCall(origin.now, id->value_or("")) : Fail(id);
+    if (!call) return Fail(call);
+    if (const std::optional<Call>& found = *call; found && found->outcome > origin.then.version)
+      return found->id;
+  }
+  return "";
+}
+
+Result<Twin> FindTwin(const History& history, const State& state, std::uint64_t action) {
+  Twin twin;
+  const auto looked = ForEachOrigin(history, state, [&](const Origin& origin) -> Result<void> {
+    const Result<std::string> call = twin.call.empty() ? TwinInOrigin(origin, action) : "";
+    if (call && !call->empty()) twin = {*call, origin.history.run()};
+    return StatusOf(call);
+  });
+  if (!looked) return Fail(looked);
+  if (!twin.call.empty()) return twin;
+  const auto done = history.Entry(ActionKeyOf(history.run(), action, CallState::done));
+  if (!done) return Fail(done);
+  return Twin{done->value_or(""), ""};
+}
+
+}  // namespace
+
+std::string ActionKey(std::string_view run, const Call& closed) {
+  return ActionKeyOf(run, closed.guards.action, closed.state);
+}
+
+void IndexAction(const Event& event, const Call& closed, Staged& staged) {
+  if (closed.outcome != event->seq() || closed.repeat == fb::Repeat::safe) return;
+  if (closed.state == CallState::done || closed.state == CallState::failed)
+    staged.Put(ActionKey(event.run(), closed), closed.id);
+}
+
+Result<void> DecideApproval(Transaction& transaction, projector::Draft& draft) {
+  fb::EventT& event = draft.event;
+  const State& state = transaction.state();
+  std::optional<std::uint64_t> action;
+  projector::RepeatPolicy policy;
+  if (event.kind == fb::Kind::tool_intent) {
+    policy = ResolveApproval(state, transaction.setting().tools[event.tool].policy, draft);
+    if (event.repeat != fb::Repeat::safe) action = event.action;
+  } else if (event.kind == fb::Kind::tool_approval) {
+    const Call* call = state.OpenCall(event.call);
+    const json::Object data{json::Value(event.data)};
+    if (call != nullptr && call->repeat != fb::Repeat::safe && data["decision"].is("change"))
+      action = projector::ActionOf(call->tool, data["input"]);
+  } else if (event.kind == fb::Kind::tool_guarded) {
+    policy = draft.stated;
+  } else {
+    return {};
+  }
+  const Result<Twin> twin = action ? FindTwin(transaction.history(), state, *action) : Twin();
+  if (!twin) return Fail(twin);
+  const bool bounded = !event.once.empty() && !transaction.caller().prefix.empty();
+  event.decided.clear();
+  if (!policy.approval && twin->call.empty() && !bounded) return {};
+
+  json::Writer decided;
+  decided.BeginObject();
+  if (policy.approval || !twin->run.empty()) decided.Field("approval", true);
+  if (policy.approval && policy.approval_ttl_ms > 0)
+    decided.Field("approval_ttl_ms", policy.approval_ttl_ms);
+  if (!twin->call.empty()) decided.Field("twin", twin->call);
+  if (!twin->run.empty()) decided.Field("twin_run", twin->run);
+  if (bounded) decided.Field("within", transaction.caller().prefix);
+  event.decided = decided.EndObject().Finish();
+  return {};
+}
+
+Result<void> AttachApproval(Transaction& transaction, std::string_view call_id,
+                            const projector::Draft& asked) {
+  const Call* call = asked.stated.approval ? transaction.state().OpenCall(call_id) : nullptr;
+  if (call == nullptr || WasTried(*call)) return {};
+  const std::string id = fmt::format("oncelog:held:{}", call->step);
+  const Result<Event> intent = transaction.history().Read(call->intent);
+  const auto held = intent ? transaction.history().Find(id) : Fail(intent);
+  if (!held || held->has_value() || intent->decided()["approval"]) return StatusOf(held);
+  return StatusOf(transaction.Add(
+      id, "tool.guarded",
+      json::ObjectOf("call", call->id, "tool", call->tool, "approval", true, "approval_ttl_ms",
+                     json::Value(asked.event.data)["approval_ttl_ms"])));
+}
+
+Result<void> ExpireApprovals(Transaction& transaction) {
+  for (const Call& call : std::vector(transaction.state().calls)) {
+    const Millis expires_at = call.guards.expires_at;
+    if (call.state != CallState::awaiting_approval || expires_at == 0 ||
+        expires_at > transaction.now())
+      continue;
+    const Result<Event> refused =
+        transaction.Add(fmt::format("oncelog:expired:{}", call.step), "tool.approval",
+                        json::ObjectOf("call", call.id, "decision", "refuse", "reason",
+                                       "nobody approved it in time"));
+    if (!refused) return Fail(refused);
+  }
+  return {};
+}
+
+Result<std::string> ListApprovals(const History& any, Millis now, const std::string& prefix,
+                                  const std::string& cursor, std::size_t limit) {
+  // A cursor is the step and the run of the first call that was left out.
+  const std::size_t space = cursor.find(' ');
+  const std::optional<Step> first = cursor.empty() ? 0 : ParseCount(cursor.substr(0, space));
+  if (!first) return Fail(Code::kInvalid, "cursor must be one that this route gave");
+  const std::string first_run = cursor.substr(space + 1);
+  const std::string table = Key(index::kApprovals);
+  json::Writer out;
+  out.BeginObject().BeginArray("calls");
+  std::string next;
+  const auto write = [&](const History& history) -> Result<void> {
+    const Result<History::Loaded> loaded = history.Load();
+    const auto view = loaded ? ViewOf(history, loaded->state, now, prefix) : Fail(loaded);
+    if (!view) return Fail(view);
+    for (const Call& call : loaded->state.calls) {
+      if (call.state != CallState::awaiting_approval ||
+          (history.run() == first_run && call.step < *first))
+        continue;
+      if (limit-- == 0 || out.size() > kPageBytesMax) {
+        next = fmt::format("{} {}", call.step, history.run());
+        break;
+      }
+      if (auto written = WriteCall(out.BeginObject().Field("run", history.run()), *view, call);
+          !written)
+        return written;
+      out.EndObject();
+    }
+    return {};
+  };
+  Result<void> status;
+  const auto scanned = any.log().Scan(
+      table + prefix, table + first_run, [&](std::string_view key, std::string_view) {
+        status = write(any.Of(std::string(index::RunOf(key, table))));
+        return status && next.empty();
+      });
+  if (!scanned) return Fail(scanned);
+  if (!status) return Fail(status);
+  return FinishPage(out, next);
+}
+
+}  // namespace oncelog::service

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "service/transaction.h"
+
+// Approvals, and the twins that only an index or another run can tell of.
+namespace oncelog::service {
+
+// Notes in an intent's header, or a change's, whether the call must wait, and its twin.
+Result<void> DecideApproval(Transaction& transaction, projector::Draft& draft);
+// Makes a call wait that has not been tried, if `asked` wants approval and its intent did not.
+Result<void> AttachApproval(Transaction& transaction, std::string_view call_id,
+                            const projector::Draft& asked);
+void IndexAction(const Event& event, const projector::Call& closed, Staged& staged);
+std::string ActionKey(std::string_view run, const projector::Call& closed);
+
+// Refuses the calls whose time is up.
+Result<void> ExpireApprovals(Transaction& transaction);
+// A page of the calls that await approval in the runs within `prefix`.
+Result<std::string> ListApprovals(const History& any, Millis now, const std::string& prefix,
+                                  const std::string& cursor, std::size_t limit);
+
+}  // namespace oncelog::service

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <sys/stat.h>
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include "base/limits.h"
+#include "tools/cli/api.h"
+
+// A directory's files, as a checkpoint stores them. docs/orchestration/rewind.md has the format.
+namespace oncelog::cli {
+
+struct TreeItem {
+  mode_t mode = 0;
+  // A file's pieces, as their hashes in hex run together; or a link's target.
+  std::string content;
+  bool operator==(const TreeItem&) const = default;
+};
+// By relative path, so a directory comes before what it holds.
+using FileTree = std::map<std::string, TreeItem>;
+
+inline constexpr std::size_t kPieceBytes = 4 * kMiB;
+// Where a rewind writes a file until it is whole.
+inline constexpr const char* kPartialName = ".oncelog-partial";
+// Whether a checkpoint passes over that name, and a rewind never touches it.
+bool IsLeftAlone(std::string_view name);
+
+// One run's blobs. It sends none that it knows to be there.
+class Blobs {
+ public:
+  // `api` must outlive it.
+  Blobs(Api& api, const std::string& run) : api_(api), path_(RunPath(run) + "/blobs/") {}
+
+  // From now on it only works out hashes.
+  void StoreNothing() { dry_ = true; }
+  std::size_t sent() const { return sent_; }
+
+  // Each returns the hash to read it by.
+  Result<std::string> Put(std::string_view bytes);
+  Result<std::string> PutTree(const FileTree& tree);
+
+  // Gives the pieces in turn to `take`.
+  Result<void> Read(std::string_view hashes,
+                    const std::function<Result<void>(std::string_view)>& take);
+  // Refuses a tree that names anything outside itself.
+  Result<FileTree> ReadTree(std::string_view hash);
+
+ private:
+  Api& api_;
+  const std::string path_;
+  std::set<std::string, std::less<>> stored_;
+  std::size_t sent_ = 0;
+  bool dry_ = false;
+};
+
+}  // namespace oncelog::cli

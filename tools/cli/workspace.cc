@@ -1,0 +1,217 @@
+#include "tools/cli/workspace.h"
+
+#include <fcntl.h>
+#include <git2.h>
+#include <git2/sys/repository.h>
+#include <unistd.h>
+#include <fstream>
+#include <memory>
+#include <sstream>
+
+namespace oncelog::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Descriptor {
+  explicit Descriptor(int opened) : number(opened) {}
+  Descriptor(Descriptor&& other) noexcept : number(std::exchange(other.number, -1)) {}
+  ~Descriptor() {
+    const int why = errno;
+    if (number >= 0) close(number);
+    errno = why;
+  }
+  int number;
+};
+
+Failure Cannot(std::string_view what, std::string_view path) {
+  return Fail(Code::kIo, "cannot {} '{}': {}", what, path, std::generic_category().message(errno));
+}
+
+using Ignores = std::unique_ptr<git_repository, void (*)(git_repository*)>;
+
+// A repository in memory, so that the user's own is not touched, and need not exist.
+Result<Ignores> OpenIgnores(const fs::path& root) {
+  git_libgit2_init();
+  // The machine's own settings would make a checkpoint differ from one machine to the next.
+  for (const int level : {GIT_CONFIG_LEVEL_SYSTEM, GIT_CONFIG_LEVEL_XDG, GIT_CONFIG_LEVEL_GLOBAL})
+    git_libgit2_opts(GIT_OPT_SET_SEARCH_PATH, level, "");
+  git_repository* made = nullptr;
+  const int status = git_repository_new(&made);
+  Ignores repository(made, git_repository_free);
+  std::ostringstream excludes;
+  excludes << std::ifstream(root / ".git/info/exclude").rdbuf();
+  if (status != 0 || git_repository_set_workdir(made, root.c_str(), 0) != 0 ||
+      git_ignore_add_rule(made, excludes.str().c_str()) != 0) {
+    return Fail(Code::kIo, "cannot read the ignore rules: {}", git_error_last()->message);
+  }
+  return repository;
+}
+
+struct Scanner {
+  // `within` is empty or ends in a slash. With `all`, nothing there is ignored.
+  Result<void> Scan(const std::string& within, bool all) {
+    std::error_code error;
+    for (fs::directory_iterator next(root / within, error);
+         !error && next != fs::directory_iterator(); next.increment(error)) {
+      const std::string name = next->path().filename();
+      if (auto added = IsLeftAlone(name) ? Result<void>() : Add(within + name, all); !added)
+        return added;
+    }
+    errno = error.value();
+    return error ? Cannot("read", (root / within).native()) : Result<void>();
+  }
+
+  Result<void> Add(const std::string& path, bool all) {
+    struct stat status {};
+    if (lstat((root / path).c_str(), &status) != 0)
+      return errno == ENOENT ? Result<void>() : Cannot("read", path);
+    TreeItem item{status.st_mode & (S_IFMT | ACCESSPERMS), ""};
+    const auto wanted = target.find(path);
+    int ignored = 0;
+    if (!all && wanted == target.end() &&
+        git_ignore_path_is_ignored(&ignored, ignores,
+                                   (S_ISDIR(item.mode) ? path + '/' : path).c_str()) != 0) {
+      return Fail(Code::kIo, "cannot read the ignore rules for '{}': {}", path,
+                  git_error_last()->message);
+    }
+    if (ignored != 0 || !(S_ISDIR(item.mode) || S_ISREG(item.mode) || S_ISLNK(item.mode)))
+      return {};
+    std::error_code error;
+    if (S_ISLNK(item.mode)) item.content = fs::read_symlink(root / path, error);
+    if (error) return Cannot("read", path);
+    if (auto stored = S_ISREG(item.mode) ? Store(path, item) : Result<void>(); !stored)
+      return stored;
+    found.tree.emplace(path, item);
+    return S_ISDIR(item.mode)
+               ? Scan(path + '/', all || (wanted != target.end() && !S_ISDIR(wanted->second.mode)))
+               : Result<void>();
+  }
+
+  Result<void> Store(const std::string& path, TreeItem& item) {
+    std::ifstream file(root / path, std::ios::binary);
+    if (!file) return Cannot("read", path);
+    const std::size_t sent = blobs.sent();
+    while (file.read(piece.data(), std::ssize(piece)).gcount() > 0) {
+      const Result<std::string> hash = blobs.Put(std::string_view(piece).substr(0, file.gcount()));
+      if (!hash) return Fail(hash);
+      item.content += *hash;
+    }
+    ++found.files;
+    found.uploaded += blobs.sent() > sent ? 1 : 0;
+    return file.bad() ? Cannot("read", path) : Result<void>();
+  }
+
+  const fs::path& root;
+  git_repository* ignores;
+  const FileTree& target;
+  Blobs& blobs;
+  Scanned& found;
+  std::string piece = std::string(kPieceBytes, '\0');
+};
+
+// A directory below the root, reached through no link.
+Descriptor OpenBelow(const Descriptor& root, const fs::path& path) {
+  Descriptor opened(dup(root.number));
+  for (const fs::path& name : path) {
+    Descriptor next(
+        openat(opened.number, name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    std::swap(opened.number, next.number);
+  }
+  return opened;
+}
+
+// A file is replaced, never written to: it may be a hard link to one outside.
+Result<void> WriteItem(const Descriptor& root, const fs::path& path, const TreeItem& item,
+                       Blobs& blobs) {
+  const Descriptor parent = OpenBelow(root, path.parent_path());
+  const std::string name = path.filename();
+  const auto unless = [&](bool done) {
+    return done ? Result<void>() : Cannot("write", path.native());
+  };
+  if (S_ISDIR(item.mode))
+    return unless(mkdirat(parent.number, name.c_str(), S_IRWXU) == 0 || errno == EEXIST);
+  unlinkat(parent.number, kPartialName, 0);
+  if (S_ISLNK(item.mode)) {
+    if (symlinkat(item.content.c_str(), parent.number, kPartialName) != 0) return unless(false);
+  } else {
+    const Descriptor file(openat(parent.number, kPartialName,
+                                 O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
+    if (file.number < 0 || fchmod(file.number, item.mode & ACCESSPERMS) != 0) return unless(false);
+    auto filled = blobs.Read(item.content, [&](std::string_view bytes) {
+      for (ssize_t size = 0; !bytes.empty(); bytes.remove_prefix(size)) {
+        size = write(file.number, bytes.data(), bytes.size());
+        if (size < 0) return unless(false);
+      }
+      return unless(true);
+    });
+    if (!filled) return filled;
+  }
+  return unless(renameat(parent.number, kPartialName, parent.number, name.c_str()) == 0);
+}
+
+}  // namespace
+
+Result<Scanned> ScanDirectory(const fs::path& directory, const FileTree& target, Blobs& blobs) {
+  std::error_code error;
+  const fs::path root = fs::canonical(directory, error);
+  if (error || !fs::is_directory(root, error))
+    return Fail(Code::kInvalid, "there is no directory {}", directory.native());
+  Result<Ignores> ignores = OpenIgnores(root);
+  if (!ignores) return Fail(ignores);
+  Scanned found;
+  Scanner scanner{root, ignores->get(), target, blobs, found};
+  if (auto scanned = scanner.Scan("", false); !scanned) return Fail(scanned);
+  return found;
+}
+
+Changes ChangesToward(const FileTree& target, const FileTree& present, const FileTree& removable) {
+  Changes changes;
+  for (auto had = present.rbegin(); had != present.rend(); ++had) {
+    const auto wanted = target.find(had->first);
+    const bool goes = wanted == target.end()
+                          ? removable.contains(had->first)
+                          : S_ISDIR(wanted->second.mode) != S_ISDIR(had->second.mode);
+    if (goes) changes.remove.push_back(had->first);
+  }
+  for (const auto& [path, item] : target) {
+    if (const auto had = present.find(path); had == present.end() || had->second != item)
+      changes.write.push_back(path);
+  }
+  return changes;
+}
+
+Result<void> PutInPlace(const fs::path& directory, const FileTree& target, const FileTree& present,
+                        const Changes& changes, Blobs& blobs) {
+  const Descriptor root(open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (root.number < 0) return Cannot("open", directory.native());
+  // A read-only directory gets its mode back at the end.
+  for (const auto& [path, item] : present) {
+    if (S_ISDIR(item.mode) && (item.mode & S_IRWXU) != S_IRWXU)
+      fchmod(OpenBelow(root, path).number, (item.mode | S_IRWXU) & ACCESSPERMS);
+  }
+  for (const fs::path path : changes.remove) {
+    const int flags = S_ISDIR(present.at(path).mode) ? AT_REMOVEDIR : 0;
+    // A directory stays if it holds what is ignored.
+    if (unlinkat(OpenBelow(root, path.parent_path()).number, path.filename().c_str(), flags) != 0 &&
+        errno != ENOENT && errno != ENOTEMPTY)
+      return Cannot("remove", path.native());
+  }
+  for (const std::string& path : changes.write) {
+    if (auto written = WriteItem(root, path, target.at(path), blobs); !written) return written;
+  }
+  for (auto item = target.rbegin(); item != target.rend(); ++item) {
+    if (!S_ISDIR(item->second.mode)) continue;
+    const Descriptor opened = OpenBelow(root, item->first);
+    struct stat status {};
+    if (fstat(opened.number, &status) == 0 &&
+        (status.st_mode & ACCESSPERMS) == (item->second.mode & ACCESSPERMS))
+      continue;
+    if (fchmod(opened.number,
+               (item->second.mode & ACCESSPERMS) | (status.st_mode & (S_ISGID | S_ISVTX))) != 0)
+      return Cannot("set the mode of", item->first);
+  }
+  return syncfs(root.number) == 0 ? Result<void>() : Cannot("sync", directory.native());
+}
+
+}  // namespace oncelog::cli

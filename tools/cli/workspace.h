@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+#include "tools/cli/file_tree.h"
+
+// Reading a directory into a tree, and putting a tree back.
+namespace oncelog::cli {
+
+struct Scanned {
+  FileTree tree;
+  std::size_t files = 0;
+  std::size_t uploaded = 0;
+};
+
+// Stores all that is not ignored, and whatever putting `target` in place would overwrite.
+Result<Scanned> ScanDirectory(const std::filesystem::path& directory, const FileTree& target,
+                              Blobs& blobs);
+
+struct Changes {
+  std::vector<std::string> remove;  // The deepest first.
+  std::vector<std::string> write;
+};
+// Of what `target` has no place for, only what `removable` has too is removed.
+Changes ChangesToward(const FileTree& target, const FileTree& present, const FileTree& removable);
+
+// Follows no link, so it writes only inside the directory. It returns once all is on the disk.
+Result<void> PutInPlace(const std::filesystem::path& directory, const FileTree& target,
+                        const FileTree& present, const Changes& changes, Blobs& blobs);
+
+}  // namespace oncelog::cli
