@@ -4,6 +4,7 @@ import hashlib
 import json
 import socket
 import tomllib
+from urllib.parse import quote
 
 from harness import (
     PATIENCE,
@@ -23,9 +24,12 @@ from harness import (
     user,
 )
 from mock_tool import Endpoint, MockTool
+from shared_server import blob_path, trigger_path
 
 SCOPES = ("read", "write", "approve", "admin")
 PREFIX = "own/"
+BLOB = b"a file"
+TRIGGER = {"content": "x", "at": "2999-01-01T00:00:00Z"}
 # What a token's prefix does on a route: keeps it to some runs, filters the reply, or bars it.
 RUN, FILTER, BARRED = "run", "filter", "barred"
 # Each route but /healthz: the scopes that open it, and what a prefix does.
@@ -51,6 +55,23 @@ RULES = {
     "POST /v1/runs/{run}/resume": (("write",), RUN),
     "POST /v1/runs/{run}/lease": (("write",), RUN),
     "POST /v1/runs/{run}/recover": (("write",), RUN),
+    "GET /v1/approvals": (("read", "approve"), FILTER),
+    "GET /v1/runs/{run}/effects": (("read",), RUN),
+    "GET /v1/runs/{run}/facts": (("read",), RUN),
+    "GET /v1/runs/{run}/tasks": (("read",), RUN),
+    "GET /v1/runs/{run}/blobs/{sha256}": (("read",), RUN),
+    "PUT /v1/runs/{run}/blobs/{sha256}": (("write",), RUN),
+    "POST /v1/runs/{run}/calls/{call}/child": (("write",), RUN),
+    "POST /v1/runs/{run}/fork": (("write",), RUN),
+    "POST /v1/claim": (("write",), FILTER),
+    "POST /v1/together": (("write", "approve"), FILTER),
+    "GET /v1/triggers": (("read",), FILTER),
+    "GET /v1/triggers/{name}": (("read",), RUN),
+    "PUT /v1/triggers/{name}": (("write",), RUN),
+    "DELETE /v1/triggers/{name}": (("write",), RUN),
+    "GET /v1/canonical-tasks": (("read",), BARRED),
+    "PUT /v1/canonical-tasks/{name}": (("write",), BARRED),
+    "DELETE /v1/canonical-tasks/{name}": (("write",), BARRED),
     "POST /v1/runs/{run}/erase": (("admin",), RUN),
     "POST /v1/import": (("admin",), RUN),
     "POST /v1/backup": (("admin",), BARRED),
@@ -87,11 +108,19 @@ class RouteTest(AccessCase):
         """A run on which every request of `send` succeeds, and its export."""
         run = prefix + fresh_id()
         self.server.append(run, intent("a"), epoch=self.server.resume(run)["epoch"])
+        self.server.request("PUT", blob_path(run, BLOB), BLOB).ok()
+        self.set_trigger(run)
+        self.server.append(run + "-to-claim", user("x"))
         return run, self.server.get(path_of(run, "export"))["events"]
+
+    def set_trigger(self, run):
+        self.server.request("PUT", trigger_path(run), {"run": run, **TRIGGER}).ok()
 
     def send(self, client, route, run, export):
         method, template = route.split()
-        target = template.replace("/v1/runs/{run}", path_of(run)).format(id="a", call="a")
+        target = template.replace("/v1/runs/{run}", path_of(run)).format(
+            id="a", call="a", name=quote(run, safe=""), sha256=hashlib.sha256(BLOB).hexdigest()
+        )
         last = template.rsplit("/", 1)[1]
         body = {
             "events": {"events": [user("x")]},
@@ -102,9 +131,15 @@ class RouteTest(AccessCase):
             "import": "\n".join(map(json.dumps, export)).encode(),
             "backup": {"directory": str(self.backups)},
             "retention": {"dry_run": True, "idle_ms": 1000},
+            "child": {"epoch": 1, "content": "x"},
+            "fork": {"run": PREFIX + fresh_id()},
+            "claim": {"worker": "w"},
+            "together": {"requests": []},
+            "{sha256}": BLOB,
+            "{name}": {"run": run, **TRIGGER} if "triggers" in route else {"titles": ["x"]},
         }.get(last, {})
-        query = "?from=1" if last == "consistency" else ""
-        return client.request(method, target + query, body if method == "POST" else None)
+        query = {"consistency": "?from=1", "effects": "?after=1"}.get(last, "")
+        return client.request(method, target + query, body if method in ("POST", "PUT") else None)
 
     def test_every_route_has_its_rule_here(self):
         paths = self.server.get("/openapi.json")["paths"]
@@ -148,6 +183,7 @@ class RouteTest(AccessCase):
         export = [{**line, "run": "missing"} for line in outside[0][1]]
         erased = self.new_run("erased")
         self.server.erase(erased[0])
+        self.set_trigger("missing")
         for route, (_, effect) in RULES.items():
             with self.subTest(route):
                 own = self.new_run(PREFIX)

@@ -31,6 +31,15 @@ REMOTE = {
     "append": ["r", "x.note", "{}"],
     "recover": ["r"],
     "settle": ["r", "a", "done"],
+    "approvals": [],
+    "approve": ["r", "a"],
+    "refuse": ["r", "a"],
+    "facts": ["r"],
+    "tasks": ["r"],
+    "triggers": [],
+    "checkpoint": ["r"],
+    "rewind": ["r", "--to", "1"],
+    "fork": ["r", "new"],
 }
 
 

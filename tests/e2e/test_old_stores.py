@@ -6,7 +6,21 @@ import subprocess
 import sys
 import tarfile
 
-from harness import PATIENCE, ROOT, Case, path_of, printed, settled, user
+from harness import (
+    PATIENCE,
+    ROOT,
+    Case,
+    ended,
+    event,
+    intent,
+    path_of,
+    printed,
+    result,
+    settled,
+    until,
+    user,
+)
+from shared_server import decision, task
 
 STORES = ROOT / "tests" / "stores"
 
@@ -47,6 +61,26 @@ class OldStoreTest(Case):
         self.assertEqual([server.resume(run)["epoch"] for run in ("erased", "reused")], [2, 2])
         done = server.cli("audit", "check", kept / "head.json", "--run", "doubt")
         self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+        self.orchestration_goes_on(server, answers)
+
+    def orchestration_goes_on(self, server, answers):
+        (pending,) = answers["/v1/approvals"]["calls"]
+        server.append("planner", decision("wire"))
+        epoch = server.resume("planner")["epoch"]
+        view = server.ask("planner", epoch, "wire", "pay", {"cents": 900}, approval=True)
+        self.assertEqual((view["execute"], view["key"]), (True, pending["key"]))
+        server.append("planner", result("wire"), epoch=epoch)
+        server.append(server.call("planner", "audit")["child"], ended())
+        self.assertEqual(server.view("planner")["cursor"]["next"], "call_model")
+        reminder = server.append("new", intent("a", "mail", once="invoice-42"), event("x.ping"))
+        self.assertEqual(reminder["calls"][0]["content"], "Reminded.")
+        until(lambda: "woken" in server.run_ids(), "the firing")
+        for again in (task("again", "Look"), task("again", embedding=[1, 0])):
+            self.refused(server.try_append("planner", again), 409, "duplicate_task")
+        files = self.scratch()
+        printed(server.cli("rewind", "planner", "--to", 6, "--dir", files, "--json"))
+        self.assertEqual((files / "plan.txt").read_text(), "Pay.\n")
+        self.assertTrue(printed(server.cli("verify", "--json"))["ok"])
 
     def test_each_released_format(self):
         present = re.search(r"format\s+version (\d+)", (ROOT / "docs/storage.md").read_text())[1]

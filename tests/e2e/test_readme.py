@@ -38,7 +38,7 @@ class ExampleTest(Case):
         shown = exchanges(name)
         self.assertTrue(shown)
         script = "".join(f"{command}\nprintf '\\0'\n" for command, _ in shown)
-        self.assertEqual(set(re.findall(r"://([^/\s]+)", script)), {ADDRESS})
+        self.assertLessEqual(set(re.findall(r"://([^/\s]+)", script)), {ADDRESS})
         done = subprocess.run(
             ["sh", "-ec", script.replace(ADDRESS, f"127.0.0.1:{server.port}")],
             env=server.shell_environment(),
@@ -65,6 +65,13 @@ class ExampleTest(Case):
 
     def test_settling_a_doubt(self):
         self.replay("docs/operations.md")
+
+    def test_each_page_of_orchestration(self):
+        names = {path.name for path in (ROOT / "docs/orchestration").glob("*.md")} - {"README.md"}
+        self.assertTrue(names)
+        for name in sorted(names):
+            with self.subTest(name):
+                self.replay(f"docs/orchestration/{name}")
 
     def test_the_example_probe_finds_a_payment_and_seals_out_a_late_one(self):
         directory = self.scratch()
@@ -94,8 +101,9 @@ class ExampleTest(Case):
         server = self.serve()
         server.append("é", {**user("old"), "meta": {"line": 1}}, imported=True)
         server.ask("é", server.resume("é")["epoch"], "a", repeat="keyed")
+        server.ask("é", 1, "b", approval=True)
         events = server.get(path_of("é", "export"))["events"]
-        self.assertEqual(len(events), 4)
+        self.assertEqual((len(events), "decided" in events[-1]), (5, True))
         previous = bytes(32)
         for event in events:
             data, meta = (

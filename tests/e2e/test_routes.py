@@ -1,9 +1,11 @@
 """Every route of the running server, held to the description that it serves."""
 
+import hashlib
 import json
 import re
 
 from harness import ROOT, Case, attempt, event, intent, path_of, result, turn, until, user
+from shared_server import closed, configured, decision, did, fact, rewound, task
 
 TYPES = {
     "object": dict,
@@ -14,6 +16,7 @@ TYPES = {
     "boolean": bool,
     "null": type(None),
 }
+BLOB = b"a file"
 SPEC = json.loads((ROOT / "server" / "openapi.json").read_text(encoding="utf-8"))
 
 
@@ -72,7 +75,9 @@ class RoutesTest(Case):
         if isinstance(body, dict):
             schema = operation["requestBody"]["content"]["application/json"]["schema"]
             self.assertEqual(list(faults(body, schema)), [])
-        target = route.format(run="r", id="a", call="a") + query
+        digest = hashlib.sha256(BLOB).hexdigest()
+        names = {"run": "r", "id": "a", "call": "a", "name": "n", "sha256": digest}
+        target = route.format(**names) + query
         reply = self.server.request(method.upper(), target, body)
         self.assertEqual(reply.status, 200, reply.body)
         kind = reply.headers.get_content_type()
@@ -80,6 +85,43 @@ class RoutesTest(Case):
         schema = operation["responses"]["200"]["content"][kind]["schema"]
         self.assertEqual(list(faults(value, schema)), [], route)
         return value
+
+    def visit_orchestration(self):
+        """Begins `r` afresh, and gives its views every field that they can have."""
+        run, server = "/v1/runs/{run}", self.server
+        server.append("owner", intent("a", once="taken"), *did("a", "unknown"))
+        events = [
+            *(configured(policy={"max_steps": 9}), user("Go."), fact("f", 1, ttl_ms=1)),
+            *(fact("f", 2, "mail", verified_at="2020-01-01T00:00:00Z"), task("t", embedding=[1])),
+            *(task("u", parent="t", cost=2, value=1, anyway=True), closed("u")),
+            *(event("checkpoint", name="n"), intent("sent"), *did("sent"), rewound(8)),
+            *(intent("twin"), intent("held", given=1, approval=True, approval_ttl_ms=600_000)),
+            *(intent("a", given=2, approval=True), decision("a", "change", input=3)),
+            intent("waits", given=4, once="taken"),
+        ]
+        self.visit("post", f"{run}/events", {"events": events, "expect_version": 0})
+        self.assertEqual(len(self.visit("get", "/v1/approvals")["calls"]), 2)
+        self.assertTrue(self.visit("get", f"{run}/facts")["facts"][0]["conflicts"])
+        self.assertEqual(len(self.visit("get", f"{run}/tasks")["tasks"]), 2)
+        self.assertTrue(self.visit("get", f"{run}/effects", query="?after=8")["calls"])
+        epoch = self.visit("post", "/v1/claim", {"worker": "w"})["epoch"]
+        child = self.visit("post", f"{run}/calls/{{call}}/child", {"epoch": epoch, "content": "x"})
+        self.assertEqual(self.visit("get", run)["children"], [child["child"]])
+        self.assertTrue(self.visit("post", f"{run}/fork", {"run": "f", "at": 8})["kept_effects"])
+        self.assertTrue(any("decided" in e for e in self.visit("get", f"{run}/export")["events"]))
+        self.assertTrue(self.visit("put", f"{run}/blobs/{{sha256}}", BLOB)["new"])
+        self.assertEqual(self.visit("get", f"{run}/blobs/{{sha256}}"), BLOB.decode())
+        inner = {"path": "/v1/runs/r/events", "body": {"events": [user("x")]}}
+        self.assertTrue(self.visit("post", "/v1/together", {"requests": [inner]})["replies"])
+        trigger = {"run": "r", "content": "x", "cron": "@yearly", "tz": "UTC", "missed": "all"}
+        view = self.visit("put", "/v1/triggers/{name}", trigger)
+        self.assertEqual(self.visit("get", "/v1/triggers/{name}"), view)
+        self.assertEqual(self.visit("get", "/v1/triggers")["triggers"], [view])
+        self.assertTrue(self.visit("delete", "/v1/triggers/{name}")["removed"])
+        known = {"titles": ["x"], "embedding": [1], "every_ms": 1000}
+        self.visit("put", "/v1/canonical-tasks/{name}", known)
+        self.assertEqual(self.visit("get", "/v1/canonical-tasks")["tasks"][0]["dimensions"], 1)
+        self.assertTrue(self.visit("delete", "/v1/canonical-tasks/{name}")["removed"])
 
     def test_each_route_answers_as_described(self):
         run = "/v1/runs/{run}"
@@ -135,6 +177,7 @@ class RoutesTest(Case):
         self.assertEqual(self.visit("post", "/v1/retention", ages)["count"], 0)
         self.assertTrue(self.visit("post", f"{run}/erase", {"reason": "asked for"})["erased"])
         self.assertEqual(self.visit("get", "/v1/events")["events"][0]["type"], "run.erased")
+        self.visit_orchestration()
         self.assertEqual(self.visit("get", "/healthz")["version"], SPEC["info"]["version"])
         self.assertIn("# TYPE oncelog_appends_total counter", self.visit("get", "/metrics"))
         self.assertTrue(self.visit("get", "/openapi.json") == SPEC, "the binary is out of date")
