@@ -1,12 +1,21 @@
 // The agent loop. It keeps no state of its own: the run's cursor says what comes next.
 import { randomUUID } from "node:crypto";
 
-import { InDoubt, quote, TooManyTurns } from "./errors.js";
-import type { JsonObject } from "./json.js";
+import { OPEN } from "./calls.js";
+import {
+  ChildRunning,
+  hasCode,
+  InDoubt,
+  OverBudget,
+  quote,
+  TooManyTurns,
+  Waiting,
+} from "./errors.js";
+import { equal, type JsonObject, stored, stringify } from "./json.js";
 import type { Run } from "./run.js";
 import { type AnyTool, BadInput, definitionOf } from "./tool.js";
 import { pause } from "./transport.js";
-import type { CallView, Content, Format, Message } from "./types.js";
+import type { CallView, Content, Fact, Format, Message } from "./types.js";
 
 export interface AgentOptions<Body = JsonObject> {
   /** The user's message. Leave it out to answer what the run already holds. */
@@ -20,6 +29,12 @@ export interface AgentOptions<Body = JsonObject> {
   proceed?: boolean;
   /** The most turns that this call of the loop may take. Default: 100. */
   maxTurns?: number;
+  /** What a response cost in dollars, which budgets count. */
+  cost?(response: object): number;
+  /** Whether a response has nothing to say. The turn is marked so, and its answer is "". */
+  silent?(response: object): boolean;
+  /** Gives a stale fact's present value. The model is told once if it gives none, or another. */
+  verify?: (fact: Fact, options: { signal: AbortSignal }) => unknown;
   compact?: {
     /** Compact once the transcript is estimated at more than this. */
     aboveTokens: number;
@@ -49,15 +64,18 @@ export async function answer<Body>(run: Run, options: AgentOptions<Body>): Promi
 
   for (let turns = 0; ;) {
     run.signal.throwIfAborted();
-    const { cursor, calls } = await run.view();
+    const { version, cursor, calls, stale_facts, rewinding } = await run.view();
+    if (rewinding) throw new Waiting(run.id, "waits for `oncelog rewind` to finish with its files");
+    if (cursor.next === "over_budget") {
+      const detail = `run ${quote(run.id)} has spent a budget; raise it to go on`;
+      throw new OverBudget(409, { code: "over_budget", detail });
+    }
     if (cursor.next === "ended" && run.epoch !== undefined) {
       await run.client.renew(run.id, run.epoch); // Someone else ended it, so this throws Fenced.
     }
     if (cursor.next === "wait_model") {
       // The model's function threw, and the loop was called again.
-      await run.append([
-        { id: `turn:${randomUUID()}`, type: "model.done", data: { stop: "error" } },
-      ]);
+      await dropTurn(run);
       continue;
     }
     if (cursor.next !== "call_model") {
@@ -75,17 +93,35 @@ export async function answer<Body>(run: Run, options: AgentOptions<Body>): Promi
       throw new TooManyTurns(`run ${quote(run.id)} has no answer after ${maxTurns} turns`);
     }
     await compactIfLong(run, options);
-    await takeTurn(run, options);
+    if (stale_facts.length > 0) await checkFacts(run, options);
+    await takeTurn(run, version, options);
   }
 }
 
-async function takeTurn<Body>(run: Run, options: AgentOptions<Body>): Promise<void> {
+async function dropTurn(run: Run): Promise<void> {
+  await run.append([{ id: `turn:${randomUUID()}`, type: "model.done", data: { stop: "error" } }]);
+}
+
+// The cursor asked for this turn at `version`. A rewind since then may have changed its mind.
+async function takeTurn<Body>(
+  run: Run,
+  version: number,
+  options: AgentOptions<Body>,
+): Promise<void> {
   const { format, model, proceed } = options;
   const id = `turn:${randomUUID()}`;
   const request = { id, type: "model.request", data: proceed ? { proceed } : {} };
-  const { transcript } = await run.append([request], { transcript: format });
-  const response = await model(transcript as Body, { signal: run.signal });
-  await run.append([{ id: `${id}:response`, type: "model.response", data: { format, response } }]);
+  const begun = await run
+    .append([request], { transcript: format })
+    .catch(async (error: unknown) => {
+      if (!hasCode(error, "calls_open") || !(await lastRewind(run, version))) throw error;
+    });
+  if (!begun) return;
+  if (begun.version > version + 1 && (await lastRewind(run, version))) return dropTurn(run);
+  const response = await model(begun.transcript as Body, { signal: run.signal });
+  const [cost_usd, silent] = [options.cost?.(response), options.silent?.(response) || undefined];
+  const data = { format, response, cost_usd, silent };
+  await run.append([{ id: `${id}:response`, type: "model.response", data }]);
 }
 
 // Runs or probes open calls, side by side. False if there is nothing to do but call the model.
@@ -94,31 +130,36 @@ async function workOn(
   open: CallView[],
   { tools, proceed }: Pick<AgentOptions, "tools" | "proceed">,
 ): Promise<boolean> {
-  const results = await Promise.allSettled(
-    open.map((call) =>
-      useTool(
-        run,
-        call,
-        tools?.find((tool) => tool.name === call.tool),
-      ),
-    ),
-  );
+  const toolOf = (call: CallView): AnyTool | undefined =>
+    tools?.find(({ name }) => name === call.tool);
+  for (const dir of new Set(
+    open.map((call) => (call.may_call ? toolOf(call)?.edits : undefined)),
+  )) {
+    if (dir !== undefined) await run.client.checkpoint(run.id, { dir, signal: run.signal });
+  }
+  const results = await Promise.allSettled(open.map((call) => useTool(run, call, toolOf(call))));
+  let waiting: Waiting | undefined;
   for (const result of results) {
     if (result.status === "fulfilled" || (proceed && result.reason instanceof InDoubt)) continue;
-    throw result.reason;
+    if (!(result.reason instanceof Waiting)) throw result.reason;
+    waiting ??= result.reason;
   }
-  return results.some((result) => result.status === "fulfilled");
+  if (results.some((result) => result.status === "fulfilled")) return true;
+  if (waiting) throw waiting;
+  return false;
 }
 
 // Returns once the call is closed, or may be tried again. The model reads the outcome in the log.
 async function useTool(run: Run, call: CallView, tool: AnyTool | undefined): Promise<void> {
   try {
+    // Only its child can close it, so it needs no tool here.
+    if (call.child !== undefined) throw new ChildRunning(run.id, call);
     if (!tool) throw new BadInput(`there is no tool named ${quote(call.tool)}`);
     await run.perform(call, tool);
   } catch (error) {
     run.signal.throwIfAborted();
     const now = await run.client.getCall(run.id, call.call);
-    if (!["intended", "running", "maybe_done"].includes(now.state)) return;
+    if (!OPEN.has(now.state) || now.rewound) return;
     if (error instanceof BadInput) return turnDown(run, now, error);
     if (!(error instanceof InDoubt && now.may_call)) throw error;
     // The server's max_attempts bounds these repeats.
@@ -129,7 +170,8 @@ async function useTool(run: Run, call: CallView, tool: AnyTool | undefined): Pro
 // The model reads why its call was not made, and can try again.
 async function turnDown(run: Run, view: CallView, cause: BadInput): Promise<void> {
   const { call, attempt, state } = view;
-  if (state !== "intended") throw new InDoubt(run.id, view, { cause });
+  if (state !== "intended" && state !== "awaiting_approval")
+    throw new InDoubt(run.id, view, { cause });
   const data = { call, attempt, outcome: "cancelled", reason: cause.message };
   await run.append([{ id: `settled:${randomUUID()}`, type: "tool.settled", data }]);
 }
@@ -150,10 +192,53 @@ async function compactIfLong<Body>(
     through: cut.through,
     summary: await compact.summarize(cut.transcript, { signal }),
   };
-  await run.append([{ id: `compaction:${randomUUID()}`, type: "compaction", data }]);
+  const event = { id: `compaction:${randomUUID()}`, type: "compaction", data };
+  await run.append([event]).catch((error: unknown) => {
+    // A rewind has taken those messages away meanwhile.
+    if (!hasCode(error, "bad_range")) throw error;
+  });
+}
+
+// Renews each stale fact that `verify` has a value for. The model is told unless it still holds.
+async function checkFacts(run: Run, { verify }: Pick<AgentOptions, "verify">): Promise<void> {
+  const { signal } = run;
+  // The ids make it once for each recording, and again after a rewind, which may have taken it.
+  const rewind = await lastRewind(run);
+  for (const fact of await run.client.facts(run.id, { signal })) {
+    if (!fact.stale) continue;
+    const { name, source, ttl_ms } = fact;
+    const [id, what] = [
+      `stale:${fact.seq}:${rewind}`,
+      `The fact ${quote(name)}, from ${quote(source)},`,
+    ];
+    const value = await verify?.(fact, { signal });
+    if (value === undefined) {
+      await tell(run, id, `${what} is stale. Verify it again before you rely on it.`);
+      continue;
+    }
+    if (!equal(stored(value), fact.value)) {
+      await tell(run, `${id}:changed`, `${what} has changed. It is now ${stringify(value)}.`);
+    }
+    await run.recordFact(name, value, { source, ttl_ms });
+  }
+}
+
+async function tell(run: Run, id: string, content: string): Promise<void> {
+  await run.append([{ id, type: "user.message", data: { content } }]).catch((error: unknown) => {
+    // It has been told, in other words.
+    if (!hasCode(error, "id_conflict")) throw error;
+  });
+}
+
+// The seq of the run's last rewind after `after`, or 0.
+async function lastRewind({ client, id, signal }: Run, after = 0): Promise<number> {
+  const query = { type: "run.rewound", order: "desc", after, limit: 1, signal } as const;
+  const last = await client.events(id, query).next();
+  return last.done ? 0 : last.value.seq;
 }
 
 function lastAnswer(messages: Message[]): string {
   const last = messages.findLast((message) => message.role === "assistant");
-  return (last?.content ?? []).map((block) => (block.type === "text" ? block.text : "")).join("");
+  if (!last || last.silent) return "";
+  return last.content.map((block) => (block.type === "text" ? block.text : "")).join("");
 }

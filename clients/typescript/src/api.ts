@@ -1,8 +1,8 @@
 // One method for each route. All but the long ones are sent again until they have an answer.
-import { randomUUID } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 
 import type { JsonObject } from "./json.js";
-import { type ClientOptions, path, Transport } from "./transport.js";
+import { type ClientOptions, path, type Query, Transport } from "./transport.js";
 import type * as wire from "./types.js";
 
 export interface Abortable {
@@ -33,6 +33,8 @@ export interface EventsQuery extends Following {
 
 export interface FeedQuery extends Following {
   cursor?: string;
+  /** Include the server's own runs. */
+  internal?: boolean;
 }
 
 export interface FeedPage {
@@ -99,6 +101,25 @@ export class Api {
     return this.transport.json({ path: path`/v1/runs/${run}/resume`, body, signal });
   }
 
+  /** Resumes one run that has work to do. Undefined if there is none within `wait_ms`. */
+  async claim({
+    signal,
+    ...request
+  }: wire.ClaimRequest & Abortable): Promise<wire.Resumed | undefined> {
+    const body = { ...request, id: request.id ?? randomUUID() };
+    return this.transport.json({ path: "/v1/claim", body, signal, waitMs: body.wait_ms });
+  }
+
+  /** Makes the attempt of an `intended` call as a child run, and gives that run's id. */
+  async child(
+    run: string,
+    call: string,
+    { signal, ...body }: wire.ChildRequest & Abortable,
+  ): Promise<string> {
+    const request = { path: path`/v1/runs/${run}/calls/${call}/child`, body, signal };
+    return (await this.transport.json<{ child: string }>(request)).child;
+  }
+
   async renew(run: string, epoch: number, { signal }: Abortable = {}): Promise<void> {
     await this.transport.json({ path: path`/v1/runs/${run}/lease`, body: { epoch }, signal });
   }
@@ -123,8 +144,155 @@ export class Api {
     call: string,
     { signal, ...settlement }: wire.Settlement & Abortable,
   ): Promise<wire.CallView> {
-    const event = { id: randomUUID(), type: "tool.settled", data: { call, ...settlement } };
-    return (await this.append(run, [event], { signal })).calls[0] as wire.CallView;
+    return this.#decide(run, "tool.settled", { call, ...settlement }, signal);
+  }
+
+  /** The calls that await a person, across runs. */
+  approvals({ signal, limit }: Paged = {}): AsyncGenerator<wire.CallView & { run: string }> {
+    return this.#list("/v1/approvals", "calls", { limit }, signal);
+  }
+
+  /** Lets a call run; with `input`, on that in place of its own. */
+  approve(
+    run: string,
+    call: string,
+    { signal, ...fields }: { input?: unknown; reason?: string } & Abortable = {},
+  ): Promise<wire.CallView> {
+    const decision = fields.input === undefined ? "approve" : "change";
+    return this.#decide(run, "tool.approval", { call, decision, ...fields }, signal);
+  }
+
+  refuse(
+    run: string,
+    call: string,
+    { signal, reason }: { reason?: string } & Abortable = {},
+  ): Promise<wire.CallView> {
+    return this.#decide(run, "tool.approval", { call, decision: "refuse", reason }, signal);
+  }
+
+  /** Replaces the run's policy whole. Raising or dropping a budget needs the scope `approve`. */
+  async setPolicy(run: string, policy: wire.Policy, { signal }: Abortable = {}): Promise<void> {
+    await this.#add(run, "run.configured", { policy }, signal);
+  }
+
+  async setTrigger(
+    name: string,
+    { signal, ...body }: wire.TriggerRequest & Abortable,
+  ): Promise<wire.Trigger> {
+    return this.transport.json({ method: "PUT", path: path`/v1/triggers/${name}`, body, signal });
+  }
+
+  /** Its `next` due times count from `from`, else from now. */
+  async trigger(
+    name: string,
+    { signal, from }: { from?: string } & Abortable = {},
+  ): Promise<wire.Trigger> {
+    return this.transport.json({ path: path`/v1/triggers/${name}`, query: { from }, signal });
+  }
+
+  triggers({ signal, limit }: Paged = {}): AsyncGenerator<wire.Trigger> {
+    return this.#list("/v1/triggers", "triggers", { limit }, signal);
+  }
+
+  async removeTrigger(name: string, { signal }: Abortable = {}): Promise<void> {
+    await this.transport.json({ method: "DELETE", path: path`/v1/triggers/${name}`, signal });
+  }
+
+  /** Stores up to 8 MiB with a run, under their SHA-256. */
+  async putBlob(
+    run: string,
+    bytes: Uint8Array,
+    { signal }: Abortable = {},
+  ): Promise<wire.StoredBlob> {
+    const sha256 = createHash("sha256").update(bytes).digest("hex");
+    return this.transport.json({
+      method: "PUT",
+      path: path`/v1/runs/${run}/blobs/${sha256}`,
+      bytes,
+      signal,
+    });
+  }
+
+  async blob(run: string, sha256: string, { signal }: Abortable = {}): Promise<Uint8Array> {
+    return this.transport.bytes({ path: path`/v1/runs/${run}/blobs/${sha256}`, signal });
+  }
+
+  /** With `dir`, this runs `oncelog checkpoint`, which stores the directory's files. */
+  async checkpoint(
+    run: string,
+    { signal, name, dir }: { name?: string; dir?: string } & Abortable = {},
+  ): Promise<wire.Checkpoint> {
+    if (dir !== undefined)
+      return this.transport.command(["checkpoint", run, { dir, name }], signal);
+    const { events } = await this.#add(run, "checkpoint", { name }, signal);
+    return { seq: events[0]?.seq as number };
+  }
+
+  /** Takes the conversation back to the seq `to`. With `dir`, `oncelog rewind` takes files too. */
+  async rewind(
+    run: string,
+    to: number,
+    { signal, dir, dryRun = false }: { dir?: string; dryRun?: boolean } & Abortable = {},
+  ): Promise<wire.Rewound> {
+    if (dir !== undefined) {
+      return this.transport.command(["rewind", run, { to, dir, "dry-run": dryRun }], signal);
+    }
+    if (!dryRun) await this.#add(run, "run.rewound", { to }, signal);
+    const kept = await this.effects(run, { after: to, signal });
+    return { to: kept.to, write: [], remove: [], kept_effects: kept.calls, dry_run: dryRun };
+  }
+
+  /** Begins the run `fork` from what `run` was at the seq `at`, or is now. */
+  async fork(
+    run: string,
+    fork: string,
+    { signal, ...fields }: At & { labels?: Record<string, string> } = {},
+  ): Promise<wire.RunView> {
+    const body = { run: fork, ...fields };
+    return this.transport.json({ path: path`/v1/runs/${run}/fork`, body, signal });
+  }
+
+  /** What a rewind to the seq `after` cannot undo. */
+  async effects(
+    run: string,
+    { signal, after }: { after: number } & Abortable,
+  ): Promise<wire.Effects> {
+    return this.transport.json({ path: path`/v1/runs/${run}/effects`, query: { after }, signal });
+  }
+
+  async facts(run: string, { signal, ...query }: At = {}): Promise<wire.Fact[]> {
+    const request = { path: path`/v1/runs/${run}/facts`, query, signal };
+    return (await this.transport.json<{ facts: wire.Fact[] }>(request)).facts;
+  }
+
+  async *tasks(run: string, { signal, ...query }: At & Paged = {}): AsyncGenerator<wire.Task> {
+    yield* this.#list<wire.Task>(path`/v1/runs/${run}/tasks`, "tasks", query, signal, "after");
+  }
+
+  /** Registers recurring work, whose titles count as one task in every run. */
+  async setCanonicalTask(
+    name: string,
+    { signal, ...body }: wire.CanonicalTaskRequest & Abortable,
+  ): Promise<void> {
+    await this.transport.json({
+      method: "PUT",
+      path: path`/v1/canonical-tasks/${name}`,
+      body,
+      signal,
+    });
+  }
+
+  async canonicalTasks({ signal }: Abortable = {}): Promise<wire.CanonicalTask[]> {
+    const request = { path: "/v1/canonical-tasks", signal };
+    return (await this.transport.json<{ tasks: wire.CanonicalTask[] }>(request)).tasks;
+  }
+
+  async removeCanonicalTask(name: string, { signal }: Abortable = {}): Promise<void> {
+    await this.transport.json({
+      method: "DELETE",
+      path: path`/v1/canonical-tasks/${name}`,
+      signal,
+    });
   }
 
   async getRun(run: string, { signal, ...query }: At = {}): Promise<wire.RunView> {
@@ -159,19 +327,9 @@ export class Api {
     return { through, tokens, kept_tokens, transcript };
   }
 
-  async *runs({ signal, labels, ...filter }: RunsQuery = {}): AsyncGenerator<wire.RunSummary> {
+  runs({ signal, labels, ...filter }: RunsQuery = {}): AsyncGenerator<wire.RunSummary> {
     const label = Object.entries(labels ?? {}).map(([name, value]) => `${name}:${value}`);
-    let cursor: string | undefined;
-    do {
-      const query = { limit: PAGE_ITEMS, ...filter, label, cursor };
-      const page: { runs: wire.RunSummary[]; cursor: string | null } = await this.transport.json({
-        path: "/v1/runs",
-        query,
-        signal,
-      });
-      yield* page.runs;
-      cursor = page.cursor ?? undefined;
-    } while (cursor !== undefined);
+    return this.#list("/v1/runs", "runs", { limit: PAGE_ITEMS, ...filter, label }, signal);
   }
 
   /** A run's calls, by step. */
@@ -224,7 +382,7 @@ export class Api {
   /** A run as lines of JSON for `importLines`. They stay text, since hashes cover their very bytes. */
   async *exportLines(
     run: string,
-    { signal, ...options }: Paged & { after?: number; before?: number } = {},
+    { signal, ...options }: Paged & { after?: number; before?: number; blobs?: boolean } = {},
   ): AsyncGenerator<string> {
     const query = { limit: PAGE_ITEMS, ...options };
     for (;;) {
@@ -313,5 +471,34 @@ export class Api {
 
   openapi({ signal }: Abortable = {}): Promise<JsonObject> {
     return this.transport.json({ path: "/openapi.json", signal });
+  }
+
+  #add(run: string, type: string, data: object, signal?: AbortSignal): Promise<wire.Appended> {
+    return this.append(run, [{ id: randomUUID(), type, data }], { signal });
+  }
+
+  async #decide(
+    run: string,
+    type: string,
+    data: object,
+    signal?: AbortSignal,
+  ): Promise<wire.CallView> {
+    return (await this.#add(run, type, data, signal)).calls[0] as wire.CallView;
+  }
+
+  // The `items` of every page. A page's `cursor` goes into the next request as `from`.
+  async *#list<T>(
+    route: string,
+    items: string,
+    query: Query,
+    signal?: AbortSignal,
+    from = "cursor",
+  ): AsyncGenerator<T> {
+    for (;;) {
+      const page = await this.transport.json<JsonObject>({ path: route, query, signal });
+      yield* page[items] as T[];
+      if (page.cursor === null) return;
+      query = { ...query, [from]: page.cursor as string | number };
+    }
   }
 }

@@ -7,15 +7,18 @@ import { ApiError, hasCode, quote, RunEnded, StepChanged } from "./errors.js";
 import { equal, type Json } from "./json.js";
 import type { Lease } from "./lease.js";
 import * as outcomes from "./outcomes.js";
-import type { AnyTool } from "./tool.js";
+import { type AnyTool, type Child, parseInput } from "./tool.js";
+import { path } from "./transport.js";
 import type { Appended, CallView } from "./types.js";
 
 export interface Step {
   name: string;
   tool: AnyTool;
-  /** As the log holds it, and as the tool takes it. */
+  /** As the intent holds it, and as the tool takes it. A person may since have changed it. */
   input: Json;
   parsed: unknown;
+  once: string | undefined;
+  adopt: boolean | undefined;
   /** A model reads the result, not the program. */
   forModel: boolean;
   env: Json;
@@ -25,7 +28,7 @@ export interface Step {
 type Asked = CallView & { execute: boolean };
 type Thrown = { cause: unknown } | undefined;
 
-const OPEN = new Set(["intended", "running", "maybe_done"]);
+export const OPEN = new Set(["awaiting_approval", "intended", "running", "maybe_done"]);
 
 export function runEnded(run: string, what: string): RunEnded {
   const detail = `run ${quote(run)} has ended without ${what}; new work needs a new run`;
@@ -40,6 +43,12 @@ function stepChanged({ name }: Step, cause?: unknown): StepChanged {
   );
 }
 
+// What the intent says besides its id.
+function intentOf({ tool, input, once }: Step): object {
+  const { repeat, keyTtlMs: key_ttl_ms, approval, approvalTtlMs: approval_ttl_ms } = tool;
+  return { tool: tool.name, input, repeat, key_ttl_ms, approval, approval_ttl_ms, once };
+}
+
 // A refusal would only come again. Silence, a full disk or a fault of the server may pass.
 function isFinal(error: unknown): boolean {
   return error instanceof ApiError ? error.status < 500 : error instanceof TypeError;
@@ -48,6 +57,8 @@ function isFinal(error: unknown): boolean {
 export class Calls {
   // What this worker knows of an attempt and could not tell the log, for lack of an answer.
   readonly #debts = new Set<(stop?: AbortSignal) => Promise<unknown>>();
+  /** By a step's name, the earlier call that answers for it. */
+  readonly adopted = new Map<string, string>();
 
   constructor(
     private readonly api: Api,
@@ -57,8 +68,10 @@ export class Calls {
   /** Makes at most one attempt. */
   async make(lease: Lease, step: Step): Promise<Json> {
     if (this.#debts.size > 0) await this.payDebts(step.signal);
+    if (step.tool.child) return this.#spawn(lease, step);
     let thrown: Thrown;
     let [asked, attemptId] = await this.#ask(lease, step);
+    if (asked.call !== step.name) this.adopted.set(step.name, asked.call);
     if (!asked.execute && asked.state === "maybe_done") {
       thrown = await this.#recover(step, asked, lease);
       [asked, attemptId] = await this.#ask(lease, step);
@@ -73,11 +86,18 @@ export class Calls {
       if (!hasCode(error, "no_such_call")) throw error;
       throw runEnded(this.run, `the call ${quote(step.name)}`);
     });
-    if (call.tool !== step.tool.name || !equal(call.input, step.input)) throw stepChanged(step);
-    if (call.state !== "maybe_done") return outcomes.valueOf(this.run, call);
+    const input = await this.firstInput(call, step.signal);
+    if (call.tool !== step.tool.name || !equal(input, step.input)) throw stepChanged(step);
+    if (call.state !== "maybe_done") return this.#valueOf(step, call);
     const thrown = await this.#recover(step, call);
     call = await this.#read(step);
     return outcomes.valueOf(this.run, call, thrown);
+  }
+
+  /** The input that a call was asked for with, before any change. */
+  async firstInput(call: CallView, signal?: AbortSignal): Promise<Json> {
+    if (!call.changed) return call.input;
+    return (await this.api.getEvent(this.run, call.call, { signal })).data.input ?? null;
   }
 
   async payDebts(stop?: AbortSignal): Promise<void> {
@@ -88,7 +108,36 @@ export class Calls {
   }
 
   #read({ name, signal }: Step): Promise<CallView> {
-    return this.api.getCall(this.run, name, { signal });
+    return this.api.getCall(this.run, this.adopted.get(name) ?? name, { signal });
+  }
+
+  // A child ends with content, and no value.
+  #valueOf({ tool }: Step, call: CallView): Json {
+    const value = outcomes.valueOf(this.run, call);
+    return tool.child ? outcomes.textOf(call.content) : value;
+  }
+
+  // The server makes the attempt, and its result when the child ends.
+  async #spawn(lease: Lease, step: Step): Promise<Json> {
+    const options = { stopResending: step.signal };
+    step.signal?.throwIfAborted();
+    if (!step.forModel) {
+      const events = [{ id: step.name, type: "tool.intent", data: intentOf(step) }];
+      await lease.post("events", { events }, options).catch((error: unknown) => {
+        throw hasCode(error, "id_conflict") ? stepChanged(step, error) : error;
+      });
+    }
+    const call = await this.#read(step);
+    if (call.state !== "intended") return this.#valueOf(step, call);
+    const parsed = call.changed ? await parseInput(step.tool, call.input) : step.parsed;
+    const body = {
+      ...(step.tool.child?.(parsed) as Child),
+      once: step.forModel ? step.once : undefined,
+    };
+    await lease.post(path`calls/${step.name}/child`, body, options).catch((error: unknown) => {
+      if (!hasCode(error, "not_callable", "once_taken")) throw error;
+    });
+    return this.#valueOf(step, await this.#read(step));
   }
 
   // Each permission has a fresh id that no other call shares, so `execute` is acted on once at
@@ -96,16 +145,9 @@ export class Calls {
   async #ask(lease: Lease, step: Step): Promise<[Asked, string]> {
     lease.lost.throwIfAborted();
     step.signal?.throwIfAborted();
-    const { name: tool, repeat, keyTtlMs: key_ttl_ms } = step.tool;
     const attemptId = `attempt:${randomUUID()}`;
-    const body = {
-      id: step.name,
-      attempt_id: attemptId,
-      tool,
-      input: step.input,
-      repeat,
-      key_ttl_ms,
-    };
+    const ids = { id: step.name, attempt_id: attemptId, adopt: step.adopt };
+    const body = Object.assign(ids, intentOf(step));
     const send = async (stopResending?: AbortSignal): Promise<Asked> => {
       try {
         return await lease.post("calls", body, { stopResending, shared: true });
@@ -130,10 +172,15 @@ export class Calls {
 
   async #execute(lease: Lease, step: Step, asked: CallView, attemptId: string): Promise<Json> {
     const { tool, signal } = step;
-    if (signal?.aborted || lease.lost.aborted) {
-      await this.#report(lease, asked, attemptId, { outcome: "not_done" });
+    let { parsed } = step;
+    try {
+      if (asked.changed) parsed = await parseInput(tool, asked.input);
       lease.lost.throwIfAborted();
       signal?.throwIfAborted();
+    } catch (error) {
+      await this.#report(lease, asked, attemptId, { outcome: "not_done" });
+      lease.lost.throwIfAborted();
+      throw error;
     }
 
     let thrown: Thrown;
@@ -141,7 +188,7 @@ export class Calls {
     try {
       const now = this.#current(step, asked);
       // An abort does not cut this short: only the tool knows what became of its request.
-      const output = await storage.run(now, () => tool.run(step.parsed, now));
+      const output = await storage.run(now, () => tool.run(parsed, now));
       result = { outcome: "done", ...outcomes.saidOfOutput(tool, output, step.forModel) };
     } catch (cause) {
       thrown = { cause };
@@ -188,7 +235,8 @@ export class Calls {
       return undefined;
     }
     const now = this.#current(step, call);
-    const probe = (): unknown => storage.run(now, () => tool.probe?.(step.parsed, now));
+    const parsed = call.changed ? await parseInput(tool, call.input) : step.parsed;
+    const probe = (): unknown => storage.run(now, () => tool.probe?.(parsed, now));
     const { answer: found, error } = await outcomes.answerOf(tool, probe, step.forModel);
     lease?.throwIfErased();
     const { answer, sealed, ...said } = found;

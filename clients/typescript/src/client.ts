@@ -3,7 +3,9 @@ import { hostname } from "node:os";
 
 import { type Abortable, Api } from "./api.js";
 import { Lease } from "./lease.js";
+import { type Handler, runPool, type WorkOptions } from "./pool.js";
 import { type Configuration, Run } from "./run.js";
+import type { Resumed } from "./types.js";
 
 export interface RunOptions extends Configuration, Abortable {
   /** Replace a worker that holds the lease, as after a restart. Otherwise that is `LeaseHeld`. */
@@ -33,16 +35,20 @@ export class Client extends Api {
     const { signal } = options;
     const resumed = await this.resume(id, {
       id: `lease:${randomUUID()}`,
-      worker: options.worker ?? `${hostname()}:${process.pid}`,
+      worker: options.worker ?? workerName(),
       ttl_ms: options.ttlMs,
       take_over: options.takeOver,
       signal,
     });
-    const held = resumed.epoch === undefined ? null : resumed.lease;
-    const lease = held ? new Lease(this.transport, id, held.epoch, held.ttl_ms) : undefined;
-    const run = new Run(this, resumed, lease, signal);
+    const run = this.#hold(resumed, signal);
     await closeOnError(run, () => run.configure(options));
     return run;
+  }
+
+  /** Claims runs that have work and gives each to `handler`, until `signal` aborts. */
+  work(handler: Handler, options: WorkOptions = {}): Promise<void> {
+    const worker = options.worker ?? workerName();
+    return runPool(this, (resumed) => this.#hold(resumed), handler, { ...options, worker });
   }
 
   /** Closes the connections. Idle ones never keep a process alive, so this is optional. */
@@ -54,6 +60,16 @@ export class Client extends Api {
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
+
+  #hold(resumed: Resumed, signal?: AbortSignal): Run {
+    const held = resumed.epoch === undefined ? null : resumed.lease;
+    const lease = held && new Lease(this.transport, resumed.run, held.epoch, held.ttl_ms);
+    return new Run(this, resumed, lease ?? undefined, signal);
+  }
+}
+
+function workerName(): string {
+  return `${hostname()}:${process.pid}`;
 }
 
 async function closeOnError<T>(run: Run, work: Work<T>): Promise<T> {

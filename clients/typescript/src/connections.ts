@@ -11,6 +11,8 @@ export interface Reply {
   /** Names and values in turn. */
   headers: Buffer[];
   text: string;
+  /** The body as it came, if it came alone. */
+  bytes?: Buffer;
   /** In place of `text`, where that has been parsed already. */
   json?: unknown;
 }
@@ -22,7 +24,7 @@ export interface Progress {
 }
 
 export interface Sending extends Pick<Dispatcher.DispatchOptions, "path" | "method" | "headers"> {
-  body: string | undefined;
+  body: string | Uint8Array | undefined;
   signal: AbortSignal | undefined;
   /** How long the server may be silent. */
   timeoutMs: number;
@@ -79,7 +81,8 @@ export class Connections {
           onComplete: () => {
             signal?.removeEventListener("abort", drop);
             connection.socket?.setTimeout(0);
-            reply.text = Buffer.concat(chunks).toString();
+            reply.bytes = Buffer.concat(chunks);
+            reply.text = reply.bytes.toString();
             resolve(reply);
             if (long) queueMicrotask(drop);
             else this.#idle.push(connection);

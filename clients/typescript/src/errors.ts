@@ -44,6 +44,15 @@ export class Erased extends ApiError {}
 /** The token is missing, wrong or revoked. A worker stops, as a fenced one does. */
 export class Unauthorized extends ApiError {}
 
+/** A budget of the run, or of one above it, is spent. Nothing was written. */
+export class OverBudget extends ApiError {}
+
+/** The run has had this task before. `problem.task` names the first. */
+export class DuplicateTask extends ApiError {}
+
+/** The task's cost exceeds its value. */
+export class NotWorthIt extends ApiError {}
+
 /** Resends ran out of time. The request may or may not have been written. */
 export class Unreachable extends OncelogError {
   constructor(url: string, cause: unknown, advice = "is it running?") {
@@ -117,6 +126,45 @@ export class InDoubt extends CallError {
   }
 }
 
+/** The run cannot go on yet. Leave it, and a later replay goes on from here. */
+export class Waiting extends OncelogError {
+  constructor(
+    readonly run: string,
+    what: string,
+    readonly call?: CallView,
+  ) {
+    super(`${call ? `call ${quote(call.call)} of ` : ""}run ${quote(run)} ${what}`);
+  }
+}
+
+/** A person must approve, change or refuse the call. */
+export class AwaitingApproval extends Waiting {
+  declare readonly call: CallView;
+
+  constructor(run: string, call: CallView) {
+    const twin = call.twin === undefined ? "" : `, and repeats the call ${quote(call.twin)}`;
+    super(run, `awaits approval${twin}; see \`oncelog approvals\``, call);
+  }
+}
+
+/** Another call owns this one's `once` string, and has no result yet. */
+export class OnceTaken extends Waiting {
+  declare readonly call: CallView;
+
+  constructor(run: string, call: CallView) {
+    super(run, `waits for the call that owns ${quote(call.once ?? "")}`, call);
+  }
+}
+
+/** The call's child run has not ended. */
+export class ChildRunning extends Waiting {
+  declare readonly call: CallView;
+
+  constructor(run: string, call: CallView) {
+    super(run, `waits for its child ${quote(call.child ?? "")}`, call);
+  }
+}
+
 function shellWord(word: string): string {
   return /^[\w@%+:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 }
@@ -138,9 +186,12 @@ export function hasCode(error: unknown, ...codes: string[]): error is ApiError {
 }
 
 const BY_CODE = new Map([
+  ["duplicate_task", DuplicateTask],
   ["erased", Erased],
   ["fenced", Fenced],
   ["lease_held", LeaseHeld],
+  ["not_worth_it", NotWorthIt],
+  ["over_budget", OverBudget],
   ["run_ended", RunEnded],
   ["unauthorized", Unauthorized],
 ]);

@@ -5,14 +5,20 @@ export { type Current, current } from "./current.js";
 export {
   Abandoned,
   ApiError,
+  AwaitingApproval,
   CallError,
   Cancelled,
+  ChildRunning,
+  DuplicateTask,
   Erased,
   Failed,
   Fenced,
   InDoubt,
   LeaseHeld,
+  NotWorthIt,
   OncelogError,
+  OnceTaken,
+  OverBudget,
   RunEnded,
   Sealed,
   StepChanged,
@@ -21,6 +27,7 @@ export {
   Unauthorized,
   Unreachable,
   Unstorable,
+  Waiting,
 } from "./errors.js";
 export {
   type Attempt,
@@ -37,14 +44,17 @@ export {
   stringify as stringifyJson,
 } from "./json.js";
 export { local, type LocalClient, type LocalOptions } from "./local.js";
-export type { Configuration, Run } from "./run.js";
+export type { WorkOptions } from "./pool.js";
+export type { CallOptions, Configuration, Run } from "./run.js";
 export {
   absent,
   type AnyTool,
   BadInput,
+  type Child,
   definitionOf,
   done,
   type Schema,
+  subAgent,
   type Tool,
   tool,
 } from "./tool.js";

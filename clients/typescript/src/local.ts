@@ -4,11 +4,10 @@ import { createInterface } from "node:readline";
 
 import { Client } from "./client.js";
 import { describe, OncelogError } from "./errors.js";
+import { binaryOf } from "./program.js";
 import { type ClientOptions, pause } from "./transport.js";
 
 export interface LocalOptions extends Omit<ClientOptions, "url"> {
-  /** The server's program. Default: `ONCELOG`, else `oncelog` on the `PATH`. */
-  binary?: string;
   /** The server's TOML file. */
   config?: string;
 }
@@ -51,7 +50,7 @@ export async function local(dir: string, options: LocalOptions = {}): Promise<Lo
 
 // Returns the server's last words if it exits.
 async function start(dir: string, options: LocalOptions): Promise<LocalClient | string> {
-  const binary = options.binary ?? (process.env.ONCELOG || "oncelog");
+  const binary = binaryOf(options);
   // With --child, a worker that is killed leaves no server behind to hold the store's lock.
   const words = ["--child", "serve", `--data=${dir}`, "--listen", "127.0.0.1:0"];
   if (options.config !== undefined) words.push(`--config=${options.config}`);

@@ -116,7 +116,7 @@ export async function sendOrShrink<T>(
   }
 }
 
-function textOf(content: Content | undefined): string {
+export function textOf(content: Content | undefined): string {
   if (!Array.isArray(content)) return content ?? "";
   return content.map((block) => (block.type === "text" ? block.text : "")).join("");
 }
@@ -140,9 +140,14 @@ export function valueOf(run: string, call: CallView, thrown?: { cause: unknown }
       throw new errors.Cancelled(run, call, "was cancelled, and did not run");
     case "abandoned":
       throw new errors.Abandoned(run, call, "was abandoned: nobody knows whether it happened");
+    case "awaiting_approval":
+      throw new errors.AwaitingApproval(run, call);
     case "running":
+      if (call.child !== undefined) throw new errors.ChildRunning(run, call);
       throw new errors.StillRunning(run, call, "is still running in this worker");
     default:
-      throw thrown ? thrown.cause : new errors.CallError(run, call, `is ${call.state}`);
+      if (thrown) throw thrown.cause;
+      if (call.once !== undefined && !call.may_call) throw new errors.OnceTaken(run, call);
+      throw new errors.CallError(run, call, `is ${call.state}`);
   }
 }

@@ -10,7 +10,7 @@ import { hasCode, OncelogError, quote, Unstorable } from "./errors.js";
 import { equal, type Json, type JsonObject, type Stored } from "./json.js";
 import type { Lease } from "./lease.js";
 import { storable } from "./outcomes.js";
-import { type AnyTool, parseInput, type Tool } from "./tool.js";
+import { type AnyTool, CHILD, parseInput, type Tool } from "./tool.js";
 import type * as wire from "./types.js";
 
 /** Each field given replaces the earlier one. */
@@ -19,6 +19,13 @@ export interface Configuration {
   env?: unknown;
   labels?: Record<string, string>;
   agent?: wire.Agent;
+}
+
+export interface CallOptions extends Abortable {
+  /** In place of the tool's own `once`. */
+  once?: string;
+  /** Take over an equal call that is not yet `delivered`, for a caller that forgets its names. */
+  adopt?: boolean;
 }
 
 export class Run {
@@ -73,16 +80,31 @@ export class Run {
     name: string,
     tool: Tool<Input, Output, Parsed>,
     ...rest: object extends Input
-      ? [input?: NoInfer<Input>, options?: Abortable]
-      : [input: NoInfer<Input>, options?: Abortable]
+      ? [input?: NoInfer<Input>, options?: CallOptions]
+      : [input: NoInfer<Input>, options?: CallOptions]
   ): Promise<Stored<Output>>;
-  call(name: string, tool: AnyTool, input: unknown = {}, options?: Abortable): Promise<unknown> {
-    return this.#step(name, tool, input, false, options?.signal);
+  call(name: string, tool: AnyTool, input: unknown = {}, options?: CallOptions): Promise<unknown> {
+    return this.#step(name, tool, input, options);
+  }
+
+  /** Hands `content` to a child run. Throws `ChildRunning` until that ends, then gives its text. */
+  child(
+    name: string,
+    content: wire.Content,
+    { agent, ...options }: { agent?: wire.Agent } & Omit<CallOptions, "adopt"> = {},
+  ): Promise<string> {
+    return this.call(name, CHILD, { content, agent }, options);
+  }
+
+  /** Says that the caller of an `adopt` step has its result, so that an equal call is a new one. */
+  delivered(name: string): Promise<void> {
+    const call = this.#calls.adopted.get(name) ?? name;
+    return this.#appendOnce(`delivered:${call}`, "tool.delivered", { call });
   }
 
   /** Runs a call that a model asked for, or recovers it. Its result is stored for the model. */
   async perform(call: wire.CallView, tool: AnyTool, options?: Abortable): Promise<void> {
-    await this.#step(call.call, tool, call.input, true, options?.signal);
+    await this.#step(call.call, tool, call.input, options, call);
   }
 
   /** Computes a value unless the log has it. A crash may repeat `compute`, so give it no effects. */
@@ -114,26 +136,49 @@ export class Run {
   }
 
   /** Says `prompt`, lets the model use the tools until it answers, and keeps that text as a memo. */
-  async agent<Body = JsonObject>(name: string, options: AgentOptions<Body>): Promise<string> {
+  agent<Body = JsonObject>(name: string, options: AgentOptions<Body>): Promise<string>;
+  /** Answers whatever the run holds, and keeps no memo. A child then ends, with that answer. */
+  agent<Body = JsonObject>(options: Omit<AgentOptions<Body>, "prompt">): Promise<string>;
+  async agent<Body>(
+    ...given: [string, AgentOptions<Body>] | [AgentOptions<Body>]
+  ): Promise<string> {
+    const [name, options] = given.length === 1 ? [undefined, ...given] : given;
     checkOptions(options);
+    if (name === undefined) {
+      if (options.prompt !== undefined) throw new TypeError("a prompt needs a name");
+      const text = await answer(this, options);
+      if (this.resumed.parent) await this.end("completed", text);
+      return text;
+    }
     if (options.prompt !== undefined) await this.say(name, options.prompt);
     return this.memo(name, () => answer(this, options));
   }
 
   /** Adds a user's message, once for each `name`. */
   say(name: string, content: wire.Content): Promise<void> {
-    const id = `message:${name}`;
-    return this.#track(async () => {
-      if (this.#lease) {
-        await this.#append([{ id, type: "user.message", data: { content } }]);
-        return;
-      }
-      await this.client.getEvent(this.id, id).catch((error: unknown) => {
-        throw hasCode(error, "no_such_event")
-          ? runEnded(this.id, `the message ${quote(name)}`)
-          : error;
-      });
-    });
+    return this.#appendOnce(`message:${name}`, "user.message", { content });
+  }
+
+  /** Records a fact, or renews it. A replay renews it too, unless `verified_at` is given. */
+  async recordFact(name: string, value: unknown, fields: wire.FactFields): Promise<void> {
+    if (this.ended) return;
+    const data = { name, value: storable(value, `the fact ${quote(name)}`), ...fields };
+    await this.append([{ id: `fact:${randomUUID()}`, type: "fact.recorded", data }]);
+  }
+
+  /** Adds a task, once for each `task`. Throws `DuplicateTask` or `NotWorthIt`. */
+  addTask(task: string, title: string, fields?: wire.TaskFields): Promise<void> {
+    return this.#appendOnce(`task:${task}`, "task.added", { task, title, ...fields });
+  }
+
+  closeTask(task: string, outcome: "done" | "dropped" = "done"): Promise<void> {
+    return this.#appendOnce(`task-closed:${task}`, "task.closed", { task, outcome });
+  }
+
+  /** Makes a checkpoint, with the files of `dir` if given. A replay returns the first one. */
+  checkpoint(name: string, { dir }: { dir?: string } = {}): Promise<wire.Checkpoint> {
+    const options = { name, dir, signal: this.signal };
+    return this.memo(`checkpoint:${name}`, () => this.client.checkpoint(this.id, options));
   }
 
   /** Records the fields that differ from what the run has. Does nothing once it has ended. */
@@ -179,16 +224,19 @@ export class Run {
     });
   }
 
-  /** Waits for the steps under way, and releases the lease. If that was lost, throws why. */
-  close(): Promise<void> {
-    return (this.#closing ??= this.#close());
+  /**
+   * Waits for the steps under way, and releases the lease. If that was lost, throws why.
+   * With `release: false` the lease expires instead, as after a crash.
+   */
+  close({ release = true }: { release?: boolean } = {}): Promise<void> {
+    return (this.#closing ??= this.#close(release));
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
 
-  async #close(): Promise<void> {
+  async #close(release: boolean): Promise<void> {
     while (this.#underWay.size > 0) await Promise.allSettled(this.#underWay);
     const stopResending = this.#callerSignal;
     try {
@@ -197,24 +245,57 @@ export class Run {
       this.#lease?.stopRenewing();
     }
     this.#lease?.lost.throwIfAborted();
-    await this.#lease?.post("lease", { release: true }, { stopResending });
+    if (release) await this.#lease?.post("lease", { release }, { stopResending });
   }
 
   #step(
     name: string,
     tool: AnyTool,
     given: unknown,
-    forModel: boolean,
-    own: AbortSignal | undefined,
+    options: CallOptions | undefined,
+    ofModel?: wire.CallView,
   ): Promise<Json> {
     return this.#track(async () => {
-      const shared = this.#callerSignal;
+      const [own, shared] = [options?.signal, this.#callerSignal];
       const signal = own && shared ? AbortSignal.any([own, shared]) : (own ?? shared);
       const input = storable(given, `the input of the call ${quote(name)}`);
       // The tool gets what a replay would give it, in a copy that it may change.
       const parsed = await parseInput(tool, structuredClone(input));
-      const step: Step = { name, tool, input, parsed, forModel, env: this.env, signal };
+      const step: Step = {
+        name,
+        tool,
+        input: ofModel?.changed ? await this.#calls.firstInput(ofModel, signal) : input,
+        parsed,
+        once: options?.once ?? tool.once?.(parsed),
+        adopt: options?.adopt,
+        forModel: ofModel !== undefined,
+        env: this.env,
+        signal,
+      };
+      // The agent loop checkpoints before a whole turn's calls.
+      if (tool.edits !== undefined && !ofModel && this.#lease) await this.#checkpointBefore(step);
       return this.#lease ? this.#calls.make(this.#lease, step) : this.#calls.replay(step);
+    });
+  }
+
+  async #checkpointBefore({ name, tool, signal }: Step): Promise<void> {
+    const call = await this.client.getCall(this.id, name, { signal }).catch((error: unknown) => {
+      if (!hasCode(error, "no_such_call")) throw error;
+    });
+    if (call && !call.may_call) return;
+    await this.client.checkpoint(this.id, { dir: tool.edits, name, signal });
+  }
+
+  // An event that is a step: a replay finds it there, in a run that has ended too.
+  #appendOnce(id: string, type: string, data: object): Promise<void> {
+    return this.#track(async () => {
+      if (this.#lease) {
+        await this.#append([{ id, type, data }]);
+        return;
+      }
+      await this.client.getEvent(this.id, id).catch((error: unknown) => {
+        throw hasCode(error, "no_such_event") ? runEnded(this.id, quote(id)) : error;
+      });
     });
   }
 

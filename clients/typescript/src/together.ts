@@ -55,12 +55,15 @@ export class Together {
 
   async #sendGroup(group: Waiting[]): Promise<void> {
     const requests = group.map(({ sending: { path, body } }) => {
-      return `{"path":${JSON.stringify(path.slice(this.prefix.length))},"body":${body}}`;
+      return `{"path":${JSON.stringify(path.slice(this.prefix.length))},"body":${body as string}}`;
     });
     const first = group[0] as Waiting;
     const body = `{"requests":[${requests.join(",")}]}`;
     const sending = { ...first.sending, path: `${this.prefix}/v1/together`, body };
-    const reply = await this.connections.send(sending, first.progress);
+    const reply = await this.connections.send(sending, first.progress).catch((error: unknown) => {
+      for (const { progress } of group) Object.assign(progress, first.progress);
+      throw error;
+    });
     // One bad request spoils its group, and each must hear only of its own fault.
     if (reply.status !== 200) return group.forEach((one) => this.#sendAlone(one));
     const { replies } = parse(reply.text) as { replies: { status: number; body: unknown }[] };

@@ -1,6 +1,6 @@
 import type { Current } from "./current.js";
 import type { Failed } from "./errors.js";
-import type { Answer, Content, Repeat, ToolDefinition } from "./types.js";
+import type { Agent, Answer, Content, Repeat, ToolDefinition } from "./types.js";
 
 type Awaitable<T> = T | PromiseLike<T>;
 
@@ -33,6 +33,16 @@ export interface Tool<Input = never, Output = unknown, Parsed = Input> {
   repeat?: Repeat;
   /** For how long the tool remembers a key. */
   keyTtlMs?: number;
+  /** A person must approve each call first. */
+  approval?: boolean;
+  /** The server refuses a call on which nobody has decided by then. */
+  approvalTtlMs?: number;
+  /** Names the action, which then happens once for this tool in the whole store. */
+  once?(input: Parsed): string;
+  /** A directory that the tool changes. It is checkpointed before the tool runs. */
+  edits?: string;
+  /** In place of `run`, a child run does the work: see `subAgent`. */
+  child?(input: Parsed): Child;
   /** The errors that prove that the request never left: their classes, or a test. */
   notDone?:
     readonly (abstract new (...parts: never[]) => unknown)[] | ((error: unknown) => boolean);
@@ -41,6 +51,12 @@ export interface Tool<Input = never, Output = unknown, Parsed = Input> {
   probe?(input: Parsed, current: Current): Awaitable<Answer | Failed | undefined>;
   /** What a model is shown of a result, such as an image. Default: a string as it is, else JSON. */
   toContent?(output: Output): Content;
+}
+
+/** A child run's first message, and its agent if that is not the parent's. */
+export interface Child {
+  content: Content;
+  agent?: Agent;
 }
 
 /** A tool of any input and output. */
@@ -57,6 +73,35 @@ export function tool<Parsed, Output, Input = Parsed>(
     throw new TypeError("input takes a Standard Schema; a plain JSON Schema goes in inputSchema");
   }
   return definition;
+}
+
+type SubAgent = Tool<{ task: string }, string>;
+
+const TASK = { type: "object", properties: { task: { type: "string" } }, required: ["task"] };
+
+/** A tool that hands `task` to a child run. Its result is the text with which that run ends. */
+export function subAgent({
+  agent,
+  ...fields
+}: Pick<SubAgent, "name" | "description" | "approval" | "approvalTtlMs" | "once"> & {
+  agent?: Agent;
+}): SubAgent {
+  const child = (input: { task?: unknown } | null): Child => {
+    if (typeof input?.task === "string") return { content: input.task, agent };
+    throw new BadInput(`wrong input for the tool ${fields.name}: task must be a string`);
+  };
+  return { ...fields, inputSchema: TASK, child, run: runsInChild };
+}
+
+/** The tool behind `Run.child`. */
+export const CHILD: Tool<Child, string> = {
+  name: "child",
+  child: (input) => input,
+  run: runsInChild,
+};
+
+function runsInChild(): never {
+  throw new TypeError("a sub-agent works in a child run; give it to run.call or run.agent");
 }
 
 /** A probe found the effect. `value` stands for what the tool would have returned. */
@@ -80,6 +125,8 @@ export function definitionOf(tool: AnyTool): ToolDefinition {
     input_schema: tool.inputSchema ?? derived,
     repeat: tool.repeat,
     key_ttl_ms: tool.keyTtlMs,
+    approval: tool.approval,
+    approval_ttl_ms: tool.approvalTtlMs,
   };
 }
 

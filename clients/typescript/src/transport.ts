@@ -1,11 +1,13 @@
 // Requests over kept-alive connections, sent again unchanged until they have an answer.
 import { readFileSync } from "node:fs";
 import { validateHeaderValue } from "node:http";
+import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { Connections, type Progress, type Reply, type Sending } from "./connections.js";
 import { ApiError, hasCode, refusal, Unreachable } from "./errors.js";
 import { parse, stringify } from "./json.js";
+import { binaryOf, type Program, runProgram, type Words } from "./program.js";
 import { Together } from "./together.js";
 
 export interface ClientOptions {
@@ -19,6 +21,8 @@ export interface ClientOptions {
   retryMs?: number;
   /** How long a silent connection is given before the request is sent again. Default: 60 s. */
   timeoutMs?: number;
+  /** The `oncelog` program, for work on directories. Default: `ONCELOG`, else the `PATH`'s. */
+  binary?: string;
 }
 
 export type Query = Record<string, string | number | boolean | readonly string[] | undefined>;
@@ -26,10 +30,16 @@ export type Query = Record<string, string | number | boolean | readonly string[]
 export interface Request {
   path: string;
   query?: Query;
+  /** Default: POST with a body, else GET. */
+  method?: "PUT" | "DELETE";
   /** Makes it a POST. The request must be safe to send twice. */
   body?: unknown;
   /** In place of `body`: JSON Lines. */
   lines?: string;
+  /** In place of `body`: a blob. */
+  bytes?: Uint8Array;
+  /** How long the server may hold it, on top of the time limit. Default: the query's `wait_ms`. */
+  waitMs?: number;
   /** Ends the request at once, whether or not the server has acted on it. */
   signal?: AbortSignal;
   /** Ends the resending, but lets a request that is on its way get its answer. */
@@ -76,6 +86,7 @@ function retryAfterMs({ headers }: Reply): number {
 
 export class Transport {
   readonly url: string;
+  readonly #program: Program;
   readonly #prefix: string;
   readonly #connections: Connections;
   readonly #together: Together;
@@ -101,15 +112,29 @@ export class Transport {
       validateHeaderValue("authorization", token);
       this.#headers.push("authorization", `Bearer ${token}`);
     }
+    const trust = options.caFile === undefined ? {} : { SSL_CERT_FILE: resolve(options.caFile) };
+    const env = { ONCELOG_URL: this.url, ONCELOG_TOKEN: token || undefined, ...trust };
+    this.#program = { binary: binaryOf(options), env };
   }
 
+  /** Runs the `oncelog` program against this server, with this client's token. */
+  command<T>(words: Words, signal?: AbortSignal): Promise<T> {
+    return runProgram(this.#program, words, signal);
+  }
+
+  /** Undefined for a 204. */
   async json<T>(request: Request): Promise<T> {
     const reply = await this.#send(request);
+    if (reply.status === 204) return undefined as T;
     return (reply.json ?? parse(reply.text)) as T;
   }
 
   async text(request: Request): Promise<string> {
     return (await this.#send(request)).text;
+  }
+
+  async bytes(request: Request): Promise<Buffer> {
+    return (await this.#send(request)).bytes as Buffer;
   }
 
   close(): void {
@@ -127,7 +152,7 @@ export class Transport {
       try {
         const way = request.shared ? this.#together : this.#connections;
         const reply = await way.send(sending, progress);
-        if (reply.status === 200) return reply;
+        if (reply.status === 200 || reply.status === 204) return reply;
         waitMs = Math.max(waitMs, retryAfterMs(reply));
         throw refusal(reply.status, reply.text);
       } catch (error) {
@@ -152,17 +177,19 @@ export class Transport {
   }
 
   #prepare(request: Request): Sending {
-    const { query, lines, signal, long = false } = request;
-    const body = request.body === undefined ? lines : stringify(request.body);
-    const type = lines === undefined ? "application/json" : "application/jsonl";
+    const { query, lines, bytes, signal, long = false } = request;
+    const body = request.body === undefined ? (lines ?? bytes) : stringify(request.body);
+    const text = lines === undefined ? "application/json" : "application/jsonl";
+    const type = bytes === undefined ? text : "application/octet-stream";
+    const waitMs = request.waitMs ?? Number(query?.wait_ms ?? 0);
     return {
       // Not through URL, which would take a run named ".." for a step up.
       path: this.#prefix + request.path + (query ? search(query) : ""),
-      method: body === undefined ? "GET" : "POST",
+      method: request.method ?? (body === undefined ? "GET" : "POST"),
       headers: body === undefined ? this.#headers : [...this.#headers, "content-type", type],
       body,
       signal,
-      timeoutMs: (request.timeoutMs ?? this.#timeoutMs) + Number(query?.wait_ms ?? 0),
+      timeoutMs: (request.timeoutMs ?? this.#timeoutMs) + waitMs,
       long,
     };
   }

@@ -6,7 +6,14 @@ export type Format = "anthropic" | "openai-chat" | "openai-responses" | "gemini"
 export type Status = "running" | "interrupted" | "idle" | "ended";
 export type RunOutcome = "completed" | "failed" | "cancelled";
 export type CallState =
-  "intended" | "running" | "maybe_done" | "done" | "failed" | "cancelled" | "abandoned";
+  | "awaiting_approval"
+  | "intended"
+  | "running"
+  | "maybe_done"
+  | "done"
+  | "failed"
+  | "cancelled"
+  | "abandoned";
 
 export type Block =
   | { type: "text"; text: string; native?: JsonObject }
@@ -36,7 +43,16 @@ export interface Event extends NewEvent {
 
 export interface Cursor {
   step: number;
-  next: "ended" | "wait_model" | "settle" | "run_tools" | "wait_tools" | "call_model" | "idle";
+  next:
+    | "ended"
+    | "wait_model"
+    | "settle"
+    | "run_tools"
+    | "approve"
+    | "wait_tools"
+    | "call_model"
+    | "over_budget"
+    | "idle";
 }
 
 export interface CallView {
@@ -54,6 +70,17 @@ export interface CallView {
   content?: Content;
   value?: Json;
   reason?: string;
+  /** A person gave it another `input`, and with that another `key`. */
+  changed?: boolean;
+  approval_expires_at?: string;
+  /** An earlier call with the same tool and input, in `twin_run` if that is a fork's origin. */
+  twin?: string;
+  twin_run?: string;
+  once?: string;
+  /** The call that holds `once`, if the token may see its run. */
+  owner?: { run: string; call: string };
+  child?: string;
+  rewound?: boolean;
 }
 
 export interface ToolDefinition {
@@ -62,6 +89,8 @@ export interface ToolDefinition {
   input_schema?: object;
   repeat?: Repeat;
   key_ttl_ms?: number;
+  approval?: boolean;
+  approval_ttl_ms?: number;
 }
 
 export interface Agent {
@@ -87,7 +116,42 @@ export interface RunView extends RunSummary {
   calls: CallView[];
   agent: Agent | null;
   env: Json;
-  usage: Record<"input" | "output" | "cache_read" | "cache_write" | "cost_usd", number>;
+  usage: Usage;
+  /** With that of its descendants. */
+  usage_total: Usage;
+  parent: string | null;
+  parent_call?: string;
+  children: string[];
+  forked_from?: { run: string; at: number };
+  /** What a rewind or a fork did not undo. A fork's name their `run`. */
+  kept_effects: (CallView & { run?: string })[];
+  more_kept_effects?: boolean;
+  /** A rewind that has not finished with its files. */
+  rewinding?: { to: number; tree: string; from: string };
+  stale_facts: string[];
+  policy: Policy | null;
+  health: Health;
+}
+
+export type Usage = Record<"input" | "output" | "cache_read" | "cache_write" | "cost_usd", number>;
+
+export interface Policy {
+  max_cost_usd?: number;
+  max_tokens?: number;
+  max_steps?: number;
+  max_cost_per_task_usd?: number;
+  similarity?: number;
+  unhealthy_after?: number;
+  on_unhealthy?: "alert" | "rewind";
+}
+
+/** Of the last interval between checkpoints. */
+export interface Health {
+  added: number;
+  completed: number;
+  branching: number | null;
+  unhealthy_in_a_row: number;
+  last_healthy: number | null;
 }
 
 export interface Message {
@@ -98,6 +162,7 @@ export interface Message {
   state?: CallState;
   stand_in?: boolean;
   summary?: boolean;
+  silent?: boolean;
 }
 
 export interface Transcript {
@@ -139,7 +204,22 @@ export interface AskRequest {
   input: unknown;
   repeat?: Repeat;
   key_ttl_ms?: number;
+  approval?: boolean;
+  approval_ttl_ms?: number;
+  once?: string;
+  adopt?: boolean;
   meta?: object;
+}
+
+export interface ChildRequest {
+  epoch: number;
+  content: Content;
+  agent?: Agent;
+}
+
+export interface ClaimRequest extends Omit<ResumeRequest, "take_over"> {
+  labels?: Record<string, string>;
+  wait_ms?: number;
 }
 
 export interface ResumeRequest {
@@ -176,10 +256,106 @@ export interface Settlement {
 }
 
 export interface Alert {
-  kind: "overdue" | "contradiction";
+  kind: "overdue" | "contradiction" | "stuck" | "unhealthy";
   run: string;
   call?: string;
   since: string;
+  rewind_to?: number | null;
+}
+
+/** It takes one of `every_ms`, `at`, `cron` and `on`. */
+export interface TriggerRequest {
+  run: string;
+  content: Content;
+  every_ms?: number;
+  at?: string;
+  cron?: string;
+  tz?: string;
+  on?: { type: string; labels?: Record<string, string> };
+  missed?: "one" | "all" | "none";
+}
+
+export interface Trigger extends TriggerRequest {
+  name: string;
+  next: string[];
+  /** Why it fires no more. */
+  stopped?: string;
+}
+
+export interface StoredBlob {
+  sha256: string;
+  bytes: number;
+  new: boolean;
+}
+
+/** All but `seq` need a directory. */
+export interface Checkpoint {
+  seq: number;
+  tree?: string;
+  files?: number;
+  uploaded?: number;
+}
+
+export interface Effects {
+  /** The seq that a rewind would really go back to. */
+  to: number;
+  /** The first 1,000. */
+  calls: CallView[];
+  more: boolean;
+}
+
+export interface Rewound {
+  to: number;
+  /** The seqs of the checkpoint that was restored, and of the one of what it overwrote. */
+  checkpoint?: number;
+  saved?: number;
+  write: string[];
+  remove: string[];
+  kept_effects: CallView[];
+  dry_run: boolean;
+}
+
+export interface FactFields {
+  source: string;
+  verified_at?: string;
+  ttl_ms?: number;
+}
+
+export interface Fact extends FactFields {
+  name: string;
+  value: Json;
+  seq: number;
+  verified_at: string;
+  stale: boolean;
+  /** Other sources' entries whose value differs. */
+  conflicts: Omit<Fact, "name" | "conflicts">[];
+}
+
+export interface TaskFields {
+  parent?: string;
+  embedding?: readonly number[];
+  cost?: number;
+  value?: number;
+  /** Add it although it is a duplicate, or not worth it. */
+  anyway?: boolean;
+}
+
+export interface Task extends Omit<TaskFields, "embedding"> {
+  task: string;
+  title: string;
+  seq: number;
+  state: "open" | "done" | "dropped";
+}
+
+export interface CanonicalTaskRequest {
+  titles: readonly string[];
+  embedding?: readonly number[];
+  every_ms?: number;
+}
+
+export interface CanonicalTask extends Omit<CanonicalTaskRequest, "embedding"> {
+  name: string;
+  dimensions: number;
 }
 
 export interface Imported {

@@ -1,14 +1,27 @@
 import assert from "node:assert/strict";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { after, test } from "node:test";
 
-import { Client, Failed, Fenced, InDoubt, tool, TooManyTurns } from "oncelog";
+import {
+  AwaitingApproval,
+  ChildRunning,
+  Client,
+  Failed,
+  Fenced,
+  InDoubt,
+  OverBudget,
+  subAgent,
+  tool,
+  TooManyTurns,
+} from "oncelog";
 import { z } from "zod";
 
-import { fresh, gate, Server } from "./harness.js";
+import { BINARY, fresh, gate, scratch, Server } from "./harness.js";
 import { FORMATS, response } from "./providers.js";
 
 const server = await new Server().start();
-const log = new Client({ url: server.url });
+const log = new Client({ url: server.url, binary: BINARY });
 after(() => server.kill());
 
 /** A run with a task, and a model that gives `replies` in turn: [text, calls], or a function. */
@@ -185,4 +198,107 @@ test("a long transcript is compacted, and maxTurns stops a model that never ends
     [bodies.length, /THE SUMMARY.*page-5/.test(last), /page-1/.test(last)],
     [6, true, false],
   );
+});
+
+test("each decision reaches its own call, and a wrong input bothers nobody", async () => {
+  const calls = [10, 999, 50, "x"].map((n) => ["pay", { n }]);
+  const { run, bodies, loop } = await begin([["Paying.", calls], ["Done."]]);
+  const paid = [];
+  const input = z.object({ n: z.number() });
+  const tools = [{ name: "pay", approval: true, input, run: ({ n }) => (paid.push(n), "paid") }];
+  await assert.rejects(loop({ tools }), AwaitingApproval);
+  const [approved, refused, changed, ...others] = (await run.view()).calls.map(({ call }) => call);
+  assert.deepEqual(others, []);
+  await log.refuse(run.id, refused, { reason: "too dear" });
+  await log.approve(run.id, approved);
+  await assert.rejects(loop({ tools }), AwaitingApproval);
+  await log.approve(run.id, changed, { input: { n: 5 } });
+  assert.deepEqual([await loop({ tools }), paid], ["Done.", [10, 5]]);
+  assert.match(JSON.stringify(results(bodies[1])[1]), /too dear/);
+});
+
+test("a tool's once holds for a model's calls too, across runs", async () => {
+  let runs = 0;
+  const tools = [
+    { name: "remind", once: ({ id }) => `invoice-${id}`, run: () => `sent-${++runs}` },
+  ];
+  for (const [id, sent] of [
+    [1, /sent-1/],
+    [1, /sent-1/],
+    [2, /sent-2/],
+  ]) {
+    const { bodies, loop } = await begin([["Reminding.", [["remind", { id }]]], ["Done."]]);
+    assert.equal(await loop({ tools }), "Done.");
+    assert.match(JSON.stringify(results(bodies[1])), sent);
+  }
+});
+
+test("the loop waits for all of a turn's children", async () => {
+  const calls = [{ task: "One." }, { task: "Two." }, {}].map((input) => ["helper", input]);
+  const { run, bodies, loop } = await begin([["Asking.", calls], ["Done."]]);
+  const tools = [subAgent({ name: "helper" })];
+  await assert.rejects(loop({ tools }), ChildRunning);
+  const model = async ({ messages }) => response("anthropic", `Did ${messages[0].content[0].text}`);
+  for (const { child } of (await run.view()).calls) {
+    await assert.rejects(loop({ tools }), ChildRunning);
+    await log.run(child, (run) => run.agent({ format: "anthropic", model }));
+  }
+  assert.equal(await loop({ tools }), "Done.");
+  assert.match(JSON.stringify(results(bodies[1])), /Did One.*Did Two.*task must be a string/);
+});
+
+test("a stale fact is verified again, or else the model is told once", async () => {
+  const { run, bodies, loop } = await begin([["Looking.", [["look", {}]]], ["Done."]]);
+  const old = { source: "bank", verified_at: "2020-01-01T00:00:00Z", ttl_ms: 3_600_000 };
+  for (const name of ["balance", "rate"]) await run.recordFact(name, 1, old);
+  const verify = ({ name, value }) => (name === "balance" ? value + 1 : undefined);
+  await loop({ tools: [{ name: "look", run: () => 1 }], verify });
+  for (const body of bodies) assert.equal(JSON.stringify(body).match(/is stale/g).length, 1);
+  assert.match(JSON.stringify(bodies[0]), /balance.*It is now 2.*rate.*is stale/);
+  const { value, stale, ttl_ms } = (await log.facts(run.id)).find(({ name }) => name === "balance");
+  assert.deepEqual([value, stale, ttl_ms], [2, false, old.ttl_ms]);
+});
+
+test("a budget counts what turns cost, and a silent turn has no answer", async () => {
+  const { run, loop } = await begin([["Looking.", [["look", {}]]], ["NOTHING"]]);
+  await log.setPolicy(run.id, { max_cost_usd: 1 });
+  const silent = ({ content }) => content.some(({ text }) => text === "NOTHING");
+  const options = { tools: [{ name: "look", run: () => 1 }], cost: () => 1, silent };
+  await assert.rejects(loop(options), OverBudget);
+  await log.setPolicy(run.id, { max_cost_usd: 3 });
+  assert.equal(await loop(options), "");
+  const { messages } = await log.transcript(run.id);
+  assert.deepEqual(
+    messages.map(({ silent }) => silent === true),
+    [false, false, false, true],
+  );
+});
+
+test("a turn's edits follow one checkpoint, from which the loop goes on after a rewind", async () => {
+  const dir = scratch();
+  const file = join(dir, "notes");
+  writeFileSync(file, "");
+  const calls = ["a", "b"].map((text) => ["add", { text }]);
+  const { run, loop } = await begin([["Adding.", calls], ["Done."]]);
+  const add = ({ text }) => writeFileSync(file, text, { flag: "a" });
+  const tools = [{ name: "add", edits: dir, run: add }];
+  await loop({ tools });
+  const checkpoints = [];
+  for await (const { seq } of log.events(run.id, { type: "checkpoint" })) checkpoints.push(seq);
+  assert.deepEqual([checkpoints.length, readFileSync(file).length], [1, 2]);
+  await log.rewind(run.id, (await log.getEvent(run.id, "message:task")).seq, { dir });
+  const model = async ({ messages }) => response("anthropic", `${messages.length} message.`);
+  assert.equal(await run.agent({ format: "anthropic", model, tools }), "1 message.");
+  assert.equal(readFileSync(file).length, 0);
+});
+
+test("a rewind just before a turn takes that turn away", async () => {
+  const { run, bodies, loop } = await begin([["First."]]);
+  await loop();
+  const { version } = await run.view();
+  await run.say("more", "More.");
+  await run.recordFact("f", 1, { source: "s", verified_at: "2020-01-01T00:00:00Z", ttl_ms: 1 });
+  const verify = async () => (await log.rewind(run.id, version), 1);
+  assert.equal(await run.agent({ format: "anthropic", model: assert.fail, verify }), "First.");
+  assert.equal(bodies.length, 1);
 });

@@ -22,6 +22,31 @@ async function list(iterator, field) {
   return items;
 }
 
+async function useOrchestration(api) {
+  assert.deepEqual(await list(api.approvals()), []);
+  assert.equal(await api.claim({ worker: "w", labels: { no: "such" } }), undefined);
+  await api.setTrigger("NAME", { run: "RUN", content: "Go.", cron: "@yearly" });
+  const { next } = await api.trigger("NAME", { from: "2040-06-01T02:00:00+02:00" });
+  assert.match(next[0], /^2041-01-01T00:00:00/);
+  assert.deepEqual(await list(api.triggers(), "name"), ["NAME"]);
+  await api.removeTrigger("NAME");
+  await assert.rejects(api.trigger("NAME"), { code: "no_such_trigger" });
+  await api.setCanonicalTask("NAME", { titles: ["Tidy up"], embedding: [1, 2] });
+  assert.equal((await api.canonicalTasks())[0].dimensions, 2);
+  await api.removeCanonicalTask("NAME");
+  assert.deepEqual(await api.canonicalTasks(), []);
+  const { sha256 } = await api.putBlob("RUN", Buffer.from("bytes"));
+  assert.equal(String(await api.blob("RUN", sha256)), "bytes");
+  assert.deepEqual([await api.facts("RUN"), await list(api.tasks("RUN"))], [[], []]);
+  assert.equal((await api.effects("RUN", { after: 0 })).calls[0].call, "CALL");
+  assert.equal((await api.fork("RUN", "fork", { at: 2 })).forked_from.at, 2);
+  const { epoch } = await api.resume("RUN", { worker: "w" });
+  await assert.rejects(api.child("RUN", "CALL", { epoch, content: "Go." }), {
+    code: "not_callable",
+  });
+  await api.release("RUN", epoch);
+}
+
 test("every route of the server has a method", async (t) => {
   const front = await proxy(server);
   t.after(front.stop);
@@ -50,6 +75,7 @@ test("every route of the server has a method", async (t) => {
   assert.equal((await api.consistencyProof({ from: 1 })).to, size);
   assert.equal((await api.inclusionProof("RUN")).index, size - 1);
   assert.equal((await api.backup(scratch())).backup, 1);
+  await useOrchestration(api);
   assert.equal((await api.retention({ ended_ms: 3_600_000 })).count, 0);
   assert.equal((await api.erase("RUN", { reason: "asked" })).erased, true);
 
@@ -59,9 +85,10 @@ test("every route of the server has a method", async (t) => {
       .map((method) => `${method} ${path.replace(/[{}]/g, "")}`),
   );
   const used = front.requests.map(({ method, url }) =>
-    `${method} ${url.split("?")[0]}`.toLowerCase(),
+    `${method} ${url.split("?")[0].replace(/[0-9a-f]{64}/, "sha256")}`.toLowerCase(),
   );
-  assert.deepEqual(new Set(used), new Set(routes));
+  // That one is used inside the client: see together.test.js.
+  assert.deepEqual(new Set([...used, "post /v1/together"]), new Set(routes));
 });
 
 test("iterators cross pages, in both directions and with filters", async () => {

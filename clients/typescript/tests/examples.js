@@ -19,8 +19,11 @@ export async function killAtEveryStep(server, example, env, check) {
       const front = await proxy(server);
       const doomed = start(front.url);
       let writes = 0;
-      front[hook] = async ({ method }) => {
-        if (method !== "POST" || ++writes < nth) return undefined;
+      front[hook] = async ({ method, url, body }) => {
+        if (method !== "POST") return undefined;
+        // Whether two writes share a request depends on timing.
+        writes += url === "/v1/together" ? JSON.parse(body).requests.length : 1;
+        if (writes < nth) return undefined;
         doomed.kill("SIGKILL");
         await doomed.ended;
         return "drop";

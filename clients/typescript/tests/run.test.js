@@ -143,6 +143,7 @@ test("a result past the limit of a whole request still leaves the call done", as
 test("only the tool's own Failed is final, and only a plain yes means not done", async (t) => {
   const { run } = await open(t);
   const throwing = (error, rest) => counted(() => Promise.reject(error), rest);
+  // Each call has its own input, or it would be the twin of one in doubt.
   const inner = throwing(new Failed("declined", { value: NaN }));
   await assert.rejects(
     run.call(
@@ -158,13 +159,16 @@ test("only the tool's own Failed is final, and only a plain yes means not done",
     async () => false,
     class extends Error {},
   ].entries()) {
-    await assert.rejects(run.call(`n${i}`, throwing(new TypeError("x"), { notDone })), InDoubt);
+    await assert.rejects(run.call(`n${i}`, throwing(new TypeError("x"), { notDone }), i), InDoubt);
   }
   const refused = Object.assign(new Error("refused"), { code: "ECONNREFUSED" });
   const notDone = (error) => error.code === "ECONNREFUSED";
-  await assert.rejects(run.call("never", throwing(refused, { notDone })), refused);
-  await assert.rejects(run.call("odd", throwing(Object.create(null))), InDoubt);
-  await assert.rejects(run.call("nothing", throwing(undefined, { probe: () => true })), InDoubt);
+  await assert.rejects(run.call("never", throwing(refused, { notDone }), "never"), refused);
+  await assert.rejects(run.call("odd", throwing(Object.create(null)), "odd"), InDoubt);
+  await assert.rejects(
+    run.call("nothing", throwing(undefined, { probe: () => true }), "nothing"),
+    InDoubt,
+  );
 });
 
 test("a schema checks the input before anything is written", async (t) => {
@@ -207,7 +211,7 @@ test("an abort inside a tool is a doubt if it throws, and a result if it returns
       if (heeds) signal.throwIfAborted();
       return 7;
     });
-    const calling = run.call(`${heeds}`, step, {}, controller);
+    const calling = run.call(`${heeds}`, step, { heeds }, controller);
     if (heeds) await assert.rejects(calling, { message: "stop" });
     else assert.equal(await calling, 7);
     assert.equal(await state(`${heeds}`), heeds ? "maybe_done" : "done");

@@ -94,7 +94,7 @@ const SPOILERS = [
 ];
 
 const USES = `
-import { Client, PostgresGuard, SqliteGuard, tool, type Json, type Run } from "oncelog";
+import { Client, PostgresGuard, SqliteGuard, subAgent, tool, type Json, type Run } from "oncelog";
 import type Database from "libsql";
 import { z } from "zod";
 type Same<A, B> = [A, B] extends [B, A] ? true : false;
@@ -109,6 +109,12 @@ await run.call("a", plain, { to: 1 });
 // @ts-expect-error the input is needed
 await run.call("a", plain);
 await run.agent("x", { format: "gemini", tools: [plain, checked, bare], model: async () => ({}) });
+const helper = subAgent({ name: "d", once: ({ task }) => task });
+const single = tool({ name: "e", input: z.object({ id: z.string() }), once: ({ id }) => id, run: () => 1 });
+(await run.call("d", helper, { task: "x" }, { once: "y" })) satisfies string;
+await run.agent({ format: "gemini", tools: [helper, single], model: async () => ({}), cost: (response: { usd: number }) => response.usd });
+// @ts-expect-error a prompt needs a name
+await run.agent({ prompt: "x", format: "gemini", model: async () => ({}) });
 declare const db: Database.Database;
 new SqliteGuard(db).once(() => "x") satisfies string;
 // @ts-expect-error a SQLite effect is synchronous

@@ -1,0 +1,135 @@
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+import { setImmediate as tick } from "node:timers/promises";
+
+import { Client, subAgent } from "oncelog";
+
+import { fresh, gate, proxy, Server, until } from "./harness.js";
+import { response } from "./providers.js";
+
+const server = await new Server().start();
+const log = new Client({ url: server.url });
+after(() => server.kill());
+
+/** A pool on a label of its own. `add` begins a run for it, by default with a message. */
+function pool(t, handler, { client = log, ...options } = {}) {
+  const [labels, controller, errors] = [{ pool: fresh() }, new AbortController(), []];
+  const onError = (error, run) => errors.push([error.message, run]);
+  const working = client.work(handler, { labels, signal: controller.signal, onError, ...options });
+  const stop = () => (controller.abort(), working);
+  t.after(stop);
+  async function add(events = [{ id: "m", type: "user.message", data: { content: "Go." } }]) {
+    const id = fresh();
+    await log.append(id, [{ id: "labels", type: "run.configured", data: { labels } }, ...events]);
+    return id;
+  }
+  return { add, stop, errors };
+}
+
+const ended = (id) => until(async () => (await log.getRun(id)).status === "ended");
+// Work that leaves the cursor idle once it is done.
+const STEP = { name: "step", run: () => 1 };
+const INTENT = { id: "first", type: "tool.intent", data: { tool: "step", input: {} } };
+
+test("it takes runs side by side up to its limit, and a stop waits for them", async (t) => {
+  const [seen, finish] = [[], gate()];
+  const handler = async (run) => (seen.push(run.id), await finish, run.end());
+  const { add, stop, errors } = pool(t, handler, { concurrency: 2 });
+  const ids = [await add(), await add(), await add()];
+  await until(() => seen.length === 2);
+  let stopped = false;
+  const stopping = stop().then(() => (stopped = true));
+  await tick();
+  assert.equal(stopped, false);
+  finish.open();
+  await stopping;
+  const statuses = await Promise.all(ids.map(async (id) => (await log.getRun(id)).status));
+  assert.deepEqual([statuses.sort(), errors], [["ended", "ended", "idle"], []]);
+});
+
+test("a run whose handler threw comes back, even if its cursor is idle", async (t) => {
+  const { add, errors } = pool(
+    t,
+    async (run) => {
+      await run.call("first", STEP);
+      if (run.epoch === 1) throw new Error("a bug");
+      await run.end();
+    },
+    { ttlMs: 1000 },
+  );
+  const id = await add([INTENT]);
+  await ended(id);
+  assert.deepEqual(errors, [["a bug", id]]);
+});
+
+test("a lost reply to a claim gets the same lease, and a restart is outlived", async (t) => {
+  const front = await proxy(server);
+  t.after(front.stop);
+  front.after = () => ((front.after = undefined), "drop");
+  const epochs = [];
+  const client = new Client({ url: front.url, retryMs: 0 });
+  const handler = (run) => (epochs.push(run.epoch), run.end());
+  const { add, stop } = pool(t, handler, { client, ttlMs: 3_600_000 });
+  await ended(await add());
+  await until(() => front.requests.filter(({ url }) => url === "/v1/claim").length === 3);
+  await server.kill();
+  await server.start();
+  await ended(await add());
+  await stop();
+  assert.deepEqual(epochs, [1, 1]);
+});
+
+test("a call that closes just before the release is not slept through", async (t) => {
+  const { add, errors } = pool(t, async (run) => {
+    await run.call("first", STEP);
+    await run
+      .call("risky", { name: "risky", approval: true, run: assert.fail })
+      .catch(async (error) => {
+        if (error.name === "Cancelled") return;
+        await log.refuse(run.id, "risky");
+        throw error;
+      });
+    await run.end();
+  });
+  await ended(await add([INTENT]));
+  assert.deepEqual(errors, []);
+});
+
+test("a claim that is refused for good stops the pool", async () => {
+  await assert.rejects(log.work(assert.fail, { ttlMs: 1, concurrency: 2 }), { code: "invalid" });
+  await assert.rejects(log.work(assert.fail, { concurrency: 0 }), TypeError);
+});
+
+test("one worker takes a trigger through a sub-agent, an approval and a budget", async (t) => {
+  const paid = [];
+  const pay = { name: "pay", approval: true, run: ({ cents }) => (paid.push(cents), "receipt") };
+  const helper = subAgent({ name: "helper", agent: { system: "You look things up." } });
+  const model = async ({ system, messages }) => {
+    const said = JSON.stringify([system, messages]);
+    if (said.includes("You look things up.")) return response("anthropic", "It costs 40.");
+    if (said.includes("receipt")) return response("anthropic", "Paid.");
+    if (said.includes("It costs 40.")) return response("anthropic", "", [["pay", { cents: 40 }]]);
+    return response("anthropic", "", [["helper", { task: "Find the price." }]]);
+  };
+  const answers = [];
+  const { add, errors } = pool(t, async (run) => {
+    answers.push(await run.agent({ format: "anthropic", model, tools: [pay, helper] }));
+  });
+  const id = await add([]);
+  await log.setPolicy(id, { max_steps: 2 });
+  await log.setTrigger(id, {
+    run: id,
+    content: "Pay.",
+    at: new Date(Date.now() + 100).toISOString(),
+  });
+  const waitsFor = (next) =>
+    until(async () => {
+      const view = await log.getRun(id);
+      return view.status === "idle" && view.cursor.next === next && view;
+    });
+  await log.approve(id, (await waitsFor("approve")).calls[0].call);
+  await waitsFor("over_budget");
+  await log.setPolicy(id, {});
+  await until(() => answers.length === 2);
+  assert.deepEqual([answers, paid, errors], [["It costs 40.", "Paid."], [40], []]);
+});
