@@ -11,7 +11,7 @@ import { chart } from "./chart.js";
 import { INSTALLED, output, stopAll } from "./processes.js";
 import { markdown } from "./report.js";
 
-const SECTIONS = ["appends", "feed", "steps", "kills", "resume", "scale", "live", "size"];
+const SECTIONS = "appends feed steps kills resume scale live orchestration size".split(" ");
 const PEERS = "oncelog disk redis postgres restate dbos langgraph temporal pi".split(" ");
 const IN_MEMORY = ["tmpfs", "ramfs"];
 
@@ -27,6 +27,7 @@ function readOptions() {
     options: {
       rounds: string("3"),
       seconds: string("3"),
+      shrink: string("1"),
       only: string(PEERS.join()),
       histories: string(),
       json: string(path.join(INSTALLED, "results.json")),
@@ -34,7 +35,7 @@ function readOptions() {
       scratch: string("/var/tmp"),
     },
   });
-  for (const name of ["rounds", "seconds"]) {
+  for (const name of ["rounds", "seconds", "shrink"]) {
     if (!/^[1-9]\d*$/.test(values[name])) refuse(`--${name} takes a whole number from 1`);
     values[name] = Number(values[name]);
   }
@@ -44,6 +45,7 @@ function readOptions() {
     const dir = ["json", "chart"].includes(name) ? path.dirname(values[name]) : values[name];
     if (!fs.statSync(dir).isDirectory()) refuse(`${dir} is no directory`);
   }
+  if (values.shrink > 1000) refuse("--shrink takes at most 1000");
   const only = values.only.split(",");
   for (const name of only) if (!PEERS.includes(name)) refuse(`there is no peer ${name}`);
   for (const name of positionals)

@@ -75,6 +75,29 @@ export function targets(samples) {
   growth("An append's CPU", "live", "cpuUs", "40,000 messages", "a new run", same);
   growth("Rendering a byte", "live", "renderNs", "40,000 messages", "400 messages", same);
 
+  function orchestration(what, ours, base, bounds) {
+    const [a, b] = [ours, base].map((where) => series("orchestration", ...where));
+    compare(what, a, [b], { atMost: true, ...bounds });
+  }
+  const idle = "Idle, full store";
+  orchestration("Idle CPU, in cores", [idle, "cpuMs"], [idle, "ms"], { must: 0.01 });
+  for (const claim of ["A claim", "A claim by a rare label"]) {
+    for (const [name, figure] of Object.entries({ time: "ms", CPU: "cpuMs" })) {
+      const [full, small] = ["full", "small"].map((size) => [`${claim}, ${size} store`, figure]);
+      orchestration(`${claim}, ${name}: full store against small`, full, small, { must: 2 });
+    }
+  }
+  orchestration(
+    "Adding a task, against reading the embeddings",
+    ["Adding a task, among the embeddings", "ms"],
+    ["Reading the embeddings from memory", "ms"],
+    { must: 3, aim: 1.5 },
+  );
+  const appends = ["meanwhile", "alone"].map((when) => [`Another run's append, ${when}`, "ms"]);
+  orchestration("Another run's append meanwhile, against alone", ...appends, { must: 2 });
+  const tree = ["uploaded", "files"].map((x) => ["A checkpoint of the unchanged tree", x]);
+  orchestration("The share of an unchanged tree that is uploaded", ...tree, { must: 0 });
+
   const [store, files] = ["storeBytes", "fileBytes"].map((x) => series("size", "histories", x));
   compare("Histories on disk, against their files", store, [files], {
     atMost: true,

@@ -22,10 +22,10 @@ class Server {
     Object.assign(this, { dir, child, url, data: path.join(dir, "data") });
   }
 
-  /** A GET, or with a body a POST. Gives the headers and the body's chunks; throws unless 200. */
-  send(target, { body, accept = "application/json" } = {}) {
+  /** By default a GET, or with a body a POST. Gives headers and chunks; throws unless 200. */
+  send(target, { body, method = body ? "POST" : "GET", accept = "application/json" } = {}) {
     const headers = { accept, ...(body && { "content-type": "application/json" }) };
-    const options = { agent: this.#agent, method: body ? "POST" : "GET", headers };
+    const options = { agent: this.#agent, method, headers };
     return new Promise((resolve, reject) => {
       const request = http.request(this.url + target, options, (reply) => {
         const chunks = [];
