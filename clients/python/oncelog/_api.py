@@ -1,36 +1,50 @@
 """A method for each of the server's routes."""
 
+import hashlib
 import os
 import uuid
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from typing import Any, Literal, cast
 
-from ._transport import Transport, run_path
-from ._values import decode, first_list, given
+from ._command import command
+from ._transport import Transport, path_of, run_path
+from ._values import data_text, decode, encode, first_list, given
 from .views import (
     Alert,
     Answer,
     Appended,
+    Approval,
     Asked,
     Backup,
+    Blob,
     Call,
+    CanonicalTask,
+    Checkpoint,
     ConsistencyProof,
     Content,
     Cut,
+    Effects,
     Erasure,
     Event,
+    Fact,
     FeedPage,
     Format,
     Head,
     Imported,
     InclusionProof,
+    Missed,
     NewEvent,
+    On,
+    Policy,
     Recovered,
     Resumed,
     Retention,
+    Rewind,
     RunSummary,
     RunView,
     Status,
+    Task,
+    Trigger,
     Verified,
 )
 
@@ -85,6 +99,13 @@ class Api:
         body = given(epoch=epoch, id=id, attempt_id=attempt_id, tool=tool, **more)
         body["input"] = input
         return cast(Asked, await self._transport.post(run_path(run, "calls"), body))
+
+    async def _ask_again(self, run: str, call: str, **fields: Any) -> Asked:
+        """`ask` for an intent that is there, in its own spelling: Python would change a 1.10."""
+        intent = (await self._transport.send("GET", run_path(run, "events", call))).content.decode()
+        body = encode({"id": call, **fields})[:-1] + b"," + data_text(intent)[1:].encode()
+        reply = await self._transport.send("POST", run_path(run, "calls"), content=body)
+        return cast(Asked, decode(reply.content))
 
     async def resume(
         self,
@@ -150,6 +171,18 @@ class Api:
         figures = {name: older.pop(name) for name in ("through", "tokens", "kept_tokens")}
         return cast(Cut, {**figures, "transcript": older})
 
+    async def _pages(
+        self, path: str, items: str, place: str = "cursor", **query: Any
+    ) -> AsyncIterator[Any]:
+        """The items of every page. `place` is the parameter that takes a page's cursor."""
+        while True:
+            page = await self._transport.get(path, **query)
+            for item in page[items]:
+                yield item
+            if page["cursor"] is None:
+                return
+            query[place] = page["cursor"]
+
     async def runs(
         self,
         *,
@@ -159,20 +192,9 @@ class Api:
         page_size: int | None = None,
     ) -> AsyncIterator[RunSummary]:
         label = [f"{name}:{value}" for name, value in (labels or {}).items()]
-        cursor = None
-        while True:
-            page = await self._transport.get(
-                "/v1/runs",
-                status=status,
-                label=label,
-                prefix=prefix,
-                cursor=cursor,
-                limit=page_size,
-            )
-            for run in page["runs"]:
-                yield run
-            if (cursor := page["cursor"]) is None:
-                return
+        query = given(status=status, label=label, prefix=prefix, limit=page_size)
+        async for run in self._pages("/v1/runs", "runs", **query):
+            yield run
 
     async def events(
         self,
@@ -220,14 +242,14 @@ class Api:
         cursor: str | None = None,
         type: str | None = None,
         follow: bool = False,
+        internal: bool = False,
         page_size: int | None = None,
     ) -> AsyncIterator[FeedPage]:
         """The feed with its cursors. Store one once its page is handled, to go on from there."""
+        query = given(type=type, limit=page_size, internal="true" if internal else None)
         wait_ms = _WAIT_MS if follow else None
         while True:
-            page = await self._transport.get(
-                "/v1/events", cursor=cursor, type=type, limit=page_size, wait_ms=wait_ms
-            )
+            page = await self._transport.get("/v1/events", cursor=cursor, wait_ms=wait_ms, **query)
             cursor = page["cursor"]
             if page["events"]:
                 yield page
@@ -240,20 +262,31 @@ class Api:
         cursor: str | None = None,
         type: str | None = None,
         follow: bool = False,
+        internal: bool = False,
         page_size: int | None = None,
     ) -> AsyncIterator[Event]:
-        """Every run's events, each once, and each run's in order."""
-        pages = self.feed_pages(cursor=cursor, type=type, follow=follow, page_size=page_size)
+        """Every run's events, each once and in order. `internal` adds the server's own runs."""
+        pages = self.feed_pages(
+            cursor=cursor, type=type, follow=follow, internal=internal, page_size=page_size
+        )
         async for page in pages:
             for event in page["events"]:
                 yield event
 
     async def export_run(
-        self, run: str, *, after: int = 0, before: int | None = None, page_size: int | None = None
+        self,
+        run: str,
+        *,
+        after: int = 0,
+        before: int | None = None,
+        blobs: bool = False,
+        page_size: int | None = None,
     ) -> AsyncIterator[str]:
-        """A run's events as lines of JSON, with no line end. Their hashes cover the exact text."""
+        """A run's events, or its blobs', as lines of JSON. Their hashes cover the exact text."""
         while True:
-            query = given(after=after, before=before, limit=page_size)
+            query = given(
+                after=after, before=before, limit=page_size, blobs="true" if blobs else None
+            )
             page = await self._transport.send("GET", run_path(run, "export"), query=query)
             if not (lines := first_list(page.content.decode())):
                 return
@@ -275,6 +308,156 @@ class Api:
     async def alerts(self) -> AsyncIterator[Alert]:
         for alert in (await self._transport.get("/v1/alerts"))["alerts"]:
             yield alert
+
+    async def approvals(self, *, page_size: int | None = None) -> AsyncIterator[Approval]:
+        """The calls that await approval, across runs."""
+        async for call in self._pages("/v1/approvals", "calls", limit=page_size):
+            yield call
+
+    async def approve(
+        self, run: str, call: str, *, input: Any = None, reason: str | None = None
+    ) -> Call:
+        """Lets a call run, with `input` in place of its own if that is given."""
+        decision = "approve" if input is None else "change"
+        return await self._decide(run, call=call, decision=decision, input=input, reason=reason)
+
+    async def refuse(self, run: str, call: str, *, reason: str | None = None) -> Call:
+        return await self._decide(run, call=call, decision="refuse", reason=reason)
+
+    async def _decide(self, run: str, **data: Any) -> Call:
+        event = new_event(fresh_id("approval"), "tool.approval", **given(**data))
+        return (await self.append(run, [event]))["calls"][0]
+
+    async def spawn(
+        self, /, run: str, call: str, *, epoch: int, content: Content, **more: Any
+    ) -> str:
+        """Starts an intended call's child, and gives its id. `more` may have `agent`."""
+        body = given(epoch=epoch, content=content, **more)
+        reply = await self._transport.post(run_path(run, "calls", call, "child"), body)
+        return cast(str, reply["child"])
+
+    async def claim(
+        self,
+        *,
+        worker: str,
+        id: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        ttl_ms: int | None = None,
+        wait_ms: int = 0,
+    ) -> Resumed | None:
+        """Resumes a run that has work to do, if there is one. The caller must renew its lease."""
+        body = given(worker=worker, id=id or fresh_id("lease"), ttl_ms=ttl_ms, wait_ms=wait_ms)
+        content = encode(body | ({"labels": dict(labels)} if labels else {}))
+        reply = await self._transport.send("POST", "/v1/claim", content=content, wait_ms=wait_ms)
+        return None if reply.status_code == 204 else cast(Resumed, decode(reply.content))
+
+    async def set_trigger(
+        self,
+        name: str,
+        *,
+        run: str,
+        content: Content,
+        every_ms: int | None = None,
+        at: str | None = None,
+        cron: str | None = None,
+        tz: str | None = None,
+        on: On | None = None,
+        missed: Missed | None = None,
+    ) -> Trigger:
+        """Has `content` said in `run` at each due time or event. The same again keeps its place."""
+        when = given(every_ms=every_ms, at=at, cron=cron, tz=tz, on=on, missed=missed)
+        body = {"run": run, "content": content, **when}
+        return cast(Trigger, await self._transport.put(path_of("triggers", name), body))
+
+    async def trigger(self, name: str, *, from_time: str | None = None) -> Trigger:
+        path = path_of("triggers", name)
+        return cast(Trigger, await self._transport.get(path, **{"from": from_time}))
+
+    async def triggers(self, *, page_size: int | None = None) -> AsyncIterator[Trigger]:
+        async for trigger in self._pages("/v1/triggers", "triggers", limit=page_size):
+            yield trigger
+
+    async def remove_trigger(self, name: str) -> None:
+        await self._transport.send("DELETE", path_of("triggers", name))
+
+    async def put_blob(self, run: str, content: bytes) -> Blob:
+        path = run_path(run, "blobs", hashlib.sha256(content).hexdigest())
+        kind = "application/octet-stream"
+        reply = await self._transport.send("PUT", path, content=content, content_type=kind)
+        return cast(Blob, decode(reply.content))
+
+    async def blob(self, run: str, sha256: str) -> bytes:
+        return (await self._transport.send("GET", run_path(run, "blobs", sha256))).content
+
+    async def checkpoint(
+        self, run: str, *, dir: str | os.PathLike[str] | None = None, name: str | None = None
+    ) -> Checkpoint:
+        """Marks a place to rewind to. With `dir`, the `oncelog` binary stores its files too."""
+        if dir is not None:
+            stored = await command(
+                self._transport, "checkpoint", run, dir=os.fspath(dir), name=name
+            )
+            return cast(Checkpoint, stored)
+        event = new_event(fresh_id("checkpoint"), "checkpoint", **given(name=name))
+        return {"seq": (await self.append(run, [event]))["events"][0]["seq"]}
+
+    async def rewind(
+        self, run: str, *, to: int, dir: str | os.PathLike[str] | None = None, dry_run: bool = False
+    ) -> Rewind:
+        """Takes the conversation back to the seq `to`, and with `dir` its files too."""
+        if dir is not None:
+            flags = ["--dry-run"] if dry_run else []
+            done = await command(self._transport, "rewind", run, *flags, to=to, dir=os.fspath(dir))
+            return cast(Rewind, done)
+        if not dry_run:
+            await self.append(run, [new_event(fresh_id("rewound"), "run.rewound", to=to)])
+        kept = (await self.effects(run, after=to))["calls"]
+        return {"to": to, "write": [], "remove": [], "kept_effects": kept, "dry_run": dry_run}
+
+    async def fork(
+        self, run: str, new: str, *, at: int | None = None, labels: Mapping[str, str] | None = None
+    ) -> RunView:
+        """Begins the run `new` with what `run` had at the seq `at`, or has now."""
+        body = given(run=new, at=at, labels=dict(labels) if labels else None)
+        return cast(RunView, await self._transport.post(run_path(run, "fork"), body))
+
+    async def effects(self, run: str, *, after: int) -> Effects:
+        """The calls that a rewind to the seq `after` would not undo."""
+        return cast(Effects, await self._transport.get(run_path(run, "effects"), after=after))
+
+    async def facts(self, run: str, *, at: int | None = None) -> AsyncIterator[Fact]:
+        for fact in (await self._transport.get(run_path(run, "facts"), at=at))["facts"]:
+            yield fact
+
+    async def tasks(
+        self, run: str, *, at: int | None = None, page_size: int | None = None
+    ) -> AsyncIterator[Task]:
+        path = run_path(run, "tasks")
+        async for task in self._pages(path, "tasks", "after", at=at, limit=page_size):
+            yield task
+
+    async def set_canonical_task(
+        self,
+        name: str,
+        *,
+        titles: Sequence[str],
+        embedding: Sequence[float] | None = None,
+        every_ms: int | None = None,
+    ) -> None:
+        """Makes these spellings one task, which may come again after `every_ms`."""
+        body = given(titles=titles, embedding=embedding, every_ms=every_ms)
+        await self._transport.put(path_of("canonical-tasks", name), body)
+
+    async def canonical_tasks(self) -> AsyncIterator[CanonicalTask]:
+        for task in (await self._transport.get("/v1/canonical-tasks"))["tasks"]:
+            yield task
+
+    async def remove_canonical_task(self, name: str) -> None:
+        await self._transport.send("DELETE", path_of("canonical-tasks", name))
+
+    async def set_policy(self, run: str, policy: Policy) -> None:
+        """Replaces the run's whole policy. To raise or drop a budget needs the scope `approve`."""
+        await self.append(run, [new_event(fresh_id("configured"), "run.configured", policy=policy)])
 
     async def erase(self, run: str, *, reason: str, timeout: float | None = None) -> Erasure:
         """Removes a run's content for good. `reason` stays on the record."""

@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import os
 import traceback
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any, TypeAlias, TypeVar, cast
 
 from ._api import Api, fresh_id, new_event
@@ -13,16 +14,21 @@ from ._values import as_stored, decode, encode, given, marker, same, text_of, un
 from .errors import (
     Abandoned,
     ApiError,
+    AwaitingApproval,
     Cancelled,
+    ChildRunning,
     Failed,
     InDoubt,
     OncelogError,
+    OnceTaken,
+    OverBudget,
     StepChanged,
     StillRunning,
     Unstorable,
+    Waiting,
 )
-from .tools import CURRENT, Absent, Current, Done, Tool, Unknown
-from .views import Answer, Asked, Call
+from .tools import CURRENT, Absent, Current, Done, SubAgent, Tool, Unknown
+from .views import Answer, Asked, Call, RunView
 
 T = TypeVar("T")
 AnyTool: TypeAlias = "Tool[..., Any]"
@@ -30,7 +36,8 @@ AnyTool: TypeAlias = "Tool[..., Any]"
 Ask: TypeAlias = Callable[[Api, str], Awaitable[Asked]]
 Debt: TypeAlias = Callable[[Api], Awaitable[object]]
 
-OPEN_STATES = ("intended", "running", "maybe_done")
+OPEN_STATES = ("awaiting_approval", "intended", "running", "maybe_done")
+_NOT_NOW = ("not_callable", "once_taken")
 _ERROR_CHARS_MAX = 4000
 
 
@@ -64,8 +71,28 @@ async def _store(send: Callable[[dict[str, Any]], Awaitable[T]], result: dict[st
         return await send(_stand_in(result, error))
 
 
+def wait_of(run: str, call: Call) -> Waiting | None:
+    """Why the call is in someone else's hands, if it is."""
+    match call["state"]:
+        case "awaiting_approval":
+            return AwaitingApproval(run, call)
+        case "running" if "child" in call:
+            return ChildRunning(run, call)
+        # Not by `owner`, which a token may not be allowed to see.
+        case "intended" if "once" in call and not call["may_call"]:
+            return OnceTaken(run, call)
+    return None
+
+
+def check_not_rewinding(view: RunView) -> None:
+    if "rewinding" in view:
+        raise Waiting(f"run {view['run']!r} waits for `oncelog rewind` to finish with its files")
+
+
 def value_of(run: str, call: Call, cause: BaseException | None = None) -> Any:
     """What a call returns or raises. It comes from the view, so that a replay is no different."""
+    if wait := wait_of(run, call):
+        raise wait from cause
     match call["state"]:
         case "done":
             return unless_marker(call.get("value"), f"call {call['call']!r}")
@@ -92,55 +119,117 @@ class Calls:
         self._run = lease.run
         # What an interruption or an outage kept this worker from telling the log, by attempt id.
         self._debts: dict[str, tuple[str, Debt]] = {}
+        # The earlier call that answered for a step, by the step's name.
+        self.adopted: dict[str, str] = {}
 
     async def step(self, name: str, tool: AnyTool, arguments: dict[str, Any]) -> Any:
         """A call of the program's own."""
         tool.check(arguments)
         input = as_stored(arguments, f"the arguments of call {name!r}")
-        changed = StepChanged(
+        intent = {"tool": tool.name, "input": input, **tool.rules()}
+        intent |= given(once=tool.once_for(input), adopt=tool.adopt or None)
+        if self._lease.epoch is None:
+            call, error = await self._replay(name, tool, input)
+        else:
+            call, error = await self._step(name, tool, intent)
+        if call["call"] != name:
+            self.adopted[name] = call["call"]
+        value = value_of(self._run, call, error)
+        return text_of(call.get("content", "")) if isinstance(tool, SubAgent) else value
+
+    async def _replay(self, name: str, tool: AnyTool, input: Any) -> tuple[Call, Exception | None]:
+        call = await self._read(name)
+        wished = call["input"]
+        if call.get("changed"):
+            wished = (await self._lease.api.get_event(self._run, name))["data"]["input"]
+        if call["tool"] != tool.name or not same(wished, input):
+            raise self._changed(name)
+        return await self.recover(call, tool)
+
+    async def _step(
+        self, name: str, tool: AnyTool, intent: dict[str, Any]
+    ) -> tuple[Call, Exception | None]:
+        async def intend() -> Call:
+            with self._naming(name):
+                return (await self._lease.append(new_event(name, "tool.intent", **intent)))[
+                    "calls"
+                ][0]
+
+        async def ask(api: Api, attempt_id: str) -> Asked:
+            with self._naming(name):
+                epoch = self._lease.check()
+                return await api.ask(
+                    self._run, epoch=epoch, id=name, attempt_id=attempt_id, **intent
+                )
+
+        if isinstance(tool, SubAgent):
+            return await self.spawn(await intend(), tool), None
+        # A replay stores no files. An intent alone would be a new call, which `adopt` must avoid.
+        if tool.edits is not None and (tool.adopt or (await intend())["may_call"]):
+            await self.checkpoint_for([tool])
+        try:
+            return await self._drive(name, tool, ask, for_model=False)
+        except OverBudget:
+            if not tool.adopt:
+                await intend()  # So that the run has work to offer once its budget is raised.
+            raise
+
+    def _changed(self, name: str) -> StepChanged:
+        return StepChanged(
             f"run {self._run!r} has a step {name!r} with another tool or other arguments. "
             "Give a new step a new name, and put what varies between replays in a memo"
         )
-        if self._lease.epoch is None:
-            call = await self._read(name)
-            if call["tool"] != tool.name or not same(call["input"], input):
-                raise changed
-            return value_of(self._run, *await self.recover(call, tool))
 
-        async def ask(api: Api, attempt_id: str) -> Asked:
-            try:
-                return await api.ask(
-                    self._run,
-                    epoch=self._lease.check(),
-                    id=name,
-                    attempt_id=attempt_id,
-                    tool=tool.name,
-                    input=input,
-                    repeat=tool.repeat,
-                    key_ttl_ms=tool.key_ttl_ms,
-                )
-            except ApiError as error:
-                if error.code == "id_conflict":
-                    raise changed from None
-                raise
+    @contextlib.contextmanager
+    def _naming(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except ApiError as error:
+            if error.code == "id_conflict":
+                raise self._changed(name) from None
+            raise
 
-        return value_of(self._run, *await self._drive(name, tool, ask, for_model=False))
-
-    async def wished(self, name: str, tool: AnyTool) -> tuple[Call, Exception | None]:
+    async def wished(
+        self, name: str, tool: AnyTool, once: str | None
+    ) -> tuple[Call, Exception | None]:
         """A call whose intent a model wrote. Gives its view, and what the tool or probe raised."""
 
-        # Not by `ask`, which needs the input again: a model's numbers may not survive Python.
         async def ask(api: Api, attempt_id: str) -> Asked:
+            if once:  # Only that route can add it to an intent.
+                epoch = self._lease.check()
+                return await api._ask_again(
+                    self._run, name, epoch=epoch, attempt_id=attempt_id, once=once
+                )
             event = new_event(attempt_id, "tool.call", call=name)
             try:
                 call = (await api.append(self._run, [event], epoch=self._lease.check()))["calls"][0]
             except ApiError as error:
-                if error.code == "not_callable":
-                    return cast(Asked, {**error.problem["call"], "execute": False})
-                raise
+                if error.code not in _NOT_NOW:
+                    raise
+                return cast(Asked, {**await api.get_call(self._run, name), "execute": False})
             return cast(Asked, {**call, "execute": call["state"] == "running"})
 
         return await self._drive(name, tool, ask, for_model=True)
+
+    async def spawn(self, call: Call, tool: SubAgent, once: str | None = None) -> Call:
+        """Starts the call's child if it may, and gives the call's view."""
+        if not call["may_call"]:
+            return call
+        api, child = self._lease.api, tool.function(**call["input"])
+        try:
+            await api.spawn(self._run, call["call"], epoch=self._lease.check(), once=once, **child)
+        except ApiError as error:
+            if error.code not in _NOT_NOW:
+                raise
+        return await api.get_call(self._run, call["call"])
+
+    async def checkpoint_for(self, tools: Iterable["AnyTool | None"]) -> None:
+        """Stores each directory that these tools edit, before any of them starts."""
+        dirs = {os.fspath(tool.edits) for tool in tools if tool and tool.edits is not None}
+        for dir in sorted(dirs):
+            self._lease.check()
+            check_not_rewinding(await self._lease.api.get_run(self._run))
+            await self._lease.api.checkpoint(self._run, dir=dir)
 
     async def _read(self, name: str) -> Call:
         try:
@@ -154,7 +243,7 @@ class Calls:
         self, name: str, tool: AnyTool, ask: Ask, *, for_model: bool
     ) -> tuple[Call, Exception | None]:
         """Makes at most one attempt."""
-        await self.pay_debts(self._lease.api, name)
+        await self.pay_debts(self._lease.api, None if tool.adopt else name)
         epoch = self._lease.check()
         attempt_id, asked = await self._ask(epoch, name, ask)
         if not asked["execute"]:
@@ -192,6 +281,8 @@ class Calls:
         started = False
         try:
             self._lease.check()
+            if call.get("changed"):
+                tool.check(call["input"])
             started = True
             returned = await self._invoke(tool.function, call)
             if isinstance(returned, Failed):

@@ -32,8 +32,11 @@ class Io(Protocol):
     async def invoke(self, function: Callable[[], Any]) -> Any:
         """Runs a function of the user's, plain or async, in the caller's context."""
 
-    async def side_by_side(self, jobs: Sequence[Job]) -> None:
-        """Lets every job finish, then raises the first error."""
+    async def side_by_side(self, jobs: Sequence[Job], halt: threading.Event | None = None) -> None:
+        """Lets every job finish, then raises the first error.
+
+        Jobs that go on until `halt` is set all start at once, and Ctrl-C sets it.
+        """
 
     def every(self, seconds: float, job: Job) -> Callable[[], object]:
         """Repeats a job in the background, and returns what stops it."""
@@ -63,15 +66,17 @@ class BlockingIo:
         result = function()
         return asyncio.run(resolve(result)) if inspect.isawaitable(result) else result
 
-    async def side_by_side(self, jobs: Sequence[Job]) -> None:
+    async def side_by_side(self, jobs: Sequence[Job], halt: threading.Event | None = None) -> None:
         def work(context: contextvars.Context, job: Job) -> None:
             context.run(lambda: finish(job()))
 
-        pool = ThreadPoolExecutor(_THREADS_MAX, "oncelog-tool")
+        pool = ThreadPoolExecutor(len(jobs) if halt else _THREADS_MAX, "oncelog-tool")
         try:
             futures = [pool.submit(work, contextvars.copy_context(), job) for job in jobs]
             _raise_first([future.exception() for future in futures])
         finally:
+            if halt:
+                halt.set()
             # After Ctrl-C no more tools start, and those under way still report their results.
             pool.shutdown(cancel_futures=True)
 
@@ -105,7 +110,7 @@ class AsyncIo:
         # A plain function on the loop would hold up the lease's renewal.
         return await resolve(await asyncio.to_thread(finish, _call(function)))
 
-    async def side_by_side(self, jobs: Sequence[Job]) -> None:
+    async def side_by_side(self, jobs: Sequence[Job], halt: threading.Event | None = None) -> None:
         _raise_first(await asyncio.gather(*(job() for job in jobs), return_exceptions=True))
 
     def every(self, seconds: float, job: Job) -> Callable[[], object]:

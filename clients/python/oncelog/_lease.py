@@ -1,11 +1,12 @@
 """A worker's hold on a run."""
 
 from collections.abc import Callable
+from typing import Any
 
 from ._api import Api
 from ._transport import Transport, logger
 from .errors import ApiError, Erased, Fenced, OncelogError, Unauthorized, refusal
-from .views import Appended, Format, NewEvent, Resumed
+from .views import Appended, NewEvent, Resumed
 
 # How long a worker that is on its way out waits for the server.
 HURRY_SECONDS = 2.0
@@ -24,6 +25,7 @@ class Lease:
         self.run = resumed["run"]
         self.epoch = resumed.get("epoch")
         self.env = resumed["env"]
+        self.view = resumed
         self._lost: ApiError | None = None
         period = ttl_ms / 3000
         self._renewer = Api(transport.hurried(max(period, HURRY_SECONDS)))
@@ -49,8 +51,8 @@ class Lease:
             self._lost = error
             self._stop()
 
-    async def append(self, event: NewEvent, transcript: Format | None = None) -> Appended:
-        return await self.api.append(self.run, [event], epoch=self.check(), transcript=transcript)
+    async def append(self, event: NewEvent, **options: Any) -> Appended:
+        return await self.api.append(self.run, [event], epoch=self.check(), **options)
 
     async def renew(self, api: Api) -> None:
         await api.renew(self.run, epoch=self.check())

@@ -3,11 +3,11 @@
 import atexit
 import contextlib
 import os
-import shutil
 import subprocess
 import tempfile
 import time
 
+from ._command import binary
 from .client import Client
 from .errors import OncelogError
 
@@ -50,12 +50,8 @@ def local(dir: str | os.PathLike[str], *, config: str | os.PathLike[str] | None 
 
     It stops when the client is closed or this process ends. ":memory:" keeps nothing.
     """
-    name = os.environ.get("ONCELOG") or "oncelog"
-    server = shutil.which(name)
-    if server is None:
-        raise OncelogError(f"there is no server at {name!r}; install oncelog, or set ONCELOG")
     directory = os.fspath(dir)
-    command = [server, "serve", f"--data={directory}", "--listen=127.0.0.1:0"]
+    command = [binary(), "serve", f"--data={directory}", "--listen=127.0.0.1:0"]
     if config is not None:
         command.append(f"--config={os.fspath(config)}")
     with contextlib.ExitStack() as stack:

@@ -25,12 +25,15 @@ _PAUSE_MAX = 2.0
 _REQUEST_BYTES_MAX = 64 * 1024 * 1024
 
 
-def run_path(run: str, *below: str) -> str:
-    if not all((run, *below)):
-        raise ValueError("a run's id or a step's name must not be empty")
+def path_of(*names: str) -> str:
+    if not all(names):
+        raise ValueError("a run's id or a name must not be empty")
     # Dots too, or the names "." and ".." would be taken for directions.
-    names = (quote(name, safe="").replace(".", "%2E") for name in (run, *below))
-    return "/v1/runs/" + "/".join(names)
+    return "/v1/" + "/".join(quote(name, safe="").replace(".", "%2E") for name in names)
+
+
+def run_path(run: str, *below: str) -> str:
+    return path_of("runs", run, *below)
 
 
 def _refusal(response: httpx.Response) -> ApiError:
@@ -87,6 +90,10 @@ class Transport:
         if not (token.isascii() and token.isprintable()):
             raise ValueError("the token must be printable ASCII")
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        # What points the command line at the same server.
+        self.environment = {"ONCELOG_URL": self.url, "ONCELOG_TOKEN": token}
+        if ca_file:
+            self.environment["SSL_CERT_FILE"] = os.path.abspath(ca_file)
         self._timeout = timeout
         self._reply_timeout: float | None = timeout
         self._resend_for = resend_for
@@ -106,6 +113,9 @@ class Transport:
     async def post(self, path: str, body: Any) -> Any:
         return decode((await self.send("POST", path, content=encode(body))).content)
 
+    async def put(self, path: str, body: Any) -> Any:
+        return decode((await self.send("PUT", path, content=encode(body))).content)
+
     async def send(
         self,
         method: str,
@@ -114,13 +124,14 @@ class Transport:
         query: Mapping[str, Any] | None = None,
         content: bytes | None = None,
         content_type: str = "application/json",
+        wait_ms: int = 0,
     ) -> httpx.Response:
         if content and len(content) > _REQUEST_BYTES_MAX:
             raise refusal(413, "too_large", "a request may have at most 64 MiB")
         query = query or {}
         read = self._reply_timeout
         if read is not None:
-            read += query.get("wait_ms", 0) / 1000
+            read += query.get("wait_ms", wait_ms) / 1000
         request = httpx.Request(
             method,
             self.url + path + ("?" + urlencode(query, doseq=True) if query else ""),
@@ -181,6 +192,12 @@ class Transport:
         other = copy.copy(self)
         other._reply_timeout = seconds
         other._may_resend = _never_began
+        return other
+
+    def unrepeated(self) -> "Transport":
+        """The same connections, for a caller that resends by itself."""
+        other = copy.copy(self)
+        other._resend_for = 0
         return other
 
     def watched(self, on_refusal: Callable[[ApiError], object]) -> "Transport":

@@ -40,6 +40,12 @@ def first_list(reply: str) -> list[str]:
     return items
 
 
+def data_text(event: str) -> str:
+    """The exact text of the data of an event, which has no white space."""
+    start = event.index(',"data":') + len(',"data":')
+    return event[start : json.JSONDecoder(parse_int=str).raw_decode(event, start)[1]]
+
+
 def as_stored(value: Any, what: str) -> Any:
     """A copy of `value` as the log would give it back."""
     try:

@@ -1,16 +1,18 @@
 """The agent loop: it does what the run's cursor says until the model has answered."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ._api import fresh_id, new_event
-from ._calls import AnyTool, Calls, value_of
+from ._calls import AnyTool, Calls, check_not_rewinding, value_of, wait_of
 from ._lease import Lease
-from ._values import as_stored, given, same, text_of
-from .errors import InDoubt, TooManyTurns
-from .views import Call, Content, Format
+from ._values import as_stored, encode, given, same, text_of
+from .errors import ApiError, InDoubt, TooManyTurns, refusal
+from .tools import SubAgent
+from .views import Call, Content, Fact, Format, RunView
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,27 @@ def _due(calls: list[Call], messages: list[dict[str, Any]]) -> list[Call]:
     ]
 
 
+def _last_answer(messages: list[dict[str, Any]]) -> str:
+    answers = [message for message in messages if message["role"] == "assistant"]
+    return text_of(answers[-1]["content"]) if answers and not answers[-1].get("silent") else ""
+
+
+def _warning(fact: Fact, found: Any) -> str:
+    was = f"The fact {fact['name']} was verified at {fact['verified_at']} by {fact['source']}"
+    if found is None:
+        return f"{was}, and may no longer hold. Verify it before you rely on it."
+    return f"{was}, and has changed since. It is now {encode(found).decode()}."
+
+
+@contextlib.contextmanager
+def _passing_over(code: str) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.code != code:
+            raise
+
+
 @dataclass(frozen=True, kw_only=True)
 class Loop:
     lease: Lease
@@ -48,6 +71,9 @@ class Loop:
     tools: Sequence[AnyTool]
     system: Content | None
     compaction: Compaction | None
+    verify: Callable[[Fact], Any] | None
+    silent: Callable[[dict[str, Any]], Any] | None
+    cost: Callable[[dict[str, Any]], Any] | None
     proceed: bool
     max_turns: int
 
@@ -55,12 +81,13 @@ class Loop:
         api, run = self.lease.api, self.lease.run
         await self.configure()
         await self.calls.pay_debts(api)
-        turns = 0
+        turns, prepared = 0, False
         while True:
             view = await api.get_run(run)
             next, proceed = view["cursor"]["next"], False
             if next == "ended":
                 await self.lease.renew(api)  # Someone else ended it, so this raises Fenced.
+            check_not_rewinding(view)
             if next == "wait_model":  # The model's function raised, and the loop was called again.
                 await self.lease.append(new_event(fresh_id("turn"), "model.done", stop="error"))
                 continue
@@ -69,14 +96,21 @@ class Loop:
                 if await self.work_on(_due(view["calls"], messages)):
                     continue
                 if next == "idle" or not messages or messages[-1]["role"] == "assistant":
-                    answers = [message for message in messages if message["role"] == "assistant"]
-                    return text_of(answers[-1]["content"]) if answers else ""
+                    return _last_answer(messages)
+                if next == "over_budget":
+                    raise refusal(409, next, f"a budget of run {run!r} is spent; raise it to go on")
                 proceed = self.proceed
             if turns == self.max_turns:
                 raise TooManyTurns(f"run {run!r} has no answer after {turns} turns")
-            turns += 1
-            await self.compact()
-            await self.turn(proceed)
+            if not prepared and (view["stale_facts"] or self.compaction):
+                await self.compact()
+                await self.refresh(view)
+                prepared = True
+                continue
+            # If the run has moved on since the view, as by a rewind, its cursor may be another.
+            with _passing_over("version_conflict"):
+                await self.turn(view["version"], proceed)
+                turns, prepared = turns + 1, False
 
     async def configure(self) -> None:
         before = (await self.lease.api.get_run(self.lease.run))["agent"] or {}
@@ -87,17 +121,24 @@ class Loop:
                 new_event(fresh_id("configured"), "run.configured", agent=agent)
             )
 
-    async def turn(self, proceed: bool) -> None:
+    async def turn(self, version: int, proceed: bool) -> None:
         turn = fresh_id("turn")
         request = new_event(turn, "model.request", **given(proceed=proceed or None))
-        body = (await self.lease.append(request, transcript=self.format))["transcript"]
-        response = await self.lease.io.invoke(functools.partial(self.model, body))
+        reply = await self.lease.append(request, transcript=self.format, expect_version=version)
+        response = await self.lease.io.invoke(functools.partial(self.model, reply["transcript"]))
         data = {"format": self.format, "response": as_stored(response, "the model's response")}
+        if self.cost:
+            data["cost_usd"] = await self.lease.io.invoke(functools.partial(self.cost, response))
+        if self.silent and await self.lease.io.invoke(functools.partial(self.silent, response)):
+            data["silent"] = True
         await self.lease.append(new_event(f"{turn}:response", "model.response", **data))
 
     async def work_on(self, calls: list[Call]) -> bool:
         """Runs or probes open calls. False if there is nothing to do but call the model."""
+        waits = [wait for call in calls if (wait := wait_of(self.lease.run, call))]
+        calls = [call for call in calls if not wait_of(self.lease.run, call)]
         if ready := [call for call in calls if call["state"] != "maybe_done" or call["may_call"]]:
+            await self.calls.checkpoint_for(map(self.tool_for, ready))
             await self.lease.io.side_by_side([functools.partial(self.use, call) for call in ready])
             return True
         doubts = [await self.calls.recover(call, self.tool_for(call)) for call in calls]
@@ -105,6 +146,8 @@ class Loop:
             return True
         if doubts and not self.proceed:
             raise InDoubt(self.lease.run, doubts[0][0]) from doubts[0][1]
+        if waits:
+            raise waits[0]
         return False
 
     async def use(self, call: Call) -> None:
@@ -113,21 +156,33 @@ class Loop:
             if (tool := self.tool_for(call)) is None:
                 raise TypeError(f"there is no tool named {call['tool']!r}")
             tool.check(call["input"])
+            once = None if "once" in call else tool.once_for(call["input"])
         except TypeError as mistake:
-            if call["state"] != "intended":
-                value_of(run, call, mistake)
-            # The model reads why, and can try again.
-            data = {"call": call["call"], "attempt": call["attempt"], "outcome": "cancelled"}
-            data["content"] = f"This call was not made: {mistake}"
-            await self.lease.append(new_event(fresh_id("settled"), "tool.settled", **data))
-            return
-        call, error = await self.calls.wished(call["call"], tool)
+            return await self.cancel(call, mistake)
+        if isinstance(tool, SubAgent):
+            try:
+                call, error = await self.calls.spawn(call, tool, once), None
+            except ApiError as refused:
+                if refused.code != "invalid":
+                    raise
+                return await self.cancel(call, refused)
+        else:
+            call, error = await self.calls.wished(call["call"], tool, once)
         if call["state"] == "maybe_done" and call["may_call"]:
             await self.lease.io.sleep(min(0.1 * 2 ** min(call["attempt"], 6), 5))
         elif call["state"] == "maybe_done" and not self.proceed:
             raise InDoubt(run, call) from error
-        elif call["state"] in ("intended", "running"):
+        elif call["state"] in ("intended", "running") and not wait_of(run, call):
             value_of(run, call, error)
+
+    async def cancel(self, call: Call, mistake: Exception) -> None:
+        """The model reads why, and can try again."""
+        if call["state"] != "intended":
+            value_of(self.lease.run, call, mistake)
+        data = {"call": call["call"], "attempt": call["attempt"], "outcome": "cancelled"}
+        data["content"] = f"This call was not made: {mistake}"
+        with _passing_over("wrong_state"):  # A rewind has cancelled it.
+            await self.lease.append(new_event(fresh_id("settled"), "tool.settled", **data))
 
     def tool_for(self, call: Call) -> "AnyTool | None":
         return next((tool for tool in self.tools if tool.name == call["tool"]), None)
@@ -140,4 +195,25 @@ class Loop:
         if cut["through"] and cut["tokens"] > self.compaction.above_tokens:
             summarize = functools.partial(self.compaction.summarize, cut["transcript"])
             data = {"through": cut["through"], "summary": await self.lease.io.invoke(summarize)}
-            await self.lease.append(new_event(fresh_id("compaction"), "compaction", **data))
+            with _passing_over("bad_range"):  # A rewind has taken those messages away.
+                await self.lease.append(new_event(fresh_id("compaction"), "compaction", **data))
+
+    async def refresh(self, view: RunView) -> None:
+        """Verifies each stale fact again. The model hears of it unless it still holds."""
+        if not view["stale_facts"]:
+            return
+        api, run = self.lease.api, self.lease.run
+        # A rewind may have taken an earlier warning away.
+        rewound = max([event["seq"] async for event in api.events(run, type="run.rewound")] or [0])
+        for fact in [fact async for fact in api.facts(run) if fact["stale"]]:
+            value = self.verify and await self.lease.io.invoke(functools.partial(self.verify, fact))
+            value = as_stored(value, f"the value of fact {fact['name']!r}")
+            if value is None or not same(value, fact["value"]):
+                id, content = f"stale:{fact['seq']}:{rewound}", _warning(fact, value)
+                with _passing_over("id_conflict"):  # It has been told, in other words.
+                    await self.lease.append(new_event(id, "user.message", content=content))
+            if value is not None:
+                data = given(name=fact["name"], source=fact["source"], ttl_ms=fact.get("ttl_ms"))
+                await self.lease.append(
+                    new_event(fresh_id("fact"), "fact.recorded", value=value, **data)
+                )

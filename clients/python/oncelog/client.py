@@ -1,10 +1,10 @@
 """The two clients. Each is safe to share: one between threads, the other between tasks."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from . import tools
+from . import _pool, tools
 from ._api import Api
 from ._io import AsyncIo, BlockingIo, blocking, blocking_iterator, finish
 from ._transport import Transport
@@ -39,6 +39,20 @@ class AsyncClient(Api):
     ) -> AsyncRun:
         """The run `id`, new or not, for an `async with` block."""
         return AsyncRun(self._transport, id, worker, take_over, ttl_ms, env, labels)
+
+    async def work(
+        self,
+        handler: Callable[[AsyncRun], Any],
+        *,
+        labels: Mapping[str, str] | None = None,
+        concurrency: int = 1,
+        stop: _pool.Flag | None = None,
+        worker: str | None = None,
+        ttl_ms: int = 30_000,
+    ) -> None:
+        """Hands each run that has work to `handler`, open, until the event `stop` is set."""
+        options = labels, concurrency, stop, worker, ttl_ms
+        await _pool.work(self._transport, handler, lambda run: run, *options)
 
     async def close(self) -> None:
         await self._transport.io.close()
@@ -86,6 +100,20 @@ class Client:
         """The run `id`, new or not, for a `with` block."""
         return Run(AsyncRun(self._transport, id, worker, take_over, ttl_ms, env, labels))
 
+    def work(
+        self,
+        handler: Callable[[Run], Any],
+        *,
+        labels: Mapping[str, str] | None = None,
+        concurrency: int = 1,
+        stop: _pool.Flag | None = None,
+        worker: str | None = None,
+        ttl_ms: int = 30_000,
+    ) -> None:
+        """Hands each run that has work to `handler`, open, until the event `stop` is set."""
+        options = labels, concurrency, stop, worker, ttl_ms
+        finish(_pool.work(self._transport, handler, Run, *options))
+
     def close(self) -> None:
         finish(self._transport.io.close())
 
@@ -115,6 +143,27 @@ class Client:
     export_run = blocking_iterator(Api.export_run)
     import_runs = blocking(Api.import_runs)
     alerts = blocking_iterator(Api.alerts)
+    approvals = blocking_iterator(Api.approvals)
+    approve = blocking(Api.approve)
+    refuse = blocking(Api.refuse)
+    spawn = blocking(Api.spawn)
+    claim = blocking(Api.claim)
+    set_trigger = blocking(Api.set_trigger)
+    trigger = blocking(Api.trigger)
+    triggers = blocking_iterator(Api.triggers)
+    remove_trigger = blocking(Api.remove_trigger)
+    put_blob = blocking(Api.put_blob)
+    blob = blocking(Api.blob)
+    checkpoint = blocking(Api.checkpoint)
+    rewind = blocking(Api.rewind)
+    fork = blocking(Api.fork)
+    effects = blocking(Api.effects)
+    facts = blocking_iterator(Api.facts)
+    tasks = blocking_iterator(Api.tasks)
+    set_canonical_task = blocking(Api.set_canonical_task)
+    canonical_tasks = blocking_iterator(Api.canonical_tasks)
+    remove_canonical_task = blocking(Api.remove_canonical_task)
+    set_policy = blocking(Api.set_policy)
     erase = blocking(Api.erase)
     retention = blocking(Api.retention)
     backup = blocking(Api.backup)

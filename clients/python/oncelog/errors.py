@@ -47,6 +47,22 @@ class Unauthorized(ApiError):
     """The token is missing, wrong or revoked. A worker stops, as a fenced one does."""
 
 
+class OverBudget(ApiError):
+    """A budget of the run or of an ancestor is spent. The run can go on once it is raised."""
+
+
+class DuplicateTask(ApiError):
+    """The run has had this task. `problem["task"]` names the first."""
+
+
+class NotWorthIt(ApiError):
+    """The task's cost exceeds its value."""
+
+
+class Waiting(OncelogError):
+    """The run cannot go on yet. Leave it: a later replay goes on from here."""
+
+
 class BadProof(OncelogError):
     """A head, a proof or an export does not show what it claims."""
 
@@ -94,6 +110,27 @@ class Cancelled(CallError):
 
     _why = "was cancelled, and never ran"
 
+    def __str__(self) -> str:
+        return super().__str__() + (f": {self.call['reason']}" if "reason" in self.call else "")
+
+
+class AwaitingApproval(CallError, Waiting):
+    """A person has yet to approve, change or refuse the call."""
+
+    _why = "awaits approval"
+
+
+class OnceTaken(CallError, Waiting):
+    """Another call owns this one's `once` string, and has no result yet."""
+
+    _why = "waits for the call that owns its once string"
+
+
+class ChildRunning(CallError, Waiting):
+    """The call's sub-agent, `call["child"]`, has not ended."""
+
+    _why = "waits for its child"
+
 
 class Abandoned(CallError):
     """Someone chose to go on without knowing whether the call happened."""
@@ -129,9 +166,12 @@ class InDoubt(CallError):
 
 def refusal(status: int, code: str, detail: str, /, **members: Any) -> ApiError:
     kinds = {
+        "duplicate_task": DuplicateTask,
         "erased": Erased,
         "fenced": Fenced,
         "lease_held": LeaseHeld,
+        "not_worth_it": NotWorthIt,
+        "over_budget": OverBudget,
         "run_ended": RunEnded,
         "unauthorized": Unauthorized,
     }

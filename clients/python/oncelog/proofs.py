@@ -153,6 +153,7 @@ def _event_hash(previous: bytes, event: dict[str, Any], data: str, meta: str) ->
     if not _TIME.fullmatch(event["at"]):
         raise ValueError("its time is not in milliseconds of UTC")
     policy = "repeat={repeat} key_ttl_ms={key_ttl_ms} max_attempts={max_attempts}"
+    resolved = policy.format(**event["resolved"]) if "resolved" in event else ""
     header = [
         _text(event["run"]),
         _number(event["seq"]),
@@ -162,7 +163,7 @@ def _event_hash(previous: bytes, event: dict[str, Any], data: str, meta: str) ->
         _text(event["actor"] or ""),
         _number(event["epoch"]),
         _number(1 if event.get("imported") else 0),
-        _text(policy.format(**event["resolved"]) if "resolved" in event else ""),
+        _text(resolved + " " + event["decided"] if "decided" in event else resolved),
     ]
     payload = sha256(_hex(event["salt"], 16) + _text(data) + _text(meta)).digest()
     return sha256(previous + b"".join(header) + payload).digest()

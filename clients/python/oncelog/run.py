@@ -12,9 +12,17 @@ from ._lease import LOSSES, Lease
 from ._transport import Transport, logger
 from ._values import as_stored, given, same
 from .agent import Compaction, Loop
-from .errors import ApiError, OncelogError, StepChanged, Unstorable
-from .tools import as_tool
-from .views import Content, Format
+from .errors import ApiError, InDoubt, OncelogError, OverBudget, StepChanged, Unstorable, Waiting
+from .tools import SubAgent, as_tool
+from .views import Checkpoint, Content, Fact, Format, NewEvent, Resumed
+
+_CHILD = SubAgent(lambda content, agent=None: {"content": content, "agent": agent}, name="child")
+# The errors that the log knows of: it offers the run again once their cause is gone.
+PAUSES = (Waiting, OverBudget, InDoubt)
+
+
+def this_worker() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
 
 
 class AsyncRun:
@@ -29,10 +37,12 @@ class AsyncRun:
         ttl_ms: int,
         env: Any,
         labels: Mapping[str, str] | None,
+        claimed: Resumed | None = None,
     ) -> None:
+        self._claimed = claimed
         self.id = id
         self._transport = transport
-        self._worker = worker or f"{socket.gethostname()}:{os.getpid()}"
+        self._worker = worker or this_worker()
         self._take_over = take_over
         self._ttl_ms = ttl_ms
         stated = given(env=env, labels=None if labels is None else dict(labels))
@@ -42,7 +52,7 @@ class AsyncRun:
     async def __aenter__(self) -> "AsyncRun":
         if self._held:
             raise OncelogError(f"run {self.id!r} is already open")
-        resumed = await Api(self._transport).resume(
+        resumed = self._claimed or await Api(self._transport).resume(
             self.id, worker=self._worker, ttl_ms=self._ttl_ms, take_over=self._take_over
         )
         lease = Lease(self._transport, resumed, self._ttl_ms)
@@ -67,6 +77,8 @@ class AsyncRun:
             logger.warning("run %r is left with a call in doubt: %s", self.id, error)
         finally:
             lease.stop_renewing()
+        if self._claimed and raised and not issubclass(raised, PAUSES):
+            return  # Released between two steps, the run would never be offered again.
         try:
             await lease.release(lease.hurried)
         except LOSSES:
@@ -87,9 +99,28 @@ class AsyncRun:
     def env(self) -> Any:
         return self._open()[0].env
 
+    @property
+    def view(self) -> Resumed:
+        """The run as it was when this lease began."""
+        return self._open()[0].view
+
     async def call(self, name: str, tool: Callable[..., Any], /, **arguments: Any) -> Any:
         """Runs the tool unless the log has the step `name`, and returns the value in the log."""
         return await self._open()[1].step(name, as_tool(tool), arguments)
+
+    async def child(
+        self, name: str, content: Content, /, *, agent: dict[str, Any] | None = None
+    ) -> str:
+        """Starts a child run, once. Raises ChildRunning until it ends, then gives its last word."""
+        text: str = await self.call(name, _CHILD, **given(content=content, agent=agent))
+        return text
+
+    async def delivered(self, name: str, /) -> None:
+        """Says that the step's result has reached its caller, so `adopt` no longer finds it."""
+        lease, calls = self._open()
+        call = calls.adopted.get(name, name)
+        if lease.epoch:
+            await lease.append(new_event(f"delivered:{call}", "tool.delivered", call=call))
 
     async def memo(self, name: str, compute: Callable[[], Any], /) -> Any:
         """Keeps a value that has no effect but may vary. A crash may compute it again."""
@@ -125,19 +156,69 @@ class AsyncRun:
 
     async def say(self, name: str, content: Content, /) -> None:
         """Adds a user's message to the transcript, once for each name."""
-        lease = self._open()[0]
         event = new_event(f"message:{name}", "user.message", content=content)
+        await self._write(event, f"message {name!r}")
+
+    async def record_fact(
+        self,
+        name: str,
+        value: Any,
+        /,
+        *,
+        source: str,
+        verified_at: str | None = None,
+        ttl_ms: int | None = None,
+        step: str | None = None,
+    ) -> None:
+        """Records a fact, or renews it. With `step` it does so once, and not on a replay."""
+        id = fresh_id("fact") if step is None else f"fact:{step}"
+        data = given(name=name, source=source, verified_at=verified_at, ttl_ms=ttl_ms)
+        await self._write(new_event(id, "fact.recorded", value=value, **data), f"fact {step!r}")
+
+    async def add_task(
+        self,
+        task: str,
+        title: str,
+        /,
+        *,
+        parent: str | None = None,
+        embedding: Sequence[float] | None = None,
+        cost: float | None = None,
+        value: float | None = None,
+        anyway: bool = False,
+    ) -> None:
+        """Adds to the plan, once for each `task`. `anyway` overrides a refusal."""
+        data = given(task=task, title=title, parent=parent, embedding=embedding)
+        data |= given(cost=cost, value=value, anyway=anyway or None)
+        await self._write(new_event(f"task:{task}", "task.added", **data), f"task {task!r}")
+
+    async def close_task(self, task: str, outcome: Literal["done", "dropped"] = "done") -> None:
+        event = new_event(f"task-closed:{task}", "task.closed", task=task, outcome=outcome)
+        await self._write(event, f"outcome of task {task!r}")
+
+    async def checkpoint(
+        self, name: str, /, *, dir: str | os.PathLike[str] | None = None
+    ) -> Checkpoint:
+        """Marks a place to rewind to, with the files of `dir`, and keeps its seq as a memo."""
+        api = self._open()[0].api
+        kept: Checkpoint = await self._remember(
+            f"checkpoint:{name}", lambda: api.checkpoint(self.id, dir=dir, name=name)
+        )
+        return kept
+
+    async def _write(self, event: NewEvent, what: str) -> None:
+        lease = self._open()[0]
         try:
             # With no epoch, an ended run still tells a duplicate from a change.
             await (lease.append(event) if lease.epoch else lease.api.append(self.id, [event]))
         except ApiError as error:
             if error.code == "id_conflict":
-                raise StepChanged(f"run {self.id!r} has another message {name!r}") from None
+                raise StepChanged(f"run {self.id!r} has another {what}") from None
             raise
 
     async def agent(
         self,
-        name: str,
+        name: str | None = None,
         prompt: Content | None = None,
         /,
         *,
@@ -146,6 +227,9 @@ class AsyncRun:
         tools: Sequence[Callable[..., Any]] = (),
         system: Content | None = None,
         compaction: Compaction | None = None,
+        verify: Callable[[Fact], Any] | None = None,
+        silent: Callable[[dict[str, Any]], Any] | None = None,
+        cost: Callable[[dict[str, Any]], Any] | None = None,
         proceed: bool = False,
         max_turns: int = 100,
     ) -> str:
@@ -153,6 +237,9 @@ class AsyncRun:
 
         `model` gets a request body in `format`, and returns the provider's response as a dict.
         With `proceed`, the model goes past a call in doubt, where otherwise InDoubt is raised.
+        With no `name`, it answers whatever the run has been told, and keeps no memo.
+        `verify` gets a stale fact, and returns its present value or None. `silent` and `cost` get
+        a response, and return whether it has nothing to say and what it cost in dollars.
         """
         lease, calls = self._open()
         loop = Loop(
@@ -163,11 +250,18 @@ class AsyncRun:
             tools=[as_tool(tool) for tool in tools],
             system=system,
             compaction=compaction,
+            verify=verify,
+            silent=silent,
+            cost=cost,
             proceed=proceed,
             max_turns=max_turns,
         )
         if len({tool.name for tool in loop.tools}) < len(loop.tools):
             raise ValueError("each tool needs a name of its own")
+        if name is None:
+            if prompt is not None:
+                raise ValueError("a prompt needs a name, so that it is said once")
+            return await loop.answer()
         if prompt is not None:
             await self.say(name, prompt)
         answer: str = await self._remember(name, loop.answer)
@@ -211,7 +305,17 @@ class Run:
     def env(self) -> Any:
         return self._core.env
 
+    @property
+    def view(self) -> Resumed:
+        return self._core.view
+
     call = blocking(AsyncRun.call)
+    child = blocking(AsyncRun.child)
+    delivered = blocking(AsyncRun.delivered)
+    record_fact = blocking(AsyncRun.record_fact)
+    add_task = blocking(AsyncRun.add_task)
+    close_task = blocking(AsyncRun.close_task)
+    checkpoint = blocking(AsyncRun.checkpoint)
     memo = blocking(AsyncRun.memo)
     say = blocking(AsyncRun.say)
     agent = blocking(AsyncRun.agent)

@@ -1,11 +1,13 @@
 """Tools, what their probes answer, and what both can see of their call."""
 
+import copy
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 
 from ._schema import input_schema_of
 from ._values import given
@@ -15,6 +17,7 @@ from .views import Content, Repeat
 P = ParamSpec("P")
 T = TypeVar("T")
 Errors = type[Exception] | tuple[type[Exception], ...]
+Once = str | Callable[..., str]
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,10 @@ class Tool(Generic[P, T]):
         probe: Callable[..., Any] | None = None,
         not_done: Errors = (),
         key_ttl_ms: int | None = None,
+        approval: bool = False,
+        approval_ttl_ms: int | None = None,
+        once: Once | None = None,
+        edits: str | os.PathLike[str] | None = None,
         description: str | None = None,
         input_schema: dict[str, Any] | None = None,
     ) -> None:
@@ -103,11 +110,40 @@ class Tool(Generic[P, T]):
         self.repeat = repeat
         self.probe = probe
         self.key_ttl_ms = key_ttl_ms
+        self.approval = approval
+        self.approval_ttl_ms = approval_ttl_ms
+        self.once = once
+        self.adopt = False
+        self.edits = edits
         self._description = description
         self._input_schema = input_schema
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self.function(*args, **kwargs)
+
+    def using(self, *, once: Once | None = None, adopt: bool = False) -> Self:
+        """This tool with options for one call, whose keywords all belong to the tool."""
+        other = copy.copy(self)
+        other.once = self.once if once is None else once
+        other.adopt = adopt
+        return other
+
+    def once_for(self, arguments: dict[str, Any]) -> str | None:
+        if self.once is None:
+            return None
+        once = self.once(**arguments) if callable(self.once) else self.once
+        if not (isinstance(once, str) and once):
+            raise TypeError(f"{self.name}: once must be a string that is not empty, not {once!r}")
+        return once
+
+    def rules(self) -> dict[str, Any]:
+        """What the tool states, in an intent or in the agent's `tools`."""
+        return given(
+            repeat=self.repeat,
+            key_ttl_ms=self.key_ttl_ms,
+            approval=self.approval or None,
+            approval_ttl_ms=self.approval_ttl_ms,
+        )
 
     def check(self, arguments: Any) -> None:
         """Raises TypeError now for what would otherwise raise inside an attempt, as a doubt."""
@@ -124,9 +160,36 @@ class Tool(Generic[P, T]):
             name=self.name,
             description=self._description or inspect.getdoc(self.function),
             input_schema=self._input_schema or input_schema_of(self.function),
-            repeat=self.repeat,
-            key_ttl_ms=self.key_ttl_ms,
+            **self.rules(),
         )
+
+
+class SubAgent(Tool[..., dict[str, Any]]):
+    """A tool whose attempt is a child run. Its function gives the child's `content` and `agent`."""
+
+
+def sub_agent(
+    name: str,
+    description: str,
+    *,
+    agent: dict[str, Any] | None = None,
+    approval: bool = False,
+    approval_ttl_ms: int | None = None,
+    once: Once | None = None,
+) -> SubAgent:
+    """A tool that hands its argument `task` to a child run, and gets that run's last word."""
+
+    def start(task: str) -> dict[str, Any]:
+        return {"content": task, "agent": agent}
+
+    return SubAgent(
+        start,
+        name=name,
+        description=description,
+        approval=approval,
+        approval_ttl_ms=approval_ttl_ms,
+        once=once,
+    )
 
 
 def as_tool(function: Callable[..., Any]) -> Tool[..., Any]:
@@ -143,6 +206,10 @@ def tool(
     probe: Callable[..., Any] | None = None,
     not_done: Errors = (),
     key_ttl_ms: int | None = None,
+    approval: bool = False,
+    approval_ttl_ms: int | None = None,
+    once: Once | None = None,
+    edits: str | os.PathLike[str] | None = None,
     description: str | None = None,
     input_schema: dict[str, Any] | None = None,
 ) -> Tool[P, T]: ...
@@ -156,6 +223,10 @@ def tool(
     probe: Callable[..., Any] | None = None,
     not_done: Errors = (),
     key_ttl_ms: int | None = None,
+    approval: bool = False,
+    approval_ttl_ms: int | None = None,
+    once: Once | None = None,
+    edits: str | os.PathLike[str] | None = None,
     description: str | None = None,
     input_schema: dict[str, Any] | None = None,
 ) -> Callable[[Callable[P, T]], Tool[P, T]]: ...
@@ -165,7 +236,8 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Makes a function a tool.
 
     `probe` gets the tool's arguments, and returns Done, Absent, Failed or Unknown. `not_done`
-    lists the errors that prove that the request never left.
+    lists the errors that prove that the request never left. `once` gets the arguments too, and
+    returns the string that names the action. `edits` is a directory to checkpoint first.
     """
     if function is None:
         return lambda function: Tool(function, **options)

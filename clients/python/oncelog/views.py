@@ -5,6 +5,7 @@ from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 Content: TypeAlias = str | list[dict[str, Any]]
 Repeat: TypeAlias = Literal["safe", "keyed", "unsafe"]
 Format: TypeAlias = Literal["anthropic", "openai-chat", "openai-responses", "gemini"]
+Missed: TypeAlias = Literal["one", "all", "none"]
 Status: TypeAlias = Literal["running", "interrupted", "ended", "idle"]
 
 
@@ -25,6 +26,11 @@ class Event(NewEvent):
     imported: NotRequired[bool]
 
 
+class Owner(TypedDict):
+    run: str
+    call: str
+
+
 class Call(TypedDict):
     call: str
     step: int
@@ -40,6 +46,27 @@ class Call(TypedDict):
     content: NotRequired[Content]
     value: NotRequired[Any]
     reason: NotRequired[str]
+    twin: NotRequired[str]
+    twin_run: NotRequired[str]
+    changed: NotRequired[bool]
+    approval_expires_at: NotRequired[str]
+    once: NotRequired[str]
+    owner: NotRequired[Owner]
+    child: NotRequired[str]
+    rewound: NotRequired[bool]
+
+
+class Approval(Call):
+    run: str
+
+
+class Effect(Call):
+    run: NotRequired[str]
+
+
+class Effects(TypedDict):
+    calls: list[Effect]
+    more: bool
 
 
 class Asked(Call):
@@ -87,6 +114,32 @@ class RunSummary(TypedDict):
     updated_at: str
 
 
+class Policy(TypedDict, total=False):
+    max_cost_usd: float
+    max_tokens: int
+    max_steps: int
+    max_cost_per_task_usd: float
+    similarity: float
+    unhealthy_after: int
+    on_unhealthy: Literal["alert", "rewind"]
+
+
+class Health(TypedDict):
+    added: int
+    completed: int
+    branching: float | None
+    unhealthy_in_a_row: int
+    last_healthy: int | None
+
+
+class Origin(TypedDict):
+    run: str
+    at: int
+
+
+Rewinding = TypedDict("Rewinding", {"to": int, "tree": str, "from": str})
+
+
 class RunView(RunSummary):
     outcome: NotRequired[str]
     lease: Lease | None
@@ -95,6 +148,17 @@ class RunView(RunSummary):
     agent: dict[str, Any] | None
     env: Any
     usage: Usage
+    usage_total: Usage
+    parent: str | None
+    parent_call: NotRequired[str]
+    children: list[str]
+    forked_from: NotRequired[Origin]
+    kept_effects: list[Effect]
+    more_kept_effects: NotRequired[bool]
+    rewinding: NotRequired[Rewinding]
+    stale_facts: list[str]
+    policy: Policy | None
+    health: Health
 
 
 class Recovered(RunView):
@@ -137,6 +201,7 @@ class Alert(TypedDict):
     run: str
     call: NotRequired[str]
     since: str
+    rewind_to: NotRequired[int | None]
 
 
 class Erasure(TypedDict):
@@ -186,3 +251,79 @@ class InclusionProof(TypedDict):
     index: int
     size: int
     path: list[str]
+
+
+class On(TypedDict):
+    type: str
+    labels: NotRequired[dict[str, str]]
+
+
+class Trigger(TypedDict):
+    name: str
+    run: str
+    content: Content
+    missed: Missed
+    next: list[str]
+    every_ms: NotRequired[int]
+    at: NotRequired[str]
+    cron: NotRequired[str]
+    tz: NotRequired[str]
+    on: NotRequired[On]
+    stopped: NotRequired[str]
+
+
+class Blob(TypedDict):
+    sha256: str
+    bytes: int
+    new: bool
+
+
+class Checkpoint(TypedDict):
+    seq: int
+    tree: NotRequired[str]
+    files: NotRequired[int]
+    uploaded: NotRequired[int]
+
+
+class Rewind(TypedDict):
+    to: int
+    checkpoint: NotRequired[int]
+    saved: NotRequired[int]
+    write: list[str]
+    remove: list[str]
+    kept_effects: list[Effect]
+    dry_run: bool
+
+
+class Sourced(TypedDict):
+    """What one source says of a fact."""
+
+    value: Any
+    source: str
+    verified_at: str
+
+
+class Fact(Sourced):
+    name: str
+    seq: int
+    stale: bool
+    ttl_ms: NotRequired[int]
+    conflicts: list[Sourced]
+
+
+class Task(TypedDict):
+    task: str
+    title: str
+    seq: int
+    state: Literal["open", "done", "dropped"]
+    parent: NotRequired[str]
+    cost: NotRequired[float]
+    value: NotRequired[float]
+    anyway: NotRequired[bool]
+
+
+class CanonicalTask(TypedDict):
+    name: str
+    titles: list[str]
+    every_ms: NotRequired[int]
+    dimensions: int

@@ -123,7 +123,7 @@ def serving(answer):
                     self.end_headers()
                     self.wfile.write(reply[2])
 
-        do_POST = do_GET
+        do_POST = do_PUT = do_DELETE = do_GET
 
         def log_message(self, *_):
             pass
@@ -153,7 +153,7 @@ class Proxy:
             return None
         if self.after(method, path, body):
             return None
-        return reply.status_code, reply.headers["Content-Type"], reply.content
+        return reply.status_code, reply.headers.get("Content-Type", ""), reply.content
 
 
 class Loop:
@@ -186,6 +186,9 @@ class Plain:
         if not inspect.ismethod(member):
             return member
         return lambda *args, **kwargs: self.plain(member(*args, **kwargs))
+
+    def work(self, handler, **options):
+        return self.plain(self.inner.work(lambda run: handler(self.plain(run)), **options))
 
     def plain(self, result):
         if inspect.iscoroutine(result):

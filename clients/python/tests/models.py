@@ -1,6 +1,7 @@
 """Responses in each provider's shape. `calls` is a list of (tool, arguments)."""
 
 import base64
+import copy
 import json
 
 SIGNATURE = base64.b64encode(b"\xfb\xff\xfe signed").decode()
@@ -56,3 +57,26 @@ def gemini(text, calls=()):
         "candidates": [{"content": content, "finishReason": "STOP"}],
         "usageMetadata": {"promptTokenCount": 10, "candidatesTokenCount": 5, "totalTokenCount": 15},
     }
+
+
+class Model:
+    """Gives its replies in turn: text, a list of calls, an error, or a function that gives one."""
+
+    def __init__(self, *replies):
+        self.replies, self.requests = list(replies), []
+
+    def __call__(self, request):
+        self.requests.append(copy.deepcopy(request))
+        reply = self.replies.pop(0)
+        if callable(reply):
+            reply = reply()
+        if isinstance(reply, Exception):
+            raise reply
+        return anthropic(reply) if isinstance(reply, str) else anthropic("So.", reply)
+
+    def results(self):
+        return self.requests[-1]["messages"][-1]["content"]
+
+
+def ask(run, model, *tools, name="task", **options):
+    return run.agent(name, f"Do {name}", model=model, format="anthropic", tools=tools, **options)

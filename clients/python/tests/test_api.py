@@ -24,7 +24,8 @@ def test_both_clients_have_the_same_methods():
         assert names == [name for name in dir(plain) if not name.startswith("_")]
         for name in filter(lambda name: callable(getattr(twin, name)), names):
             one, other = (inspect.signature(getattr(each, name)) for each in (plain, twin))
-            assert one.parameters == other.parameters
+            # A handler takes its own client's kind of run.
+            assert str(one.parameters) == str(other.parameters).replace("AsyncRun", "Run")
 
 
 def test_a_worker_by_hand(log, run_id):

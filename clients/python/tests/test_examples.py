@@ -11,11 +11,15 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import threading
 import uuid
+from datetime import datetime, timedelta
 
 import models
 import pytest
-from harness import BINARY, ROOT, environment, serving
+from harness import BINARY, ROOT, Proxy, Server, environment, python, serving, wait_for
+
+import oncelog
 
 
 class Example:
@@ -103,6 +107,80 @@ def test_payment(example):
         assert again() == (0, "Entries: 1 2\n")
         assert rows(directory / "ledger.db", "entries") == [("buyer", -1999), ("seller", 1999)]
     assert crashes == 12
+
+
+def test_payroll(tmp_path, http):
+    script, server = ROOT / "examples/python/payroll.py", Server(tmp_path / "data")
+    proxy, log, workers = Proxy(server.url, http), oncelog.Client(server.url), []
+    lock = threading.Lock()
+    # Who dies at which request: before the server gets it, or after, with the reply lost.
+    kills = [
+        ("server", "after", b"/child"),
+        ("worker", "after", b"/child"),
+        ("worker", "before", b"run.ended"),
+        ("worker", "after", b"tool.call"),
+        ("worker", "before", b"tool.result"),
+        ("server", "after", b"tool.result"),
+    ]
+
+    def killer(side):
+        def point(method, path, body):
+            with lock:
+                if not (kills and kills[0][1] == side and kills[0][2] in path.encode() + body):
+                    return False
+                if kills.pop(0)[0] == "server":
+                    server.kill()
+                    server.start()
+                else:
+                    workers[-1].kill()
+                return True
+
+        return point
+
+    def firings():
+        events = log.events("payroll", type="user.message")
+        return [event for event in events if event["data"].get("author") == "trigger:payday"]
+
+    def tend():
+        """Plays the supervisor and the person who approves. True once all is paid."""
+        if not workers or workers[-1].poll() is not None:
+            assert not workers or workers[-1].returncode == -signal.SIGKILL
+            command = [sys.executable, script, "work", "500"]
+            workers.append(
+                subprocess.Popen(command, cwd=tmp_path, env=environment(ONCELOG_URL=url))
+            )
+        for call in log.approvals():
+            log.approve(call["run"], call["call"])
+        if list(log.triggers()):
+            if not kills and len(firings()) >= 3:
+                log.remove_trigger("payday")
+            return False
+        return log.get_run("payroll")["cursor"]["next"] == "idle"
+
+    proxy.before, proxy.after = killer("before"), killer("after")
+    with contextlib.ExitStack() as stack:
+        stack.callback(server.kill)
+        stack.enter_context(log)
+        url = stack.enter_context(serving(proxy))
+        stack.callback(lambda: [(worker.kill(), worker.wait()) for worker in workers])
+        assert (
+            python(script, "schedule", 1500, cwd=tmp_path, ONCELOG_URL=server.url).returncode == 0
+        )
+        wait_for(tend)
+
+        assert not kills
+        dues = [datetime.fromisoformat(event["data"]["due"]) for event in firings()]
+        assert {b - a for a, b in itertools.pairwise(dues)} == {timedelta(milliseconds=1500)}
+        weeks = range(1, len(dues) + 1)
+        assert rows(tmp_path / "payroll.db", "payments") == [(week, 1000 + week) for week in weeks]
+        calls = list(log.calls("payroll"))
+        assert [(call["tool"], call["state"]) for call in calls] == [
+            (tool, "done") for _ in weeks for tool in ("add_up", "pay")
+        ]
+        children = {run["run"]: run["status"] for run in log.runs(prefix="payroll~")}
+        assert children == {call["child"]: "ended" for call in calls[::2]}
+        assert len(children) == len(list(log.events("payroll", type="tool.approval"))) == len(dues)
+        assert log.verify_store()["ok"]
 
 
 SDKS = {
