@@ -152,7 +152,7 @@ class Repairer {
         entry.pieces.push_back({.kind = Kind::kOpaque, .block = CleanJson(tag["block"])});
         continue;
       }
-      Piece piece = block.kind == Kind::kCall ? CallPiece(block, message.seq)
+      Piece piece = block.kind == Kind::kCall ? CallPiece(block, message.seq - message.shift)
                                               : Plain(block, Dialect::kAssistant);
       if (own && signatures_hold && piece.kind == block.kind) piece.native = CleanJson(tag);
       Append(entry.pieces, std::move(piece));

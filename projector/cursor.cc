@@ -4,10 +4,14 @@
 
 namespace oncelog::projector {
 
-bool AwaitsModel(const State& state) {
+const Part* LastShown(const State& state) {
   const Seq hidden = state.turn.hidden() ? state.turn.seq : ~Seq{0};
-  const Part* last = state.parts.FindLast(
+  return state.parts.FindLast(
       [&](const Part& part) { return part.message != hidden && part.kind != PartKind::output; });
+}
+
+bool AwaitsModel(const State& state) {
+  const Part* last = LastShown(state);
   if (state.origin->shown && (last == nullptr || last->message == 0))
     return state.origin->awaits_model;
   return last != nullptr && !last->final_answer;

@@ -16,6 +16,8 @@ struct Outside {
 };
 
 bool MayCall(const State& state, const Call& call, Millis now, const Outside& outside = {});
+// The last of the run's own parts that the transcript shows, outputs aside. Null if there is none.
+const Part* LastShown(const State& state);
 // Whether the transcript ends on something that the model has yet to answer.
 bool AwaitsModel(const State& state);
 

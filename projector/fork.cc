@@ -11,6 +11,7 @@ void ReadForked(Fields& data, Draft& draft) {
   data.Integer("at", Fields::kRequired, 1);
   data.Integer("depth", Fields::kRequired, 1, kForkDepthMax);
   data.Flag("awaits_model");
+  data.Flag("has_messages");
   data.Flag("has_facts");
 }
 
@@ -24,7 +25,7 @@ Result<void> BeginFork(State& state, const Event& run_forked) {
   origin.depth = data["depth"].Integer().value_or(0);
   origin.awaits_model = data["awaits_model"].is_true();
   origin.has_facts = data["has_facts"].is_true();
-  origin.shown = true;
+  origin.shown = data["has_messages"].is_true();
   state.signed_from = 0;  // Its agent is the origin's, so the origin's signatures hold.
   return {};
 }
@@ -55,7 +56,10 @@ void Inherit(const State& state, std::shared_ptr<const Transcript> inherited, Tr
   std::vector<Message> messages = {{.seq = -1, .content = {{.text = json::Value(kGone)}}}};
   if (inherited) {
     messages = inherited->messages;
-    for (Message& message : messages) message.seq += shift;
+    for (Message& message : messages) {
+      message.seq += shift;
+      message.shift += shift;
+    }
     if (state.signed_from == 0) own.signed_from = inherited->signed_from + shift;
     own.kept_origin = std::move(inherited);
   }

@@ -26,6 +26,7 @@ using Place = std::int64_t;
 
 struct Message {
   Place seq = 0;
+  Place shift = 0;  // What that was moved by, if the message is inherited.
   Role role = Role::kUser;
   std::vector<Block> content = {};
   bool summary = false;

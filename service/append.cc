@@ -8,8 +8,8 @@
 #include "projector/cursor.h"
 #include "projector/fence.h"
 #include "projector/repeats.h"
+#include "service/hooks.h"
 #include "service/once.h"
-#include "service/rewinds.h"
 #include "service/run_view.h"
 #include "service/transcripts.h"
 #include "service/twins.h"
@@ -311,8 +311,9 @@ Result<void> Append(Transaction& transaction, AppendRequest& request, json::Writ
     reply.Field("duplicate", earlier.has_value()).EndObject();
   }
   if (auto left = CheckNothingLeftRunning(transaction.state()); !left) return left;
-  const Result<void> healthy = all_duplicates ? Result<void>() : RewindIfUnhealthy(transaction);
-  const auto view = healthy ? ViewIn(transaction) : Fail(healthy);
+  const Result<void> followed =
+      all_duplicates ? Result<void>() : AfterBatch(transaction, request.epoch);
+  const auto view = followed ? ViewIn(transaction) : Fail(followed);
   if (!view) return Fail(view);
   WriteCursor(reply.EndArray().Field("version", transaction.state().version), *view);
   return WriteNamedCalls(transaction, *view, drafts, reply);
@@ -346,10 +347,9 @@ Result<void> Ask(Transaction& transaction, AskRequest& request, json::Writer& re
   const Result<std::string> id = AddIntentUnlessThere(transaction, request);
   if (!id) return Fail(id);
   if (auto held = AttachApproval(transaction, *id, request.intent); !held) return held;
-  if (const fb::EventT& intent = request.intent.event; !intent.once.empty()) {
-    if (auto attached = AttachOnce(transaction, *id, json::Value(intent.data)["once"]); !attached)
-      return attached;
-  }
+  const fb::EventT& intent = request.intent.event;
+  const json::Value once = intent.once.empty() ? json::Value() : json::Value(intent.data)["once"];
+  if (auto attached = AttachOnce(transaction, *id, once); !attached) return attached;
   if (*id != request.attempt.event.call) {
     Result<Draft> renamed =
         Prepare(request.attempt.event.id, "tool.call", json::Value(json::ObjectOf("call", *id)));

@@ -11,7 +11,7 @@ std::string BlobRun(const projector::State& state);
 // Checks the bytes against their hash. It needs no lock.
 Result<projector::Draft> PrepareBlob(std::string_view sha256, std::string_view bytes);
 // Whether it was new.
-Result<bool> StoreBlob(Transaction& transaction, projector::Draft& blob);
+Result<bool> StoreBlob(Transaction& transaction, std::string_view sha256, projector::Draft& blob);
 Result<std::string> ReadBlob(const History& history, const projector::State& state,
                              std::string_view sha256);
 

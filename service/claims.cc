@@ -10,7 +10,7 @@ Result<ClaimRequest> ParseClaim(json::Value body) {
   fields.AllowOnly({"worker", "id", "labels", "ttl_ms", "wait_ms"});
   ClaimRequest request{ReadResume(fields), projector::ReadLabels(fields),
                        std::min(fields.Integer("wait_ms").value_or(0), kWaitMsMax)};
-  request.lease.claimed = true;
+  request.lease.claimed = !request.lease.id.empty();
   if (!fields.status()) return Fail(fields.status());
   return request;
 }
@@ -18,15 +18,20 @@ Result<ClaimRequest> ParseClaim(json::Value body) {
 Result<Agenda::Taken> Candidate(const log::Log& log, Agenda& work, const Caller& caller,
                                 const ClaimRequest& request,
                                 const std::set<std::string, std::less<>>& passed, Millis now) {
-  const auto earlier = request.lease.id.empty()
-                           ? std::nullopt
-                           : log.GetEntry(index::ClaimKey(request.lease.worker, request.lease.id));
-  if (!earlier) return Fail(earlier);
   const auto open = [&](std::string_view run) {
     return caller.Sees(run) && !IsServers(run) && !passed.contains(run);
   };
-  if (const std::optional<std::string>& run = *earlier; run && open(*run))
-    return Agenda::Taken{{{"", *run}}};
+  if (request.lease.claimed) {
+    Agenda::Taken earlier;
+    const std::string table = index::ClaimPrefix(request.lease.worker, request.lease.id);
+    const auto scanned = log.Scan(table, "", [&](std::string_view key, std::string_view) {
+      if (const std::string_view run = index::RunOf(key, table); open(run))
+        earlier.items.push_back({"", std::string(run)});
+      return earlier.items.empty();
+    });
+    if (!scanned) return Fail(scanned);
+    if (!earlier.items.empty()) return earlier;
+  }
 
   std::vector<std::string> labels;
   for (const auto& [name, value] : request.labels)

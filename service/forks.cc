@@ -50,6 +50,7 @@ Result<void> Fork(Transaction& origin, const ForkRequest& request) {
       .Field("at", at)
       .Field("life", state.life())
       .Field("depth", state.origin->depth + 1);
+  data.Field("has_messages", LastShown(*then) != nullptr || then->origin->shown);
   data.Field("awaits_model", AwaitsModel(AsInherited(*then)))
       .Field("has_facts", !then->facts->empty() || then->origin->has_facts);
   if (auto written = WriteHandedDown(data.Optional("labels", json::Value(request.labels)),

@@ -27,6 +27,11 @@ Result<void> AfterAdding(Transaction& transaction, const Event& event) {
   return ended ? ReportToParent(transaction) : Result<void>();
 }
 
+Result<void> AfterBatch(Transaction& transaction, Epoch epoch) {
+  const Result<void> settled = epoch == 0 ? ReviewOnce(transaction) : Result<void>();
+  return settled ? RewindIfUnhealthy(transaction) : settled;
+}
+
 Result<void> SettleAsServer(Transaction& transaction, const projector::Call& call,
                             fb::Outcome outcome, json::Value source, std::string_view reason,
                             json::Value doubts) {

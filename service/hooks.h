@@ -11,6 +11,9 @@ Result<void> BeforeAdding(Transaction& transaction, projector::Draft& draft);
 // May add events, to other runs too.
 Result<void> AfterAdding(Transaction& transaction, const Event& event);
 
+// After a client's whole batch.
+Result<void> AfterBatch(Transaction& transaction, Epoch epoch);
+
 // Adds the server's tool.settled. `source` is the data whose content and value it passes on, and
 // `doubts` a JSON list.
 Result<void> SettleAsServer(Transaction& transaction, const projector::Call& call,

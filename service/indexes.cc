@@ -51,7 +51,7 @@ Entries FeatureEntries(std::string_view run, const State& state) {
   }
   if (const Millis at = DutyAt(state)) entries[AgendaKey(DutyAgenda(), at, run)];
   if (state.lease && !state.lease->claim.empty())
-    entries[ClaimKey(state.lease->worker, state.lease->claim)] = run;
+    entries[ClaimPrefix(state.lease->worker, state.lease->claim).append(run) + '\0'];
   if (!state.origin->run.empty()) entries[Key(kForks, state.origin->life, run)];
   if (state.trigger->listens)
     entries[Key(kListeners, run)] = fmt::format("{} {}", state.life(), state.trigger->seq);
@@ -84,7 +84,7 @@ std::string WorkAgenda(std::string_view label) {
   return Key(kWork, label.empty() ? "" : ShortHex(Sha256(label)));
 }
 
-std::string ClaimKey(std::string_view worker, std::string_view id) {
+std::string ClaimPrefix(std::string_view worker, std::string_view id) {
   return Key(kClaims, ShortHex(Hasher().Text(worker).Text(id).Finish()));
 }
 

@@ -66,7 +66,7 @@ inline std::string AgendaKey(std::string agenda, Millis at, std::string_view run
   AppendKeyPart(agenda, run);
   return agenda;
 }
-std::string ClaimKey(std::string_view worker, std::string_view id);
+std::string ClaimPrefix(std::string_view worker, std::string_view id);
 
 // The run in a key that ends with one, given what comes before it.
 inline std::string_view RunOf(std::string_view key, std::string_view prefix) {

@@ -14,7 +14,7 @@ struct ResumeRequest {
   std::string id;
   Millis ttl_ms = 0;
   bool take_over = false;
-  bool claimed = false;
+  bool claimed = false;  // By a claim with an id, which a resend must find.
 };
 
 ResumeRequest ReadResume(Fields& fields);

@@ -86,7 +86,7 @@ Result<std::optional<Event>> OwnersResult(const Transaction& transaction,
 }
 
 Result<void> SettleIfOwnerIsDone(Transaction& transaction, const Call& call) {
-  if (call.state == CallState::running) return {};
+  if (call.guards.once.empty() || call.state == CallState::running) return {};
   const std::string key = Key(index::kOnce, call.guards.once);
   const auto held = transaction.history().Entry(key);
   if (!held) return Fail(held);
@@ -135,7 +135,9 @@ Result<void> IndexOnce(const History& history, const State& state, const Event& 
 
 Result<void> AttachOnce(Transaction& transaction, std::string_view call_id, json::Value once) {
   const Call* call = transaction.state().OpenCall(call_id);
-  if (!once || call == nullptr || !call->guards.once.empty() || WasTried(*call)) return {};
+  if (call == nullptr) return {};
+  if (!once || !call->guards.once.empty() || WasTried(*call))
+    return SettleIfOwnerIsDone(transaction, *call);
   return StatusOf(
       transaction.Add(fmt::format("oncelog:guarded:{}", call->step), "tool.guarded",
                       json::ObjectOf("call", call->id, "tool", call->tool, "once", once)));
@@ -145,7 +147,8 @@ Result<void> CheckOnce(Transaction& transaction, projector::Draft& draft) {
   const fb::EventT& event = draft.event;
   const State& state = transaction.state();
   if (!state.uses_once || event.kind != fb::Kind::tool_call || event.epoch == 0) return {};
-  const auto found = transaction.history().FindCall(state, event.call);
+  if (auto settled = AttachOnce(transaction, event.call, {}); !settled) return settled;
+  const auto found = transaction.history().FindCall(transaction.state(), event.call);
   if (!found) return Fail(found);
   const std::optional<Call>& call = *found;
   if (!call || call->guards.once.empty()) return {};
@@ -169,16 +172,14 @@ Result<void> FollowOnce(Transaction& transaction, const Event& event) {
   if (!state.uses_once) return {};
   const bool intent = event->kind() == fb::Kind::tool_intent;
   const Call* call = state.OpenCall(intent ? event.id() : Text(event->call()));
-  if (call == nullptr || call->guards.once.empty()) return {};
-  if (!intent || event->epoch() != 0) return SettleIfOwnerIsDone(transaction, *call);
   // The rest of a record may follow in this batch, and must be admitted.
-  AddOnceDuty(state, *call, transaction.staged());
-  return {};
+  if (call == nullptr || (intent && event->epoch() == 0)) return {};
+  return SettleIfOwnerIsDone(transaction, *call);
 }
 
 Result<void> ReviewOnce(Transaction& transaction) {
+  if (!transaction.state().uses_once) return {};
   for (const Call& call : std::vector(transaction.state().calls)) {
-    if (call.guards.once.empty()) continue;
     Result<void> status =
         NoteOwnership(transaction.history(), transaction.state(), call, transaction.staged());
     if (status) status = SettleIfOwnerIsDone(transaction, call);

@@ -9,7 +9,8 @@ namespace oncelog::service {
 
 Result<void> IndexOnce(const History& history, const projector::State& state, const Event& event,
                        const std::vector<projector::Call>& closed, Staged& staged);
-// Gives the string to a call that has none, and has not been tried. `once` may be absent.
+// Gives the string to a call that has none, and has not been tried. `once` may be absent. Either
+// way it settles the call if the owner is done, which the duty may not have got to yet.
 Result<void> AttachOnce(Transaction& transaction, std::string_view call_id, json::Value once);
 // kOnceTaken for an attempt at a string that another owns.
 Result<void> CheckOnce(Transaction& transaction, projector::Draft& draft);

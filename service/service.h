@@ -13,6 +13,7 @@
 #include "log/log.h"
 #include "recovery/prober.h"
 #include "recovery/watchdog.h"
+#include "service/claims.h"
 #include "service/duties.h"
 #include "service/engine.h"
 #include "service/erasure.h"
@@ -140,6 +141,12 @@ class Service {
   Async<std::string> Recovered(const Caller& caller, const std::string& run, Epoch epoch,
                                std::set<Step> settled);
   Async<std::string> Resumed(const Caller& caller, const std::string& run, Epoch epoch);
+  struct Found {
+    std::string run;
+    Epoch epoch = 0;  // 0 if there is no work, and then `next_at` is when there may be.
+    Millis next_at = 0;
+  };
+  Async<Found> FindWork(const Caller& caller, const ClaimRequest& request);
   // Goes on for as long as there is more, and so must not be started twice.
   asio::awaitable<void> DoAgenda();
   asio::awaitable<void> DoDuty(recovery::Duty duty);
@@ -158,6 +165,7 @@ class Service {
   recovery::Watchdog watchdog_;
   recovery::Prober prober_;
   Agenda work_;
+  std::set<std::string> claiming_;  // The claims with an id that are looking for a run now.
   bool doing_agenda_ = false;
   std::optional<Runs> runs_;
   std::optional<Duties> duties_;

@@ -2,7 +2,7 @@
 #include "service/append.h"
 #include "service/blobs.h"
 #include "service/children.h"
-#include "service/claims.h"
+
 #include "service/forks.h"
 #include "service/once.h"
 #include "service/service.h"
@@ -36,27 +36,41 @@ Async<std::string> Service::Claim(const Caller& caller, std::string body,
   const std::string topic = kWorkTopic;
   News::Subscription news(news_, topic, executor);
 
+  const std::string sending =
+      request->lease.claimed ? index::ClaimPrefix(request->lease.worker, request->lease.id) : "";
+  while (wanted() && !stopping()) {
+    // A resend must see what the first sending, which may still be at it, has got.
+    if (!sending.empty() && !claiming_.insert(sending).second) {
+      co_await SleepUntil(After(5));
+      continue;
+    }
+    const Result<Found> found = co_await FindWork(caller, *request);
+    claiming_.erase(sending);
+    if (!found) co_return Fail(found);
+    if (found->epoch != 0) co_return co_await Resumed(caller, found->run, found->epoch);
+    if (After(0) >= deadline) break;
+    co_await news.Wait(
+        std::min(deadline, After(std::min(found->next_at - clock_.Now(), kLookAgainMs))));
+  }
+  co_return "";
+}
+
+Async<Service::Found> Service::FindWork(const Caller& caller, const ClaimRequest& request) {
   std::set<std::string, std::less<>> passed;
   Result<Agenda::Taken> taken;
   const std::function<void()> look = [&] {
-    taken = Candidate(*log_, work_, caller, *request, passed, clock_.Now());
+    taken = Candidate(*log_, work_, caller, request, passed, clock_.Now());
   };
   Result<Attempted> attempted;
   const Runs::Operation claim = [&](Transaction& transaction) {
     transaction.ActFor(caller);
-    attempted = TryToClaim(transaction, watchdog_, *request);
+    attempted = TryToClaim(transaction, watchdog_, request);
     return StatusOf(attempted);
   };
-  while (wanted() && !stopping()) {
+  for (;;) {
     co_await engine_->Offload(look);
     if (!taken) co_return Fail(taken);
-    if (taken->items.empty()) {
-      if (After(0) >= deadline) break;
-      passed.clear();
-      co_await news.Wait(
-          std::min(deadline, After(std::min(taken->next_at - clock_.Now(), kLookAgainMs))));
-      continue;
-    }
+    if (taken->items.empty()) co_return Found{"", 0, taken->next_at};
     const std::string run = taken->items.front().run;
     const Result<void> status =
         co_await engine_->Transact(run, Engine::kLight, claim, Runs::kSeeErased);
@@ -64,10 +78,9 @@ Async<std::string> Service::Claim(const Caller& caller, std::string body,
     const bool damaged = !status && status.error().code == Code::kCorrupt;
     damaged || (status && attempted->held_up) ? work_.PutOff(run, clock_.Now()) : work_.Return(run);
     if (!status) co_return Fail(status);
-    if (attempted->epoch != 0) co_return co_await Resumed(caller, run, attempted->epoch);
+    if (attempted->epoch != 0) co_return Found{run, attempted->epoch, 0};
     passed.insert(run);
   }
-  co_return "";
 }
 
 Async<std::string> Service::Child(const Caller& caller, std::string run, std::string call,
@@ -114,7 +127,7 @@ Async<std::string> Service::PutBlob(const Caller& caller, std::string run, std::
   co_await engine_->Offload(prepare);
   if (!blob) co_return Fail(blob);
   const Writing write = [&](Transaction& transaction, json::Writer& reply) {
-    const Result<bool> is_new = StoreBlob(transaction, *blob);
+    const Result<bool> is_new = StoreBlob(transaction, sha256, *blob);
     reply.Field("sha256", sha256).Field("bytes", size).Field("new", is_new.value_or(false));
     return StatusOf(is_new);
   };

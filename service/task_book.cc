@@ -156,14 +156,17 @@ Result<void> TaskBook::CheckAdded(const State& state, const fb::EventT& task_add
   if (data["anyway"].is_true() || task_added.imported) return {};
 
   const std::vector<float> direction = Normalised(task_added.embedding);
-  const auto last = std::find_if(
-      added_.rbegin(), direction.empty() ? added_.rbegin() : added_.rend(),
-      [&](const Line& line) { return !line.direction.empty() && !state.rewound(line.seq); });
-  if (!direction.empty() && last != added_.rend() && last->direction.size() != direction.size()) {
+  const Line* unlike = nullptr;
+  for (auto line = added_.rbegin(); !direction.empty() && line != added_.rend(); ++line) {
+    if (line->direction.empty() || state.rewound(line->seq)) continue;
+    unlike = line->direction.size() != direction.size() ? &*line : nullptr;
+    if (unlike == nullptr) break;
+  }
+  if (unlike != nullptr) {
     return Fail(Code::kInvalid,
                 "data.embedding has {} numbers, and that of task '{}' has {}, so they cannot be "
                 "compared; set anyway to add it",
-                direction.size(), last->by_id->first, last->direction.size());
+                direction.size(), unlike->by_id->first, unlike->direction.size());
   }
   const std::string title = Folded(data["title"].String());
   std::vector<const Line*> alike;

@@ -2,6 +2,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <boost/algorithm/string/case_conv.hpp>
+
 #include <set>
 
 #include "base/json_writer.h"
@@ -179,7 +181,8 @@ TEST_F(Service, AnImportRefusesWhatWasChangedOrDiffers) {
 TEST(OpenApi, NamesExactlyTheRoutesAndTheirParameters) {
   std::set<std::string> served;
   for (const server::Route& route : server::Routes()) {
-    served.insert(fmt::format("{} {}", route.method == "GET" ? "get" : "post", route.path));
+    served.insert(
+        fmt::format("{} {}", boost::to_lower_copy(std::string(route.method)), route.path));
     for (const std::string_view name : route.parameters)
       served.insert(fmt::format("{}?{}", route.path, name));
   }

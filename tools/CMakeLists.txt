@@ -3,7 +3,8 @@ add_library(oncelog_cli
   cli/admin.cc cli/api.cc cli/append.cc cli/audit.cc cli/children.cc cli/export.cc cli/import.cc
   cli/import_file.cc cli/lists.cc cli/output.cc cli/record_file.cc cli/repair.cc cli/show.cc
   cli/transcript.cc cli/uploads.cc cli/verify.cc
-  cli/approvals.cc cli/file_tree.cc cli/plans.cc cli/rewind.cc cli/workspace.cc
+  cli/approvals.cc cli/file_tree.cc cli/ignores.cc cli/plans.cc cli/rewind.cc
+  cli/workspace.cc
   demo/demo.cc demo/mail.cc demo/worker.cc)
 target_link_libraries(oncelog_cli PUBLIC oncelog_server PRIVATE ${GIT2} oncelog_history spdlog::spdlog)
 

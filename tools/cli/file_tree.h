@@ -8,7 +8,7 @@
 #include "base/limits.h"
 #include "tools/cli/api.h"
 
-// A directory's files, as a checkpoint stores them. docs/orchestration/rewind.md has the format.
+// A directory's files, as a checkpoint stores them. docs/storage.md has the format.
 namespace oncelog::cli {
 
 struct TreeItem {

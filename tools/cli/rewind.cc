@@ -55,7 +55,7 @@ Result<Scanned> ScanAfterLast(Api& api, const std::string& run, const std::strin
 Result<std::string> CheckpointFor(Api& api, const std::string& run, std::int64_t to) {
   std::int64_t after = 0;
   std::int64_t before = kIntegerMax;
-  for (const char* type : {"tool.call", "tool.result", "run.rewound"}) {
+  for (const char* type : {"tool.call", "tool.result", "tool.settled", "run.rewound"}) {
     const auto earlier = FirstEvent(api, run, type, after, to + 1, true);
     Result<std::string> later = earlier ? FirstEvent(api, run, type, to, before, false) : earlier;
     if (!later) return later;
@@ -76,6 +76,18 @@ Result<std::string> CheckpointFor(Api& api, const std::string& run, std::int64_t
                                              json::Value(*nearest)["seq"].text()));
 }
 
+// The server would refuse it too, but only after the files were saved, and not in a dry run.
+Result<void> CheckRewindable(json::Value view) {
+  const auto running = [](json::Value call) { return call["state"].is("running"); };
+  if (view["status"].is("ended"))
+    return Fail(Code::kRunEnded, "the run has ended; fork it instead [run_ended]");
+  if (!view["cursor"]["next"].is("wait_model") &&
+      std::ranges::none_of(view["calls"].Items(), running))
+    return {};
+  return Fail(Code::kCallsOpen,
+              "a turn is open or a call is running; wait for it, or stop the worker [calls_open]");
+}
+
 // The files' part of a rewind.
 class FileRewind {
  public:
@@ -83,20 +95,22 @@ class FileRewind {
       : api_(api), options_(options), blobs_(api, options.run) {}
 
   // Changes nothing in the directory or the run. `to` is the seq that is really gone back to.
-  Result<void> Plan(std::int64_t to) {
-    const auto view = api_.Get(RunPath(options_.run));
-    const auto checkpoint = view ? CheckpointFor(api_, options_.run, to) : view;
+  Result<void> Plan(json::Value view, std::int64_t to) {
+    const auto checkpoint = CheckpointFor(api_, options_.run, to);
     if (!checkpoint) return Fail(checkpoint);
     checkpoint_ = json::Value(*checkpoint)["seq"].Integer().value_or(0);
     tree_ = json::Value(*checkpoint)["data"]["tree"].String();
-    const json::Object unfinished{json::Value(*view)["rewinding"]};
+    const json::Object unfinished(view["rewinding"]);
     resumed_ = unfinished["to"].Integer() == options_.to && unfinished["tree"].is(tree_);
 
     if (options_.dry_run) blobs_.StoreNothing();
     Result<FileTree> target = blobs_.ReadTree(tree_);
+    if (!target) return Fail(target);
+    std::error_code error;
     Result<Scanned> scanned =
-        target ? ScanAfterLast(api_, options_.run, options_.directory, *target, blobs_)
-               : Fail(target);
+        std::filesystem::exists(options_.directory, error)
+            ? ScanAfterLast(api_, options_.run, options_.directory, *target, blobs_)
+            : Scanned();
     if (!scanned) return Fail(scanned);
     target_ = std::move(*target);
     present_ = std::move(scanned->tree);
@@ -105,10 +119,21 @@ class FileRewind {
         resumed_ && unfinished["from"] ? blobs_.ReadTree(unfinished["from"].String()) : present_;
     if (!removable) return Fail(removable);
     changes_ = ChangesToward(target_, present_, *removable);
+    // A blob that is missing must not show only once files have been removed.
+    for (const std::string& path : changes_.write) {
+      const TreeItem& item = target_.at(path);
+      const auto read = blobs_.Read(S_ISREG(item.mode) ? item.content : "",
+                                    [](std::string_view) { return Result<void>(); });
+      if (!read)
+        return Fail(fmt::format("nothing was changed, since '{}' cannot be restored", path), read);
+    }
     return {};
   }
 
   Result<void> Do() {
+    std::error_code error;
+    std::filesystem::create_directories(options_.directory, error);
+    if (error) return Fail(Code::kIo, "cannot make {}: {}", options_.directory, error.message());
     const Result<std::string> from = blobs_.PutTree(present_);
     const auto saved = from ? AppendOne(api_, options_.run, "checkpoint",
                                         json::ObjectOf("name", "before a rewind", "tree", *from))
@@ -206,10 +231,12 @@ Result<int> Rewind(Session& session, const RewindOptions& options) {
       session.api.Get(fmt::format("{}/effects?after={}", RunPath(options.run), options.to));
   if (!reply) return Fail(reply);
   const json::Object effects{json::Value(*reply)};
+  const auto view = session.api.Get(RunPath(options.run));
+  if (auto may = view ? CheckRewindable(json::Value(*view)) : Fail(view); !may) return Fail(may);
   FileRewind files(session.api, options);
   Result<void> status;
   if (!options.directory.empty()) {
-    status = files.Plan(effects["to"].Integer().value_or(0));
+    status = files.Plan(json::Value(*view), effects["to"].Integer().value_or(0));
     if (status && !options.dry_run) status = files.Do();
   } else if (!options.dry_run) {
     status = StatusOf(

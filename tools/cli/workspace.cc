@@ -1,12 +1,11 @@
 #include "tools/cli/workspace.h"
 
 #include <fcntl.h>
-#include <git2.h>
-#include <git2/sys/repository.h>
 #include <unistd.h>
 #include <fstream>
-#include <memory>
 #include <sstream>
+
+#include "tools/cli/ignores.h"
 
 namespace oncelog::cli {
 namespace {
@@ -28,54 +27,63 @@ Failure Cannot(std::string_view what, std::string_view path) {
   return Fail(Code::kIo, "cannot {} '{}': {}", what, path, std::generic_category().message(errno));
 }
 
-using Ignores = std::unique_ptr<git_repository, void (*)(git_repository*)>;
-
-// A repository in memory, so that the user's own is not touched, and need not exist.
-Result<Ignores> OpenIgnores(const fs::path& root) {
-  git_libgit2_init();
-  // The machine's own settings would make a checkpoint differ from one machine to the next.
-  for (const int level : {GIT_CONFIG_LEVEL_SYSTEM, GIT_CONFIG_LEVEL_XDG, GIT_CONFIG_LEVEL_GLOBAL})
-    git_libgit2_opts(GIT_OPT_SET_SEARCH_PATH, level, "");
-  git_repository* made = nullptr;
-  const int status = git_repository_new(&made);
-  Ignores repository(made, git_repository_free);
-  std::ostringstream excludes;
-  excludes << std::ifstream(root / ".git/info/exclude").rdbuf();
-  if (status != 0 || git_repository_set_workdir(made, root.c_str(), 0) != 0 ||
-      git_ignore_add_rule(made, excludes.str().c_str()) != 0) {
-    return Fail(Code::kIo, "cannot read the ignore rules: {}", git_error_last()->message);
-  }
-  return repository;
+// Empty unless it is a plain file, as for git.
+std::string RulesIn(const fs::path& file) {
+  std::ostringstream rules;
+  if (std::error_code error; fs::is_regular_file(fs::symlink_status(file, error)))
+    rules << std::ifstream(file).rdbuf();
+  return rules.str();
 }
 
 struct Scanner {
-  // `within` is empty or ends in a slash. With `all`, nothing there is ignored.
-  Result<void> Scan(const std::string& within, bool all) {
+  // What is ignored now is left alone, and so is what was when the target was stored.
+  struct Rules {
+    Ignores now;
+    Ignores then;
+    bool all =
+        false;  // Nothing here is ignored: a file of the target takes this directory's place.
+  };
+
+  Result<Rules> RulesFor(const std::string& within, const Rules& above) {
+    std::string stored;
+    if (const auto file = target.find(within + ".gitignore");
+        file != target.end() && S_ISREG(file->second.mode)) {
+      const auto read = blobs.Read(file->second.content, [&](std::string_view bytes) {
+        stored += bytes;
+        return Result<void>();
+      });
+      if (!read) return Fail(read);
+    }
+    const Result<Ignores> now = above.now.With(within, RulesIn(root / within / ".gitignore"));
+    const Result<Ignores> then = now ? above.then.With(within, stored) : now;
+    if (!then) return Fail(then);
+    return Rules{*now, *then, above.all};
+  }
+
+  // `within` is empty or ends in a slash.
+  Result<void> Scan(const std::string& within, const Rules& above) {
+    const Result<Rules> rules = RulesFor(within, above);
+    if (!rules) return Fail(rules);
     std::error_code error;
     for (fs::directory_iterator next(root / within, error);
          !error && next != fs::directory_iterator(); next.increment(error)) {
       const std::string name = next->path().filename();
-      if (auto added = IsLeftAlone(name) ? Result<void>() : Add(within + name, all); !added)
+      if (auto added = IsLeftAlone(name) ? Result<void>() : Add(within + name, *rules); !added)
         return added;
     }
     errno = error.value();
     return error ? Cannot("read", (root / within).native()) : Result<void>();
   }
 
-  Result<void> Add(const std::string& path, bool all) {
+  Result<void> Add(const std::string& path, const Rules& rules) {
     struct stat status {};
     if (lstat((root / path).c_str(), &status) != 0)
       return errno == ENOENT ? Result<void>() : Cannot("read", path);
     TreeItem item{status.st_mode & (S_IFMT | ACCESSPERMS), ""};
+    if (!S_ISDIR(item.mode) && !S_ISREG(item.mode) && !S_ISLNK(item.mode)) return {};
     const auto wanted = target.find(path);
-    int ignored = 0;
-    if (!all && wanted == target.end() &&
-        git_ignore_path_is_ignored(&ignored, ignores,
-                                   (S_ISDIR(item.mode) ? path + '/' : path).c_str()) != 0) {
-      return Fail(Code::kIo, "cannot read the ignore rules for '{}': {}", path,
-                  git_error_last()->message);
-    }
-    if (ignored != 0 || !(S_ISDIR(item.mode) || S_ISREG(item.mode) || S_ISLNK(item.mode)))
+    const std::string named = S_ISDIR(item.mode) ? path + '/' : path;
+    if (!rules.all && wanted == target.end() && (rules.now.Match(named) || rules.then.Match(named)))
       return {};
     std::error_code error;
     if (S_ISLNK(item.mode)) item.content = fs::read_symlink(root / path, error);
@@ -83,9 +91,9 @@ struct Scanner {
     if (auto stored = S_ISREG(item.mode) ? Store(path, item) : Result<void>(); !stored)
       return stored;
     found.tree.emplace(path, item);
-    return S_ISDIR(item.mode)
-               ? Scan(path + '/', all || (wanted != target.end() && !S_ISDIR(wanted->second.mode)))
-               : Result<void>();
+    if (!S_ISDIR(item.mode)) return {};
+    return Scan(named, {rules.now, rules.then,
+                        rules.all || (wanted != target.end() && !S_ISDIR(wanted->second.mode))});
   }
 
   Result<void> Store(const std::string& path, TreeItem& item) {
@@ -103,7 +111,7 @@ struct Scanner {
   }
 
   const fs::path& root;
-  git_repository* ignores;
+
   const FileTree& target;
   Blobs& blobs;
   Scanned& found;
@@ -157,11 +165,11 @@ Result<Scanned> ScanDirectory(const fs::path& directory, const FileTree& target,
   const fs::path root = fs::canonical(directory, error);
   if (error || !fs::is_directory(root, error))
     return Fail(Code::kInvalid, "there is no directory {}", directory.native());
-  Result<Ignores> ignores = OpenIgnores(root);
-  if (!ignores) return Fail(ignores);
+  const Result<Ignores> excluded = Ignores().With("", RulesIn(root / ".git/info/exclude"));
+  if (!excluded) return Fail(excluded);
   Scanned found;
-  Scanner scanner{root, ignores->get(), target, blobs, found};
-  if (auto scanned = scanner.Scan("", false); !scanned) return Fail(scanned);
+  if (auto scanned = Scanner{root, target, blobs, found}.Scan("", {*excluded, {}}); !scanned)
+    return Fail(scanned);
   return found;
 }
 
