@@ -32,6 +32,7 @@ TOKENS = "".join(
         "writer": 'scopes = ["read", "write"]',
         "approver": 'scopes = ["approve"]',
         "own": f'scopes = ["read", "write"]\nruns = "{OWN}"',
+        "o": 'scopes = ["read", "admin"]\nruns = "o"',
     }.items()
 )
 FORMATS = ("anthropic", "openai-chat", "openai-responses", "gemini")

@@ -73,6 +73,11 @@ class ApprovalTest(SharedCase):
         self.assertIn("Too much.", self.texts()[3])
         self.assertEqual(self.next(), "call_model")
 
+    def test_a_wrapper_may_ask_for_approval_of_a_models_call(self):
+        self.add(user("Pay."), *turn(intent("a")))
+        view = self.server.ask(self.r, self.server.resume(self.r)["epoch"], "a", approval=True)
+        self.assertEqual((view["execute"], view["state"]), (False, WAITS))
+
     def test_a_decision_needs_no_lease_and_may_be_sent_again(self):
         self.add(risky(), epoch=self.server.resume(self.r)["epoch"])
         yes = decision("a")

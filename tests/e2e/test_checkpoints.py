@@ -10,7 +10,7 @@ import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from harness import BINARY, PATIENCE, environment, event, intent, path_of, turn, user
+from harness import BINARY, PATIENCE, ended, environment, event, intent, path_of, turn, user
 from shared_server import HOSTILE, SharedCase, blob_path, configured, did, ids
 
 FILE, DIRECTORY, LINK = 0o100644, 0o40755, 0o120777
@@ -183,11 +183,10 @@ class CheckpointTest(SharedCase):
         ):
             (self.dir / name).symlink_to(target)
         expected = picture(self.dir)
-        os.mkfifo(self.dir / "pipe")
+        os.mkfifo(self.dir / ".gitignore")
         self.enterContext(socket.socket(socket.AF_UNIX)).bind(str(self.dir / "socket"))
         seq = self.checkpoint()["seq"]
         other = self.place / "not" / "there"
-        other.mkdir(parents=True)
         self.rewind(seq, directory=other)
         self.assertEqual(picture(other), expected)
         self.server.erase(self.r)
@@ -261,6 +260,22 @@ class CheckpointTest(SharedCase):
         self.rewind(seq)
         files = {path: held for path, (_, held) in picture(self.dir).items() if held}
         self.assertEqual(files, {".gitignore": b"*.log\n"} | dict.fromkeys(spared, b"2"))
+
+    def test_what_was_ignored_at_the_checkpoint_is_neither_stored_nor_removed(self):
+        write(self.dir, {".gitignore": ".env\n", ".env": "a secret"})
+        seq, before = self.checkpoint()["seq"], picture(self.dir)
+        (self.dir / ".gitignore").unlink()
+        self.rewind(seq)
+        self.assertEqual(picture(self.dir), before)
+        self.refused(
+            self.server.request("GET", blob_path(self.r, b"a secret")), 404, "no_such_blob"
+        )
+
+    def test_a_checkpoint_taken_while_a_child_worked_does_not_stand_for_its_end(self):
+        child = self.delegate(self.r)
+        self.checkpoint()
+        self.server.append(child, ended())
+        self.assertIn("checkpoint", self.rewind(self.add(user("Later.")), status=1)["detail"])
 
     def test_nothing_is_overwritten_that_was_not_saved(self):
         for n, later in enumerate(

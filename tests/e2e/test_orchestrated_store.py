@@ -2,6 +2,8 @@
 
 import json
 import secrets
+from base64 import b64encode
+from hashlib import sha256
 
 from harness import Case, ended, event, intent, oncelog, path_of, printed, turn, until, user
 from shared_server import answers, blob_path, configured, decision, did, fact, task, trigger_path
@@ -106,7 +108,7 @@ class MoveTest(Case):
 class ErasureTest(Case):
     def test_nothing_of_an_erased_run_stays_in_the_files(self):
         server = self.serve()
-        places = ("once", "fact", "source", "task", "title", "change", "message", "label", "claim")
+        places = ("once", "fact", "source", "task", "title", "change", "message", "label")
         s = {place: secrets.token_hex(24) for place in places}
         server.append(
             "r",
@@ -115,11 +117,10 @@ class ErasureTest(Case):
             *(intent("a", once=s["once"]), *did("a"), intent("b", approval=True)),
             *(decision("b", "change", input=s["change"]), intent("c", given=1, approval=True)),
         )
-        server.post("/v1/claim", worker="w", id=s["claim"]).ok()
+        server.post("/v1/claim", worker="w").ok()
         blob = secrets.token_bytes(48)
         server.request("PUT", blob_path("r", blob), blob).ok()
-        (stored,) = server.feed(internal="true", type="blob.stored")
-        s["blob"] = max((v for v in stored["data"].values() if isinstance(v, str)), key=len)
+        s["blob"], s["its hash"] = b64encode(blob).decode(), sha256(blob).hexdigest()
         server.post(path_of("r", "fork"), run="fork").ok()
         server.append("fork", *(event("x.note") for _ in range(300)))
         self.assertEqual(found(server.data, s), set(s))

@@ -205,7 +205,7 @@ class OnceTest(SharedCase):
             self.assertEqual(self.refused(reply, 409, "once_taken")["owner"], view["owner"])
         self.assertIn(owner, self.says("show", other).replace(other, ""))
         self.add(result("a", content="Late."), epoch=1)
-        until(lambda: self.server.call(other, "a").get("content") == "Late.", "the late result")
+        self.assertEqual(self.server.ask(other, 1, "a", once=owner)["content"], "Late.")
 
     def test_an_owner_that_did_not_act_frees_the_string(self):
         for history in (

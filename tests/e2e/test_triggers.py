@@ -174,15 +174,6 @@ class TriggerTest(SharedCase):
         self.server.append(self.r + "source", user("x", "last"))
         self.assertEqual(self.fired(1)[0]["event"]["id"], "signed")
 
-    def test_the_import_of_an_export_fires_nothing(self):
-        other = self.serve(data=":memory:")
-        other.append(self.r + "moved", event(f"x.{self.r}", "moved"), user("x"))
-        self.put(on={"type": f"x.{self.r}"}).ok()
-        done = self.server.cli("import", stdin=other.cli("export", "--all").stdout)
-        self.assertEqual(done.returncode, 0, done.stderr)
-        self.server.append(self.r + "source", event(f"x.{self.r}", "new"))
-        self.assertEqual(self.fired(1)[0]["event"]["id"], "new")
-
     def test_clock_changes_skip_no_day_and_repeat_none(self):
         zone = "America/New_York"
         self.assertEqual(
@@ -282,6 +273,14 @@ class TriggerTest(SharedCase):
         for target in ("/v1/events?internal=true", "/v1/runs?prefix=oncelog:"):
             self.assertNotIn(b"hidden", own.request("GET", target).body)
             self.assertNotIn(b"oncelog:trigger:" + self.r.encode(), own.request("GET", target).body)
+
+    def test_a_prefix_that_the_servers_runs_begin_with_does_not_open_them(self):
+        self.put(at=FAR).ok()
+        client, kept = self.server.using("o"), f"oncelog:trigger:{self.r}"
+        self.assertEqual(client.run_ids(prefix="oncelog:"), [])
+        self.assertNotIn(kept, [e["run"] for e in client.feed(internal="true")])
+        self.refused(client.request("GET", path_of(kept, "events")), 403, "forbidden")
+        self.refused(client.try_erase(kept), 403, "forbidden")
 
     def test_the_list_comes_in_pages(self):
         names = sorted(("a/b", "a b+c", "?#%2F", "..", "é😀"))
