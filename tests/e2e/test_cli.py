@@ -129,7 +129,7 @@ class CommandTest(Case):
         self.assertEqual(self.says("runs", "--status", "ended"), "No run matches.\n")
 
     def test_show_sorts_an_interrupted_run_into_done_doubtful_and_not_started(self):
-        calls = turn(intent("first"), intent("second"), intent("third"))
+        calls = turn(*(intent(call, given=call) for call in ("first", "second", "third")))
         started = [attempt("first"), result("first", content="sent"), attempt("second")]
         self.server.append("r", *calls, *started, epoch=self.server.resume("r")["epoch"])
         self.server.resume("r", take_over=True, ttl_ms=200)

@@ -7,6 +7,7 @@ import re
 import secrets
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from hashlib import sha256
 
 from harness import (
     Case,
@@ -192,9 +193,13 @@ class AnswersTest(Case):
             "resume": {"worker": "w", "take_over": True},
             "lease": {"epoch": 1},
             "recover": {},
+            "child": {"epoch": 1, "content": "x"},
+            "fork": {"run": "new"},
+            "{sha256}": b"a file",
         }
+        names = {"run": "r", "id": "a", "call": "a", "sha256": sha256(b"a file").hexdigest()}
         requests = [
-            (method.upper(), path.format(run="r", id="a", call="a"), path.rsplit("/", 1)[1])
+            (method.upper(), path.format(**names), path.rsplit("/", 1)[1])
             for path, item in server.get("/openapi.json")["paths"].items()
             for method in item
             if "{run}" in path and not path.endswith("/erase")
@@ -202,8 +207,9 @@ class AnswersTest(Case):
         for when in self.restarts():
             with self.subTest(when):
                 for method, target, last in requests:
-                    body = bodies[last] if method == "POST" else None
-                    self.refused(server.request(method, target, body), 410, "erased")
+                    body = None if method == "GET" else bodies[last]
+                    query = "?after=1" if last == "effects" else ""
+                    self.refused(server.request(method, target + query, body), 410, "erased")
                 self.refused(server.request("GET", "/v1/runs/r?at=1"), 410, "erased")
                 for options in ({}, {"expect_version": 1}, {"imported": True}):
                     self.refused(server.try_append("r", user("x"), **options), 410, "erased")

@@ -45,7 +45,7 @@ class RestartTest(Case):
 
     def test_every_call_of_an_interrupted_turn_has_one_result(self):
         server = self.serve()
-        calls = turn(intent("a"), intent("b"), intent("c"))
+        calls = turn(*(intent(call, given=call) for call in "abc"))
         started = [attempt("a"), result("a", content="A"), attempt("c")]
         server.append("r", user("go"), *calls, *started, epoch=server.resume("r")["epoch"])
         server.restart()
