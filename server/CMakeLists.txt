@@ -5,7 +5,7 @@ set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/openapi.cc
   PROPERTIES COMPILE_OPTIONS -Wno-overlength-strings)
 
 add_library(oncelog_server
-  access.cc config.cc http.cc query.cc routes.cc screen.cc serve.cc tls.cc together.cc
+  access.cc config.cc dispatch.cc http.cc query.cc routes.cc screen.cc serve.cc tls.cc together.cc
   ${CMAKE_CURRENT_BINARY_DIR}/openapi.cc)
 target_compile_definitions(oncelog_server PUBLIC ONCELOG_VERSION="${PROJECT_VERSION}")
 target_link_libraries(oncelog_server

@@ -116,7 +116,7 @@ Result<void> ReportToParent(Transaction& child) {
   const auto waiting = WaitingParent(child);
   if (!waiting || waiting->call == nullptr) return StatusOf(waiting);
   std::optional<Event> end;
-  const auto read = child.history().ReadAll("run.ended", 0, state.version, [&](const Event& event) {
+  auto read = child.history().ReadAll("run.ended", 0, state.version, [&](const Event& event) {
     end = event;
     return false;
   });

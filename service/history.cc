@@ -121,6 +121,11 @@ Result<std::optional<std::string>> History::Entry(std::string_view key) const {
 
 Result<std::optional<Call>> History::FindCall(const State& state, std::string_view id) const {
   if (const Call* open = state.OpenCall(id)) return *open;
+  // Most often it has just closed, and then the log need not be asked.
+  if (!staged_.empty() && staged_.back()->closed.size() == 1) {
+    const auto& [place, call] = *staged_.back()->closed.begin();
+    if (call.id == id && place.second == state.version) return call;
+  }
   const auto found = Find(id);
   if (!found) return Fail(found);
   const std::optional<Event>& intent = *found;

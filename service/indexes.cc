@@ -25,14 +25,14 @@ using Entries = std::map<std::string, std::string>;
 void SetLabels(std::string_view run, const State& state, const std::optional<std::string>& value,
                std::vector<log::Entry>& entries) {
   for (const auto& [name, text] : *state.labels)
-    entries.push_back({LabelKey(name + ':' + text, run), value});
+    entries.push_back({LabelKey(fmt::format("{}:{}", name, text), run), value});
 }
 
 Entries WorkEntries(std::string_view run, const State& state) {
   if (state.work.ready_at == 0) return {};
   Entries entries = {{AgendaKey(WorkAgenda(""), state.work.ready_at, run), ""}};
   for (const auto& [name, text] : *state.labels)
-    entries[AgendaKey(WorkAgenda(name + ':' + text), state.work.ready_at, run)];
+    entries[AgendaKey(WorkAgenda(fmt::format("{}:{}", name, text)), state.work.ready_at, run)];
   return entries;
 }
 
