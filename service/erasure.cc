@@ -127,7 +127,7 @@ Result<void> Eraser::Finish() {
     for (const std::string& run : *runs) {
       const std::vector<std::string> own = {
           Key(index::kSnapshots, run), Key(index::kSnapshotSeqs, run),
-          Key(index::kClosedCalls, run), Key(index::kActions, run)};
+          Key(index::kClosedCalls, run), Key(index::kActions, run), Key(index::kImportedTo, run)};
       if (auto removed = runs_.Remove(run, [&] { return log_.Erase(run, own); }); !removed)
         return removed;
       gone.insert(gone.end(), own.begin(), own.end());

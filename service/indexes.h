@@ -8,11 +8,13 @@
 #include "log/log.h"
 #include "projector/state.h"
 
-// The entries that the service keeps in the log. All but kSigningKey and kErasing are caches, which
-// Reindex rebuilds from the events. docs/storage.md has the table.
+// The entries that the service keeps in the log. All but kImportedTo, kSigningKey and kErasing are
+// caches, which Reindex rebuilds from the events. docs/storage.md has the table.
 namespace oncelog::service::index {
 
-// First, and found through kSnapshotSeqs, so that no scan ever lands on a large one and loads it.
+// The last seq that came from an export. No event says that, and such events fire no trigger.
+inline constexpr char kImportedTo = 'a';
+// Found through kSnapshotSeqs, so that no scan ever lands on a large one and loads it.
 inline constexpr char kSnapshots = 'b';
 inline constexpr char kClosedCalls = 'c';
 // An agenda of what the server has to do by itself.

@@ -68,6 +68,9 @@ Result<void> Listeners::Hear(const Event& event, log::Position position) {
   if (next == end || event.stripped() || event->imported() || IsServers(event.run()) ||
       event.id().starts_with(kTriggerRuns))
     return {};
+  const auto imported_to = log_.GetEntry(Key(index::kImportedTo, event.run()));
+  if (!imported_to || event->seq() <= ParseCount(imported_to->value_or("")))
+    return StatusOf(imported_to);
   std::optional<projector::State> then;
   std::vector<std::string> runs;
   for (; next != end; ++next) {

@@ -17,7 +17,9 @@ class Rebuilder {
   Result<void> Run(const std::string& version) {
     Put({Key(index::kBuiltBy), std::nullopt});
     Keep(log_.Scan("", "", [&](std::string_view key, std::string_view) {
-      if (key.front() == index::kSigningKey || key.front() == index::kErasing) return true;
+      const char table = key.front();
+      if (table == index::kImportedTo || table == index::kSigningKey || table == index::kErasing)
+        return true;
       return Put({std::string(key), std::nullopt});
     }));
     Flush();

@@ -140,7 +140,10 @@ Result<std::size_t> Import(Transaction& transaction, ImportedRun& imported) {
       return Fail(one);
     }
   }
-  return transaction.state().version - before;
+  const Seq version = transaction.state().version;
+  if (version > before)
+    transaction.staged().Put(Key(index::kImportedTo, transaction.run()), std::to_string(version));
+  return version - before;
 }
 
 }  // namespace oncelog::service

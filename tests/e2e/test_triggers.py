@@ -155,6 +155,16 @@ class TriggerTest(SharedCase):
         self.server.append(source, user("x", "last"))
         self.assertEqual([f["event"]["id"] for f in self.fired(3)], ["first", "second", "last"])
 
+    def test_the_import_of_an_export_fires_nothing(self):
+        kind, source = f"x.{self.r}", self.r + "source"
+        other = self.serve()
+        other.append(source, event(kind, "old"))
+        lines = other.cli("export", source).stdout
+        self.put(on={"type": kind}).ok()
+        self.assertEqual(self.server.cli("import", stdin=lines).returncode, 0)
+        self.server.append(source, event(kind, "new"))
+        self.assertEqual([f["event"]["id"] for f in self.fired(1)], ["new"])
+
     def test_what_one_trigger_cannot_do_stops_no_other(self):
         kind, source = f"x.{self.r}", self.r + "source"
         self.server.append(self.r + "ended", ended())
