@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "base/limits.h"
 
@@ -15,56 +14,41 @@ using rocksdb::IOOptions;
 using rocksdb::IOStatus;
 using Debug = rocksdb::IODebugContext;
 
-constexpr std::size_t kBlockBytes = 4 * kKiB;
-constexpr std::size_t kBufferBytes = kMiB;
-
-// Writes whole blocks, as direct I/O needs: the last is padded with zeros, and written again as it
-// fills. The page cache would do the same.
 class ZeroedWal final : public rocksdb::FSWritableFile {
  public:
-  explicit ZeroedWal(std::unique_ptr<rocksdb::FSWritableFile> file) : file_(std::move(file)) {}
+  explicit ZeroedWal(std::unique_ptr<rocksdb::FSRandomRWFile> file) : file_(std::move(file)) {}
 
   using FSWritableFile::Append;
-  IOStatus Append(const rocksdb::Slice& slice, const IOOptions& options, Debug* debug) override {
-    IOStatus status;
-    for (std::string_view bytes = slice.ToStringView(); status.ok() && !bytes.empty();) {
-      const std::size_t held = size_ % kBlockBytes;
-      const std::size_t end = held + bytes.copy(buffer_->data() + held, kBufferBytes - held);
-      const std::size_t padded = (end + kBlockBytes - 1) / kBlockBytes * kBlockBytes;
-      std::fill(buffer_->data() + end, buffer_->data() + padded, '\0');
-      status = file_->PositionedAppend({buffer_->data(), padded}, size_ - held, options, debug);
-      bytes.remove_prefix(end - held);
-      size_ += end - held;
-      std::memmove(buffer_->data(), buffer_->data() + end - end % kBlockBytes, end % kBlockBytes);
+  IOStatus Append(const rocksdb::Slice& bytes, const IOOptions& options, Debug* debug) override {
+    IOStatus status = file_->Write(size_, bytes, options, debug);
+    size_ += bytes.size();
+    if (size_ <= zeroed_to_) return status;
+    // In small pieces: the kernel would cache a large one as a unit, and walk all of it each sync.
+    static constexpr std::array<char, 16 * kKiB> kZeros{};
+    const std::uint64_t end = size_ + std::min<std::uint64_t>(size_ / 2, kMiB);
+    for (zeroed_to_ = size_; status.ok() && zeroed_to_ < end;) {
+      const std::size_t piece =
+          std::min(end - zeroed_to_, kZeros.size() - zeroed_to_ % kZeros.size());
+      status = file_->Write(zeroed_to_, {kZeros.data(), piece}, options, debug);
+      zeroed_to_ += piece;
     }
     return status;
-  }
-
-  IOStatus Sync(const IOOptions& options, Debug* debug) override {
-    IOStatus status;
-    if (size_ > zeroed_to_) {
-      static const auto kZeros = std::make_unique<Buffer>();
-      const std::uint64_t from = (size_ + kBlockBytes - 1) / kBlockBytes * kBlockBytes;
-      const std::size_t count = std::min(from / 2 / kBlockBytes * kBlockBytes, kBufferBytes);
-      status = file_->PositionedAppend({kZeros->data(), count}, from, options, debug);
-      zeroed_to_ = from + count;
-    }
-    return status.ok() ? file_->Sync(options, debug) : status;
   }
 
   std::uint64_t GetFileSize(const IOOptions& /*options*/, Debug* /*debug*/) override {
     return size_;
   }
   IOStatus Flush(const IOOptions& /*options*/, Debug* /*debug*/) override { return IOStatus::OK(); }
+  IOStatus Sync(const IOOptions& options, Debug* debug) override {
+    return file_->Sync(options, debug);
+  }
+  bool IsSyncThreadSafe() const override { return true; }
   IOStatus Close(const IOOptions& options, Debug* debug) override {
     return file_->Close(options, debug);
   }
 
  private:
-  struct alignas(kBlockBytes) Buffer : std::array<char, kBufferBytes> {};
-
-  const std::unique_ptr<rocksdb::FSWritableFile> file_;
-  const std::unique_ptr<Buffer> buffer_ = std::make_unique<Buffer>();  // From the last block on.
+  const std::unique_ptr<rocksdb::FSRandomRWFile> file_;
   std::uint64_t size_ = 0;
   std::uint64_t zeroed_to_ = 0;
 };
@@ -75,13 +59,12 @@ struct ZeroedWals final : rocksdb::FileSystemWrapper {
 
   IOStatus NewWritableFile(const std::string& path, const rocksdb::FileOptions& options,
                            std::unique_ptr<rocksdb::FSWritableFile>* file, Debug* debug) override {
-    if (!path.ends_with(".log")) return target()->NewWritableFile(path, options, file, debug);
-    rocksdb::FileOptions direct = options;
-    direct.use_direct_writes = true;
-    IOStatus status = target()->NewWritableFile(path, direct, file, debug);
-    // Not every file system has direct I/O.
-    if (!status.ok()) status = target()->NewWritableFile(path, options, file, debug);
-    if (status.ok()) *file = std::make_unique<ZeroedWal>(std::move(*file));
+    IOStatus status = target()->NewWritableFile(path, options, file, debug);
+    if (!status.ok() || !path.ends_with(".log")) return status;
+    file->reset();
+    std::unique_ptr<rocksdb::FSRandomRWFile> made;
+    status = target()->NewRandomRWFile(path, options, &made, debug);
+    if (status.ok()) *file = std::make_unique<ZeroedWal>(std::move(made));
     return status;
   }
 };

@@ -30,10 +30,10 @@ class WatchedDisk final : public rocksdb::FileSystemWrapper {
   WatchedDisk() : FileSystemWrapper(rocksdb::FileSystem::Default()) {}
   const char* Name() const override { return "WatchedDisk"; }
 
-  IOStatus NewWritableFile(const std::string& name, const rocksdb::FileOptions& options,
-                           std::unique_ptr<rocksdb::FSWritableFile>* file,
+  IOStatus NewRandomRWFile(const std::string& name, const rocksdb::FileOptions& options,
+                           std::unique_ptr<rocksdb::FSRandomRWFile>* file,
                            rocksdb::IODebugContext* debug) override {
-    IOStatus status = target()->NewWritableFile(name, options, file, debug);
+    IOStatus status = target()->NewRandomRWFile(name, options, file, debug);
     if (status.ok() && name.ends_with(".log"))
       *file = std::make_unique<Wal>(std::move(*file), *this);
     return status;
@@ -42,9 +42,9 @@ class WatchedDisk final : public rocksdb::FileSystemWrapper {
   std::function<IOStatus()> before_sync = [] { return IOStatus::OK(); };
 
  private:
-  struct Wal final : rocksdb::FSWritableFileOwnerWrapper {
-    Wal(std::unique_ptr<FSWritableFile> file, WatchedDisk& owner)
-        : FSWritableFileOwnerWrapper(std::move(file)), disk(owner) {}
+  struct Wal final : rocksdb::FSRandomRWFileOwnerWrapper {
+    Wal(std::unique_ptr<FSRandomRWFile> file, WatchedDisk& owner)
+        : FSRandomRWFileOwnerWrapper(std::move(file)), disk(owner) {}
     IOStatus Sync(const rocksdb::IOOptions& options, rocksdb::IODebugContext* debug) override {
       const IOStatus status = disk.before_sync();
       return status.ok() ? target()->Sync(options, debug) : status;

@@ -252,11 +252,6 @@ class Disk::Files final : public rocksdb::FileSystem {
     IOStatus Append(const Slice& bytes, const IOOptions&, Debug*) override {
       return handle.Write(handle.Size(), bytes);
     }
-    using FSWritableFile::PositionedAppend;
-    IOStatus PositionedAppend(const Slice& bytes, std::uint64_t offset, const IOOptions&,
-                              Debug*) override {
-      return handle.Write(offset, bytes);
-    }
     IOStatus Truncate(std::uint64_t size, const IOOptions&, Debug*) override {
       return handle.Truncate(size);
     }
