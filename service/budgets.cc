@@ -95,7 +95,7 @@ Result<std::string> SpentBudget(const History& history, const State& state) {
   return "";
 }
 
-Result<void> CheckBudgets(Transaction& transaction, projector::Draft& draft) {
+Result<void> CheckBudgets(Transaction& transaction, const projector::Draft& draft) {
   const fb::EventT& event = draft.event;
   const State& state = transaction.state();
   const projector::Call* call =
@@ -120,7 +120,7 @@ Result<void> CheckBudgets(Transaction& transaction, projector::Draft& draft) {
   return Fail(Code::kOverBudget, "{}; a run.configured with a higher policy raises it", *spent);
 }
 
-Result<void> CheckPolicy(Transaction& transaction, projector::Draft& draft) {
+Result<void> CheckPolicy(Transaction& transaction, const projector::Draft& draft) {
   if (!draft.event.sets_policy) return {};
   Fields data(json::Value(draft.event.data), "data");
   if (!projector::Loosens(*transaction.state().policy,

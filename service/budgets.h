@@ -21,8 +21,8 @@ Result<Descendants> DescendantsOf(const History& history, const projector::State
 Result<std::string> SpentBudget(const History& history, const projector::State& state);
 
 // kOverBudget for a model.request or a tool.call.
-Result<void> CheckBudgets(Transaction& transaction, projector::Draft& draft);
+Result<void> CheckBudgets(Transaction& transaction, const projector::Draft& draft);
 // Only who may approve may raise a budget.
-Result<void> CheckPolicy(Transaction& transaction, projector::Draft& draft);
+Result<void> CheckPolicy(Transaction& transaction, const projector::Draft& draft);
 
 }  // namespace oncelog::service

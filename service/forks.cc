@@ -112,7 +112,7 @@ Result<void> BuildWholeTranscript(const History& history, const State& state,
   return {};
 }
 
-Result<void> CheckThrough(Transaction& transaction, projector::Draft& draft) {
+Result<void> CheckThrough(Transaction& transaction, const projector::Draft& draft) {
   const auto through = projector::Place(draft.event.through);
   if (through >= 0) return {};
   projector::Transcript transcript;

@@ -29,6 +29,6 @@ Result<void> ForEachOrigin(const History& history, const projector::State& state
 Result<void> BuildWholeTranscript(const History& history, const projector::State& state,
                                   projector::Transcript& transcript);
 // kBadRange for a compaction through an inherited message that is not shown.
-Result<void> CheckThrough(Transaction& transaction, projector::Draft& draft);
+Result<void> CheckThrough(Transaction& transaction, const projector::Draft& draft);
 
 }  // namespace oncelog::service

@@ -12,11 +12,30 @@
 namespace oncelog::service {
 
 Result<void> BeforeAdding(Transaction& transaction, projector::Draft& draft) {
-  for (const auto hook : {RewindBeforeTurn, DecideApproval, CheckOnce, CheckPolicy, CheckBudgets,
-                          CheckTask, CheckThrough}) {
-    if (auto passed = hook(transaction, draft); !passed) return passed;
+  switch (draft.event.kind) {
+    case fb::Kind::run_configured:
+      return CheckPolicy(transaction, draft);
+    case fb::Kind::model_request:
+      // Here too, so that a worker that is never between turns cannot keep the rewind off.
+      if (auto healthy = draft.event.epoch != 0 ? RewindIfUnhealthy(transaction) : Result<void>();
+          !healthy)
+        return healthy;
+      return CheckBudgets(transaction, draft);
+    case fb::Kind::tool_intent:
+    case fb::Kind::tool_approval:
+    case fb::Kind::tool_guarded:
+      return DecideApproval(transaction, draft);
+    case fb::Kind::tool_call:
+      if (auto free = CheckOnce(transaction, draft); !free) return free;
+      return CheckBudgets(transaction, draft);
+    case fb::Kind::task_added:
+    case fb::Kind::task_closed:
+      return CheckTask(transaction, draft);
+    case fb::Kind::compaction:
+      return CheckThrough(transaction, draft);
+    default:
+      return {};
   }
-  return {};
 }
 
 Result<void> AfterAdding(Transaction& transaction, const Event& event) {

@@ -143,10 +143,10 @@ Result<void> AttachOnce(Transaction& transaction, std::string_view call_id, json
                       json::ObjectOf("call", call->id, "tool", call->tool, "once", once)));
 }
 
-Result<void> CheckOnce(Transaction& transaction, projector::Draft& draft) {
+Result<void> CheckOnce(Transaction& transaction, const projector::Draft& draft) {
   const fb::EventT& event = draft.event;
   const State& state = transaction.state();
-  if (!state.uses_once || event.kind != fb::Kind::tool_call || event.epoch == 0) return {};
+  if (!state.uses_once || event.epoch == 0) return {};
   if (auto settled = AttachOnce(transaction, event.call, {}); !settled) return settled;
   const auto found = transaction.history().FindCall(transaction.state(), event.call);
   if (!found) return Fail(found);

@@ -13,7 +13,7 @@ Result<void> IndexOnce(const History& history, const projector::State& state, co
 // way it settles the call if the owner is done, which the duty may not have got to yet.
 Result<void> AttachOnce(Transaction& transaction, std::string_view call_id, json::Value once);
 // kOnceTaken for an attempt at a string that another owns.
-Result<void> CheckOnce(Transaction& transaction, projector::Draft& draft);
+Result<void> CheckOnce(Transaction& transaction, const projector::Draft& draft);
 // Settles the call that the event names, if its string's owner is done.
 Result<void> FollowOnce(Transaction& transaction, const Event& event);
 // The same for all open calls, after an owner has changed.

@@ -58,10 +58,4 @@ Result<void> RewindIfUnhealthy(Transaction& transaction) {
               : read;
 }
 
-Result<void> RewindBeforeTurn(Transaction& transaction, projector::Draft& draft) {
-  return draft.event.kind == fb::Kind::model_request && draft.event.epoch != 0
-             ? RewindIfUnhealthy(transaction)
-             : Result<void>();
-}
-
 }  // namespace oncelog::service

@@ -221,11 +221,9 @@ Result<std::string> TaskBook::List(const History& history, const State& state, S
   return out.EndObject().Finish();
 }
 
-Result<void> CheckTask(Transaction& transaction, projector::Draft& draft) {
+Result<void> CheckTask(Transaction& transaction, const projector::Draft& draft) {
   const fb::EventT& event = draft.event;
-  if ((event.kind != fb::Kind::task_added && event.kind != fb::Kind::task_closed) ||
-      transaction.state().has_ended())
-    return {};
+  if (transaction.state().has_ended()) return {};
   const Result<const TaskBook*> book = BookOf(transaction);
   if (!book) return Fail(book);
   if (event.kind == fb::Kind::task_closed) return (*book)->CheckClosed(transaction.state(), event);

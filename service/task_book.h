@@ -73,7 +73,7 @@ class TaskBook {
 };
 
 // The refusals of a task.added or a task.closed.
-Result<void> CheckTask(Transaction& transaction, projector::Draft& draft);
+Result<void> CheckTask(Transaction& transaction, const projector::Draft& draft);
 // A page of the run's tasks as they were in `state`.
 Result<std::string> ListTasks(Transaction& transaction, const projector::State& state, Seq after,
                               std::size_t limit);

@@ -83,10 +83,8 @@ Result<void> DecideApproval(Transaction& transaction, projector::Draft& draft) {
     const json::Object data{json::Value(event.data)};
     if (call != nullptr && call->repeat != fb::Repeat::safe && data["decision"].is("change"))
       action = projector::ActionOf(call->tool, data["input"]);
-  } else if (event.kind == fb::Kind::tool_guarded) {
-    policy = draft.stated;
   } else {
-    return {};
+    policy = draft.stated;
   }
   const Result<Twin> twin = action ? FindTwin(transaction.history(), state, *action) : Twin();
   if (!twin) return Fail(twin);
