@@ -29,7 +29,9 @@ Async<std::string> Service::Read(const Caller& caller, const std::string& run,
     History history(*log_, run);
     history.MeterWith(meter);
     const auto show = [&](const State& shown, Millis now) {
-      const Result<Viewpoint> view = ViewOf(history, shown, now, caller.prefix);
+      // What other runs held up at an earlier seq is not on the record, and today's would mislead.
+      const Result<Viewpoint> view =
+          at ? history.View(shown, now) : ViewOf(history, shown, now, caller.prefix);
       return view ? viewer(history, *view) : Fail(view);
     };
     if (!at || *at == state.version) {

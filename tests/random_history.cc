@@ -190,7 +190,7 @@ void RandomHistory::Disturb() {
     rig_.Restart();
   } else if (choice == 8) {
     Append({EventJson("run.configured", Agent())}, 0);
-  } else if (Below(20) == 0) {
+  } else if (Below(20) == 0 && !permissions_.empty()) {
     Append({EventJson("run.ended", R"({"outcome":"cancelled"})")}, 0);
   } else {
     Append({EventJson("model.request", R"({"continues":true})")}, 0).status == 200 ? void()

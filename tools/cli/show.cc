@@ -211,7 +211,7 @@ Result<int> Show(Session& session, const ViewOptions& options) {
   const std::size_t skipped = steps - std::min(steps, kClosedShownMax);
   const auto recent =
       session.api.Get(fmt::format("{}/calls?after={}&limit={}{}", RunPath(options.run), skipped,
-                                  kClosedShownMax, Parameter("at", Shown(run["version"]))));
+                                  kClosedShownMax, Parameter("at", options.at)));
   if (!recent) return Fail(recent);
   std::vector<json::Value> calls = json::Value(*recent)["calls"].Items();
   std::vector<json::Value> older = run["calls"].Items();
