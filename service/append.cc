@@ -180,13 +180,14 @@ Result<std::string> AddIntentUnlessThere(Transaction& transaction, AskRequest& r
   }
   if (!found) return Fail(found);
   if (const std::optional<Event>& stored = *found) {
-    const auto input = [&](json::Value data) {
-      return Canonical(data["input"],
-                       stored->id() == intent.id ? json::kAsSpelled : json::kByValue);
-    };
-    const bool same = (*stored)->kind() == Kind::tool_intent &&
-                      Text((*stored)->tool()) == intent.tool &&
-                      input(stored->data()) == input(json::Value(intent.data));
+    const json::Value first = stored->data()["input"];
+    const json::Value again = json::Value(intent.data)["input"];
+    // An adopted call may spell its numbers otherwise.
+    const bool equal = json::Equal(first, again) ||
+                       (stored->id() != intent.id &&
+                        Canonical(first, json::kByValue) == Canonical(again, json::kByValue));
+    const bool same =
+        (*stored)->kind() == Kind::tool_intent && Text((*stored)->tool()) == intent.tool && equal;
     return same ? Result<std::string>(stored->id()) : IdConflict(*stored);
   }
   const Result<Event> added = transaction.Add(request.intent, request.epoch);

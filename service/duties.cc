@@ -44,8 +44,9 @@ bool Duties::Do() {
   const auto finish = [&](const std::string& run, const Result<void>& result, bool served) {
     if (!result)
       spdlog::warn("run '{}': a duty failed, and is tried again: {}", run, result.error().message);
-    result&& served ? agenda_.Return(run) : agenda_.PutOff(run, clock_.Now());
-    served_any |= result && served;
+    if (!result || !served) return agenda_.PutOff(run, clock_.Now());
+    agenda_.Return(run);
+    served_any = true;
   };
 
   std::vector<std::string> runs;
