@@ -3,7 +3,7 @@ FROM debian:12-slim AS build
 WORKDIR /src
 COPY tools/apt-build.txt tools/
 RUN apt-get update \
- && xargs -a tools/apt-build.txt apt-get install -y --no-install-recommends
+ && xargs -a tools/apt-build.txt apt-get install -y --no-install-recommends npm
 COPY . .
 RUN cmake -S . -B build -G Ninja -DONCELOG_TESTS=OFF \
  && cmake --build build --target oncelog \
