@@ -139,4 +139,14 @@ void Fields::AllowOnly(std::initializer_list<std::string_view> names) {
   }
 }
 
+Result<std::string> WithFields(const std::string& body,
+                               const std::function<Result<std::string>(Fields&)>& act) {
+  if (body.size() > kLightBytesMax)
+    return Fail(Code::kTooLarge, "this body may have at most {} KiB", kLightBytesMax / kKiB);
+  Result<std::string> text = json::Parse(body.empty() ? "{}" : body);
+  if (!text) return text;
+  Fields fields(json::Value(*text), "");
+  return act(fields);
+}
+
 }  // namespace oncelog

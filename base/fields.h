@@ -64,4 +64,8 @@ class Fields {
   Result<void>* status_ = &own_status_;
 };
 
+// Checks a small body, which may be empty, and has `act` read its fields.
+Result<std::string> WithFields(const std::string& body,
+                               const std::function<Result<std::string>(Fields&)>& act);
+
 }  // namespace oncelog

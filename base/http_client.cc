@@ -127,6 +127,7 @@ class HttpClient::Connection {
     Reply reply;
     reply.status = parser.get().result_int();
     reply.body = std::move(parser.get().body());
+    reply.retry_after = parser.get()[http::field::retry_after];
     co_return reply;
   }
 

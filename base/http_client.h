@@ -40,13 +40,15 @@ class HttpClient {
   struct Reply {
     unsigned status = 0;
     std::string body;
+    std::string retry_after;  // The header, if there is one.
   };
 
   HttpClient(Url url, Options options);
   ~HttpClient();
 
-  // `target` is added to the URL's own. A body goes as application/json.
-  // kUnreachable means that the request never left; after kTimeout or kIo it may have arrived.
+  // `target` is added to the URL's own. A body goes as application/json, unless a header says
+  // otherwise. kUnreachable means that the request never left; after kTimeout or kIo it may have
+  // arrived.
   Async<Reply> Send(std::string_view method, std::string_view target, std::string_view body,
                     Deadline deadline);
 

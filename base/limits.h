@@ -36,6 +36,10 @@ inline constexpr std::int64_t kDurationMsMax = std::int64_t{36'500} * 86'400'000
 // The largest integer that every JSON reader holds exactly.
 inline constexpr std::int64_t kIntegerMax = (std::int64_t{1} << 53) - 1;
 
+// Each is a series in the metrics.
+inline constexpr std::size_t kConsumersMax = 1000;
+inline constexpr std::size_t kStatsRowsMax = 10'000;
+
 inline constexpr std::size_t kPageItemsDefault = 100;
 inline constexpr std::size_t kPageItemsMax = 1000;
 inline constexpr std::size_t kPageBytesMax = 8 * kMiB;

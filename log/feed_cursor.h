@@ -45,6 +45,11 @@ struct Lineage {
     return Fail(Code::kInvalid, "cursor '{}' is not from this store; leave it out to start over",
                 Printable(cursor, 60));
   }
+
+  Result<std::uint64_t> CountAfter(std::string_view cursor, Position last) const {
+    const Result<Position> position = Parse(cursor, last);
+    return position ? Result<std::uint64_t>(last - *position) : position;
+  }
 };
 
 }  // namespace oncelog::log

@@ -112,6 +112,8 @@ class Log {
   virtual Result<Position> PositionOf(const Event& event) const = 0;
   // The cursor just past the event at that position.
   virtual std::string CursorAt(Position position) const = 0;
+  // How many events follow the cursor. It fails as Follow does, and never waits for the disk.
+  virtual Result<std::uint64_t> CountAfter(std::string_view cursor) const = 0;
 
   virtual Result<std::optional<std::string>> GetEntry(std::string_view key) const = 0;
   // The entries that begin with `prefix`, in byte order, from the first that is not below `from`.

@@ -96,6 +96,11 @@ class MemoryLog final : public Log {
 
   std::string CursorAt(Position position) const override { return lineage_.Cursor(position); }
 
+  Result<std::uint64_t> CountAfter(std::string_view cursor) const override {
+    const std::lock_guard lock(mutex_);
+    return lineage_.CountAfter(cursor, feed_.size());
+  }
+
   Result<void> Health() const override { return {}; }
 
   Result<void> Erase(const std::string& run,

@@ -101,6 +101,10 @@ class RocksLog final : public Log {
     return store_->lineage().Cursor(position);
   }
 
+  Result<std::uint64_t> CountAfter(std::string_view cursor) const override {
+    return store_->lineage().CountAfter(cursor, writer_.last());
+  }
+
   Result<void> Health() const override { return writer_.Health(); }
 
   Result<void> Erase(const std::string& run,

@@ -61,6 +61,17 @@ class Wreck {
     }
   }
 
+  std::map<std::string, std::string> Entries(const std::string& prefix) const {
+    std::map<std::string, std::string> entries;
+    const auto keep = [&](std::string_view key, std::string_view value) {
+      entries.emplace(key.substr(1), value);
+      return true;
+    };
+    for (const auto& source : sources_)
+      static_cast<void>(Walk(*source, EntryKey(prefix), PastPrefix(EntryKey(prefix)), false, keep));
+    return entries;
+  }
+
   Result<Lineage> FindLineage() const {
     for (const auto& source : sources_) {
       const auto lineage = ReadLineage(*source);
@@ -116,7 +127,9 @@ class Salvager {
     return intact;
   }
 
-  void CopyEntry(const std::string& key) { Send({{}, {}, {{key, wreck_.Get(EntryKey(key))}}}); }
+  void CopyEntries(const std::string& prefix) {
+    for (const auto& [key, value] : wreck_.Entries(prefix)) Send({{}, {}, {{key, value}}});
+  }
 
  private:
   struct Run {
@@ -188,7 +201,7 @@ class Salvager {
 
 Result<Salvaged> Salvage(const std::filesystem::path& damaged, const std::filesystem::path& to,
                          const std::filesystem::path& scratch,
-                         const std::vector<std::string>& entry_keys) {
+                         const std::vector<std::string>& entry_prefixes) {
   rocksdb::Env& env = *rocksdb::Env::Default();
   if (!HasStore(damaged)) return Fail(Code::kInvalid, "{} holds no store", damaged.native());
   const Result<rocks::Ownership> owned = rocks::Own(env, damaged);
@@ -205,7 +218,7 @@ Result<Salvaged> Salvage(const std::filesystem::path& damaged, const std::filesy
   Result<Position> intact;
   {
     rocks::Salvager salvager(wreck, **store);
-    for (const std::string& key : entry_keys) salvager.CopyEntry(key);
+    for (const std::string& prefix : entry_prefixes) salvager.CopyEntries(prefix);
     intact = salvager.CopyAll(report);
   }
   if (!intact) return Fail(intact);

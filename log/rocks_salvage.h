@@ -25,9 +25,9 @@ struct Salvaged {
 
 // Makes a store in the new directory `to` of what can be read in the damaged one, which is not
 // changed. Each run keeps its events up to the first that is missing or fails its hash. Of the
-// entries only those named are copied. `scratch` is a new directory to work in.
+// entries only those with these prefixes are copied. `scratch` is a new directory to work in.
 Result<Salvaged> Salvage(const std::filesystem::path& damaged, const std::filesystem::path& to,
                          const std::filesystem::path& scratch,
-                         const std::vector<std::string>& entry_keys);
+                         const std::vector<std::string>& entry_prefixes);
 
 }  // namespace oncelog::log

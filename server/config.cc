@@ -69,10 +69,10 @@ class Section {
     return texts;
   }
 
-  bool Flag(std::string_view key) {
+  bool Flag(std::string_view key, bool otherwise = false) {
     const toml::node* node = Take(key);
     if (node != nullptr && !node->is_boolean()) Refuse(key, "must be true or false");
-    return node != nullptr && node->value_or(false);
+    return node != nullptr ? node->value_or(otherwise) : otherwise;
   }
 
   // A file that must be there, if the key is.
@@ -215,6 +215,7 @@ Config ReadTop(Section& top) {
   top.Read("block_cache_mib", config.block_cache_bytes, 8, kMiBMax, kMiB);
   top.Read("request_mib", config.request_bytes, kRequestMiBMin, kMiBMax, kMiB);
   top.Read("max_connections", config.max_connections, 1, 1'000'000);
+  config.search = top.Flag("search", config.search);
   if (auto tools = top.Table("tools")) {
     for (const auto& [name, node] : tools->table()) {
       if (auto tool = tools->Table(name.str()))

@@ -23,6 +23,7 @@ struct Config {
   std::size_t block_cache_bytes = 128 * kMiB;
   std::size_t request_bytes = 512 * kMiB;
   std::size_t max_connections = 10'000;
+  bool search = true;
   recovery::Tools tools;
   Tokens tokens;
   Tls tls;

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "base/text.h"
+#include "server/console.h"
 #include "server/routes.h"
 #include "service/triggers.h"
 
@@ -66,12 +67,15 @@ Result<const Route*> FindRoute(Exchange& exchange, std::vector<std::string_view>
 
 }  // namespace
 
-bool IsPublic(const Request& request) { return request.target == "/healthz"; }
+bool IsPublic(const Request& request) {
+  return request.target == "/healthz" || IsForConsole(request);
+}
 
 bool MayWait(const Request& request) { return request.target.starts_with("/v1/claim"); }
 
 asio::awaitable<Response> Dispatch(service::Service& service, service::Caller caller,
                                    Request request) {
+  if (IsForConsole(request)) co_return ConsoleFile(request);
   Result<Query> query = Query::Parse(request.target);
   if (!query) co_return Problem(query.error());
   Exchange exchange{service, caller, std::move(request), std::move(*query)};

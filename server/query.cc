@@ -59,6 +59,26 @@ std::string Query::Word(std::string_view name, const std::vector<std::string_vie
   return word;
 }
 
+std::optional<Millis> Query::Time(std::string_view name) {
+  std::string text = Text(name);
+  if (text.empty()) return std::nullopt;
+  std::ranges::replace(text, ' ', '+');  // An offset's plus sign that was not encoded.
+  const std::optional<Millis> time = ParseTime(text.size() == 10 ? text + "T00:00:00Z" : text);
+  if (!time) Refuse(name, fmt::format("{}, or a date", kTimeRule));
+  return time;
+}
+
+std::vector<std::string> Query::Labels() {
+  constexpr std::size_t kFiltersMax = 100;
+  std::vector<std::string> labels = All("label");
+  if (labels.size() > kFiltersMax)
+    Refuse("label", fmt::format("may be given at most {} times", kFiltersMax));
+  for (const std::string& label : labels) {
+    if (label.find(':') == std::string::npos) Refuse("label", "must be NAME:VALUE");
+  }
+  return labels;
+}
+
 std::optional<std::uint64_t> Query::Count(std::string_view name, std::uint64_t min,
                                           std::uint64_t max) {
   const std::string text = Text(name);

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/limits.h"
 #include "base/result.h"
 
@@ -27,6 +28,10 @@ class Query {
   std::size_t Limit(std::size_t otherwise = kPageItemsDefault) {
     return Count("limit", 1, kPageItemsMax).value_or(otherwise);
   }
+  // RFC 3339, or a date, which stands for its start in UTC.
+  std::optional<Millis> Time(std::string_view name);
+  // Each `label`, as NAME:VALUE.
+  std::vector<std::string> Labels();
   bool Flag(std::string_view name) { return Word(name, {"true", "false"}) == "true"; }
   void Refuse(std::string_view name, std::string_view problem);
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "server/searches.h"
 #include "server/together.h"
 #include "service/service.h"
 #include "service/transcripts.h"
@@ -10,16 +11,12 @@
 namespace oncelog::server {
 namespace {
 
+using server::Json;
 using service::Service;
 
 // A comment this often keeps proxies from closing a quiet stream, and finds a reader that has gone.
 constexpr Millis kHeartbeatMs = 15'000;
 constexpr std::string_view kStoredForm = "application/x-flatbuffers";
-
-Result<Response> Json(Result<std::string> body) {
-  if (!body) return Fail(body);
-  return Response{.body = std::move(*body)};
-}
 
 Result<Response> Json(Result<service::Rendered> rendered) {
   if (!rendered) return Fail(rendered);
@@ -117,10 +114,7 @@ Async<Response> GetEffects(Exchange& exchange) {
 }
 
 Async<Response> GetTrigger(Exchange& exchange) {
-  std::string text = exchange.query.Text("from");
-  std::ranges::replace(text, ' ', '+');  // An offset's plus sign that was not encoded.
-  const std::optional<Millis> from = ParseTime(text);
-  if (!from && !text.empty()) exchange.query.Refuse("from", kTimeRule);
+  const std::optional<Millis> from = exchange.query.Time("from");
   if (!exchange.query.status()) co_return Fail(exchange.query.status());
   co_return Json(co_await exchange.service.Trigger(exchange.caller, exchange.name, from));
 }
@@ -132,7 +126,12 @@ Async<Response> GetCanonicals(Exchange& exchange) {
 Async<Response> GetTranscript(Exchange& exchange) {
   const std::optional<Seq> at = exchange.query.Count("at", 1);
   const service::TranscriptQuery query{exchange.query.Word("format", service::TranscriptFormats()),
-                                       exchange.query.Count("keep_tokens")};
+                                       exchange.query.Count("keep_tokens"),
+                                       exchange.query.Count("limit", 1, kPageItemsMax),
+                                       exchange.query.Count("offset")};
+  if (query.limit && (query.keep_tokens || (!query.format.empty() && query.format != "neutral")))
+    exchange.query.Refuse("limit", "is for the neutral format, without keep_tokens");
+  if (query.offset && !query.limit) exchange.query.Refuse("offset", "needs a limit");
   if (!exchange.query.status()) co_return Fail(exchange.query.status());
   co_return Json(co_await exchange.service.Transcript(exchange.caller, exchange.run, at, query));
 }
@@ -145,22 +144,22 @@ Async<Response> GetCalls(Exchange& exchange) {
   co_return Json(co_await exchange.service.Calls(exchange.caller, exchange.run, at, after, limit));
 }
 
-Result<service::RunQuery> ReadRunQuery(Query& query) {
-  service::RunQuery runs{query.Word("status", {"running", "interrupted", "ended", "idle"}),
-                         query.All("label"), query.Text("prefix"), query.Text("cursor"),
-                         query.Limit()};
-  for (const std::string& label : runs.labels) {
-    if (label.find(':') == std::string::npos) query.Refuse("label", "must be NAME:VALUE");
-  }
-  if (!query.status()) return Fail(query.status());
-  return runs;
+Async<Response> GetRuns(Exchange& exchange) {
+  Query& query = exchange.query;
+  const service::RunQuery runs{query.Word("status", {"running", "interrupted", "ended", "idle"}),
+                               query.Labels(),
+                               query.Text("prefix"),
+                               query.Text("cursor"),
+                               query.Limit(),
+                               exchange.caller.prefix};
+  const auto list =
+      query.Word("order", {"id", "recent"}) == "recent" ? &Service::ListRecent : &Service::List;
+  if (!query.status()) co_return Fail(query.status());
+  co_return Json(co_await (exchange.service.*list)(runs));
 }
 
-Async<Response> GetRuns(Exchange& exchange) {
-  Result<service::RunQuery> query = ReadRunQuery(exchange.query);
-  if (!query) co_return Fail(query);
-  query->within = exchange.caller.prefix;
-  co_return Json(co_await exchange.service.List(*query));
+Async<Response> GetConsumers(Exchange& exchange) {
+  co_return Json(co_await exchange.service.Consumers(exchange.caller, exchange.name));
 }
 
 Result<service::EventQuery> ReadEventQuery(Exchange& exchange, bool stream) {
@@ -172,6 +171,10 @@ Result<service::EventQuery> ReadEventQuery(Exchange& exchange, bool stream) {
   events.range.type = query.Text("type");
   events.prefix = exchange.caller.prefix;
   events.internal = query.Flag("internal");
+  events.rows = query.Flag("rows");
+  events.stored_form = !stream && exchange.run.empty() &&
+                       exchange.request.accept.find(kStoredForm) != std::string::npos;
+  if (events.rows && (stream || events.stored_form)) query.Refuse("rows", "is for pages of JSON");
   if (stream && events.range.descending) query.Refuse("order", "must be asc in a stream");
   if (!query.status()) return Fail(query.status());
 
@@ -205,8 +208,6 @@ Async<Response> GetEvents(Exchange& exchange) {
   const auto wait_ms = static_cast<Millis>(exchange.query.Count("wait_ms").value_or(0));
   Result<service::EventQuery> query = ReadEventQuery(exchange, stream);
   if (!query) co_return Fail(query);
-  query->stored_form = !stream && exchange.run.empty() &&
-                       exchange.request.accept.find(kStoredForm) != std::string::npos;
   const Result<service::EventPage> page =
       co_await exchange.service.Events(*query, stream ? 0 : wait_ms);
   if (!page) co_return Fail(page);
@@ -274,8 +275,8 @@ Async<Response> GetHealth(Exchange& exchange) {
 }
 
 Async<Response> GetMetrics(Exchange& exchange) {
-  Response response{.content_type = "text/plain; version=0.0.4; charset=utf-8"};
-  response.body = exchange.service.MetricsText();
+  Result<Response> response = Json(co_await exchange.service.MetricsText());
+  if (response) response->content_type = "text/plain; version=0.0.4; charset=utf-8";
   co_return response;
 }
 
@@ -287,6 +288,7 @@ const std::vector<Route>& Routes() {
   using enum service::Scope;
   constexpr Access kReader{kRead};
   constexpr Access kWorker{kWrite};
+  constexpr Access kConsumer{kRead | kAdmin};
   constexpr Access kOperator{kAdmin, true};
   // What these show, a reader of the whole feed could work out.
   constexpr Access kAuditor{kRead | kAdmin, true};
@@ -302,9 +304,17 @@ const std::vector<Route>& Routes() {
       {"POST", "/v1/retention", kOperator, {}, PostToStore<&Service::Retain>},
       {"POST", "/v1/backup", kOperator, {}, PostToStore<&Service::Backup>},
       {"POST", "/v1/verify", kOperator, {}, PostToStore<&Service::Verify>},
-      {"GET", "/v1/runs", kReader, {"status", "label", "prefix", "cursor", "limit"}, GetRuns},
+      {"GET",
+       "/v1/runs",
+       kReader,
+       {"status", "label", "prefix", "order", "cursor", "limit"},
+       GetRuns},
       {"GET", "/v1/runs/{run}", kReader, {"at"}, GetAt<&Service::Run>},
-      {"GET", "/v1/runs/{run}/transcript", kReader, {"at", "format", "keep_tokens"}, GetTranscript},
+      {"GET",
+       "/v1/runs/{run}/transcript",
+       kReader,
+       {"at", "format", "keep_tokens", "offset", "limit"},
+       GetTranscript},
       {"GET",
        "/v1/runs/{run}/events",
        kReader,
@@ -316,7 +326,22 @@ const std::vector<Route>& Routes() {
       {"GET", "/v1/runs/{run}/export", kReader, {"after", "before", "limit", "blobs"}, GetExport},
       {"GET", "/v1/runs/{run}/verify", kReader, {}, GetVerdict},
       {"GET", "/v1/runs/{run}/proof", kReader, {"seq", "size"}, GetInclusion},
-      {"GET", "/v1/events", kReader, {"cursor", "type", "limit", "wait_ms", "internal"}, GetEvents},
+      {"GET",
+       "/v1/events",
+       kReader,
+       {"cursor", "type", "limit", "wait_ms", "internal", "rows"},
+       GetEvents},
+      {"GET", "/v1/consumers", kConsumer, {}, GetConsumers},
+      {"GET", "/v1/consumers/{name}", kConsumer, {}, GetConsumers},
+      {"PUT", "/v1/consumers/{name}", kConsumer, {}, PutOrDelete<&Service::PutConsumer>},
+      {"DELETE", "/v1/consumers/{name}", kConsumer, {}, PutOrDelete<&Service::PutConsumer>},
+      {"GET",
+       "/v1/search",
+       kReader,
+       {"q", "run", "prefix", "label", "type", "tool", "since", "until", "cursor", "limit"},
+       GetSearch},
+      {"GET", "/v1/stats", kReader, {"by", "run", "prefix", "label", "since", "until"}, GetStats},
+      {"GET", "/v1/doubts", {kRead | kApprove}, {"cursor", "limit"}, GetPage<&Service::Doubts>},
       {"GET", "/v1/alerts", kReader, {}, GetAlerts},
       {"GET",
        "/v1/approvals",

@@ -37,6 +37,11 @@ struct Route {
   Async<Response> (*handle)(Exchange&);
 };
 
+inline Result<Response> Json(Result<std::string> body) {
+  if (!body) return Fail(body);
+  return Response{.body = std::move(*body)};
+}
+
 const std::vector<Route>& Routes();
 
 // Whether the request needs no token.

@@ -47,12 +47,15 @@ class Server {
     http_ = std::move(*http);
     if (!http_->on_loopback() && !config_.tls)
       spdlog::warn("without [tls], tokens and payloads cross the network in the clear");
-    auto opened = service::Service::Open({.open_log = std::bind_front(OpenLog, std::cref(config_)),
-                                          .tools = config_.tools,
-                                          .cache_bytes = config_.run_cache_bytes,
-                                          .reindex = reindex,
-                                          .retention = config_.retention,
-                                          .budget = budget_.get()});
+    auto opened = service::Service::Open(
+        {.open_log = std::bind_front(OpenLog, std::cref(config_)),
+         .tools = config_.tools,
+         .cache_bytes = config_.run_cache_bytes,
+         .reindex = reindex,
+         .retention = config_.retention,
+         .budget = budget_.get(),
+         .search = config_.search,
+         .index_directory = config_.data == kInMemory ? "" : config_.data + "/search"});
     if (!opened) return Fail(opened);
     service_ = std::move(*opened);
 
@@ -69,6 +72,7 @@ class Server {
     asio::co_spawn(context_, service_->Watch(), Rethrow);
 
     spdlog::info("oncelog {} keeps its log in {}", ONCELOG_VERSION, config_.data);
+    spdlog::info("the console is at {}/", http_->url());
     fmt::print("listening on {}\n", http_->url());
     static_cast<void>(std::fflush(stdout));
     context_.run();

@@ -29,16 +29,17 @@ bool WouldBlock(const Result<void>& result) {
 
 }  // namespace
 
-Engine::Engine(Runs& runs)
-    : runs_(runs), pool_(std::max(4U, std::thread::hardware_concurrency())) {}
+Engine::Engine(Runs& runs) : runs_(runs) {
+  pools_.emplace_back(std::max(4U, std::thread::hardware_concurrency()));
+  while (pools_.size() < kLanes) pools_.emplace_back(1);
+}
 
 Engine::~Engine() {
-  for (asio::thread_pool* pool : {&pool_, &chores_, &proofs_, &duties_}) pool->join();
+  for (asio::thread_pool& pool : pools_) pool.join();
 }
 
 asio::awaitable<void> Engine::Offload(const std::function<void()>& work, Lane lane) {
-  asio::thread_pool& pool = *std::array{&pool_, &chores_, &proofs_, &duties_}.at(lane);
-  return asio::co_spawn(pool, Perform(work), asio::use_awaitable);
+  return asio::co_spawn(pools_.at(lane), Perform(work), asio::use_awaitable);
 }
 
 Async<std::string> Engine::Answer(Lane lane, std::function<Result<std::string>()> work) {

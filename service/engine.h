@@ -1,6 +1,7 @@
 #pragma once
 
 #include <boost/asio/thread_pool.hpp>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <string>
@@ -18,7 +19,7 @@ class Engine {
   enum Weight : bool { kLight, kHeavy };
 
   // Work that can take minutes has a thread for its kind, and so holds up no request.
-  enum Lane : std::uint8_t { kRequests, kChores, kProofs, kDuties };
+  enum Lane : std::uint8_t { kRequests, kChores, kProofs, kDuties, kConsumers, kSearches, kLanes };
 
   // `runs` must outlive it.
   explicit Engine(Runs& runs);
@@ -63,10 +64,7 @@ class Engine {
   // Of the thread that awaits.
   std::size_t awaiting_commits_ = 0;
   Spin spin_;
-  asio::thread_pool pool_;
-  asio::thread_pool chores_{1};
-  asio::thread_pool proofs_{1};
-  asio::thread_pool duties_{1};
+  std::deque<asio::thread_pool> pools_;  // By lane.
 };
 
 }  // namespace oncelog::service

@@ -134,6 +134,7 @@ Result<void> Eraser::Finish() {
       gone.push_back(Key(index::kRuns, run));
       finished.entries.push_back({Key(index::kErasing, run), std::nullopt});
     }
+    if (auto forgotten = forget_(*runs); !forgotten) return forgotten;
     if (auto scrubbed = log_.Scrub(*runs, gone); !scrubbed) return scrubbed;
     if (auto noted = log::AppendAndWait(log_, std::move(finished)); !noted) return noted;
   }

@@ -12,8 +12,12 @@ namespace oncelog::service {
 
 class Eraser {
  public:
-  // Both must outlive it.
-  Eraser(log::Log& log, Runs& runs) : log_(log), runs_(runs) {}
+  // Removes from elsewhere the runs that have left the log.
+  using Forget = std::function<Result<void>(const std::vector<std::string>& runs)>;
+
+  // Both references must outlive it.
+  Eraser(log::Log& log, Runs& runs, Forget forget)
+      : log_(log), runs_(runs), forget_(std::move(forget)) {}
 
   // Returns once the run's content is in none of the store's files. Again is no error.
   Result<void> Erase(const Caller& caller, const std::string& run, std::string_view reason);
@@ -32,6 +36,7 @@ class Eraser {
  private:
   log::Log& log_;
   Runs& runs_;
+  const Forget forget_;
 };
 
 }  // namespace oncelog::service

@@ -8,8 +8,7 @@
 #include "log/log.h"
 #include "projector/state.h"
 
-// The entries that the service keeps in the log. All but kImportedTo, kSigningKey and kErasing are
-// caches, which Reindex rebuilds from the events. docs/storage.md has the table.
+// The entries that the service keeps in the log. docs/storage.md has the table.
 namespace oncelog::service::index {
 
 // The last seq that came from an export. No event says that, and such events fire no trigger.
@@ -46,6 +45,13 @@ inline constexpr char kWatched = 'w';
 inline constexpr char kErased = 'x';
 inline constexpr char kApprovals = 'z';
 inline constexpr char kOnceUsers = 'y';  // The runs that have an open call with that string.
+
+inline constexpr char kConsumers = 'C';  // Claimed.
+
+// Whether Reindex can rebuild the table from the events.
+inline bool IsCache(char table) {
+  return table != kImportedTo && table != kSigningKey && table != kErasing && table != kConsumers;
+}
 
 inline std::string SnapshotKey(std::string_view run, Seq seq) { return Key(kSnapshots, run, seq); }
 // Both sort newest first, so a scan from a seq's key finds what held at that seq.

@@ -5,6 +5,7 @@
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
+#include <cmath>
 
 namespace oncelog::service {
 
@@ -45,6 +46,9 @@ struct Metrics::Families {
       Family(prometheus::BuildGauge(), "cache_bytes", "Memory of the runs in the cache").Add({});
   prometheus::Gauge& writes_stopped =
       Family(prometheus::BuildGauge(), "writes_stopped", "1 while the disk takes no writes")
+          .Add({});
+  prometheus::Gauge& search_lag =
+      Family(prometheus::BuildGauge(), "search_lag", "Events that the index has yet to read")
           .Add({});
   std::map<CallState, prometheus::Counter*> calls = ByWord(
       Family(prometheus::BuildCounter(), "calls_total", "Calls that a batch left in a new state"),
@@ -98,10 +102,10 @@ void Metrics::CountCalls(const Staged& staged, const projector::State& before,
 
 void Metrics::CountProbe(fb::Answer answer) { families_->probes.at(answer)->Increment(); }
 
-std::string Metrics::Render(const recovery::Watchdog& watchdog, std::size_t cache_bytes,
-                            bool writes_stopped) {
-  families_->writes_stopped.Set(writes_stopped ? 1 : 0);
-  families_->cache_bytes.Set(static_cast<double>(cache_bytes));
+std::string Metrics::Render(const recovery::Watchdog& watchdog, const Readings& readings) {
+  families_->writes_stopped.Set(readings.writes_stopped ? 1 : 0);
+  families_->cache_bytes.Set(static_cast<double>(readings.cache_bytes));
+  families_->search_lag.Set(static_cast<double>(readings.search_lag));
   for (const auto& [state, gauge] : families_->undecided) {
     gauge->Set(static_cast<double>(watchdog.Count(state)));
   }
@@ -109,7 +113,17 @@ std::string Metrics::Render(const recovery::Watchdog& watchdog, std::size_t cach
   for (const auto& [kind, gauge] : families_->alerts) {
     gauge->Set(static_cast<double>(std::ranges::count(alerts, kind, &recovery::Alert::kind)));
   }
-  return prometheus::TextSerializer().Serialize(families_->registry.Collect());
+  // Made anew, since consumers come and go.
+  prometheus::Registry passing;
+  auto& lags = prometheus::BuildGauge()
+                   .Name("oncelog_consumer_lag")
+                   .Help("Events after a consumer's cursor")
+                   .Register(passing);
+  for (const Consumer& consumer : readings.consumers)
+    lags.Add({{"consumer", consumer.name}},
+             consumer.lag ? static_cast<double>(*consumer.lag) : INFINITY);
+  const prometheus::TextSerializer text;
+  return text.Serialize(families_->registry.Collect()) + text.Serialize(passing.Collect());
 }
 
 }  // namespace oncelog::service

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "recovery/watchdog.h"
+#include "service/consumers.h"
 #include "service/history.h"
 
 namespace oncelog::service {
@@ -20,9 +21,14 @@ class Metrics {
                   const projector::State& after);
   void CountProbe(fb::Answer answer);
 
+  struct Readings {
+    std::size_t cache_bytes;
+    bool writes_stopped;
+    std::uint64_t search_lag;
+    const std::vector<Consumer>& consumers;
+  };
   // Prometheus text.
-  std::string Render(const recovery::Watchdog& watchdog, std::size_t cache_bytes,
-                     bool writes_stopped);
+  std::string Render(const recovery::Watchdog& watchdog, const Readings& readings);
 
  private:
   struct Families;

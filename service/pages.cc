@@ -17,6 +17,17 @@ std::string EventJson(const Event& event, Seq exported_at = 0) {
   return out.EndObject().Finish();
 }
 
+Result<void> AddRows(RowReader& rows, const Event& event, Meter& meter, EventPage& page) {
+  Result<RowReader::Derived> derived = rows.Read(event, true);
+  if (!derived) return Fail(derived);
+  for (std::string& row : derived->json) {
+    if (auto held = meter.Count(row.size()); !held) return held;
+    page.bytes += row.size();
+    page.rows->push_back(std::move(row));
+  }
+  return {};
+}
+
 bool Matches(const RunQuery& query, const json::Object& summary) {
   if (!query.status.empty() && !summary["status"].is(query.status)) return false;
   const json::Object labels(summary["labels"]);
@@ -27,23 +38,6 @@ bool Matches(const RunQuery& query, const json::Object& summary) {
   });
 }
 
-// Writes the run's line of the list, if it matches.
-Result<bool> WriteIfMatching(const log::Log& log, const RunQuery& query, std::string_view run,
-                             json::Writer& out) {
-  if (!IsWithin(query.within, run) || (IsServers(run) && !IsServers(query.prefix))) return false;
-  const auto entry = log.GetEntry(Key(index::kRuns, run));
-  if (!entry) return Fail(entry);
-  const std::string text = entry->value_or("");
-  const json::Object summary{json::Value(text)};
-  if (text.empty() || !Matches(query, summary)) return false;
-  const Result<Event> last = LastEvent(log, std::string(run));
-  if (!last) return last.error().code == Code::kErased ? Result<bool>(false) : Fail(last);
-  out.BeginObject().Field("run", run).Field("version", (*last)->seq());
-  out.Field("status", summary["status"]).Field("labels", summary["labels"]);
-  out.Field("updated_at", FormatTime((*last)->at())).EndObject();
-  return true;
-}
-
 }  // namespace
 
 std::string EventPage::ToJson() const {
@@ -51,6 +45,11 @@ std::string EventPage::ToJson() const {
   out.Reserve(bytes + items.size() + kKiB).BeginObject().BeginArray("events");
   for (const Item& item : items) out.Add(json::Value(item.text));
   out.EndArray();
+  if (rows) {
+    out.BeginArray("rows");
+    for (const std::string& row : *rows) out.Add(json::Value(row));
+    out.EndArray();
+  }
   cursor.empty() ? out.Field("version", version) : out.Field("cursor", cursor);
   return out.EndObject().Finish();
 }
@@ -90,8 +89,10 @@ Failure UnlessErased(const log::Log& log, const std::string& run, const Error& e
   return last ? Failure(error) : Fail(last);
 }
 
-Result<EventPage> ReadEvents(const log::Log& log, EventQuery& query, Meter& meter) {
+Result<EventPage> ReadEvents(const log::Log& log, RowReader& rows, EventQuery& query,
+                             Meter& meter) {
   EventPage page;
+  if (query.rows) page.rows.emplace();
   Result<void> held;
   const auto add = [&](const Event& event, std::string_view place) {
     const bool hidden = query.run.empty() && (!IsWithin(query.prefix, event.run()) ||
@@ -104,6 +105,8 @@ Result<EventPage> ReadEvents(const log::Log& log, EventQuery& query, Meter& mete
                                  ? event.bytes()
                                  : EventJson(event, query.for_export ? page.version : 0)});
     page.bytes += page.items.back().text.size();
+    if (page.rows) held = AddRows(rows, event, meter, page);
+    if (!held) return false;
     return page.items.size() < query.limit && page.bytes <= kPageBytesMax;
   };
   if (query.run.empty()) {
@@ -152,6 +155,22 @@ Result<std::string> ReadCalls(const History& history, const projector::Viewpoint
   return out.EndArray().EndObject().Finish();
 }
 
+Result<bool> BeginIfMatching(const log::Log& log, const RunQuery& query, std::string_view run,
+                             json::Writer& out) {
+  if (!IsWithin(query.within, run) || (IsServers(run) && !IsServers(query.prefix))) return false;
+  const auto entry = log.GetEntry(Key(index::kRuns, run));
+  if (!entry) return Fail(entry);
+  const std::string text = entry->value_or("");
+  const json::Object summary{json::Value(text)};
+  if (text.empty() || !Matches(query, summary)) return false;
+  const Result<Event> last = LastEvent(log, std::string(run));
+  if (!last) return last.error().code == Code::kErased ? Result<bool>(false) : Fail(last);
+  out.BeginObject().Field("run", run).Field("version", (*last)->seq());
+  out.Field("status", summary["status"]).Field("labels", summary["labels"]);
+  out.Field("updated_at", FormatTime((*last)->at()));
+  return true;
+}
+
 Result<std::string> ListRuns(const log::Log& log, const RunQuery& query) {
   const auto& [shorter, longer] = std::minmax(query.prefix, query.within);
   if (!longer.starts_with(shorter)) return R"({"runs":[],"cursor":null})";
@@ -172,8 +191,11 @@ Result<std::string> ListRuns(const log::Log& log, const RunQuery& query) {
           next = run;
           return false;
         }
-        written = WriteIfMatching(log, query, run, out);
-        count += written.value_or(false) ? 1 : 0;
+        written = BeginIfMatching(log, query, run, out);
+        if (written.value_or(false)) {
+          out.EndObject();
+          ++count;
+        }
         return written.has_value();
       });
   if (!scanned) return Fail(scanned);

@@ -6,6 +6,7 @@
 #include "base/limits.h"
 #include "log/log.h"
 #include "service/history.h"
+#include "service/row_reader.h"
 
 // The reads that come in pages. They block, and see only what is durable.
 namespace oncelog::service {
@@ -21,6 +22,7 @@ struct EventQuery {
   std::string prefix = {};   // Of the runs that the feed shows.
 
   bool internal = false;  // Whether it shows the server's own too.
+  bool rows = false;
 
   // Whether nothing that a run at `version` can still get lies in the range.
   bool Exhausted(Seq version) const { return range.before <= version + 1; }
@@ -32,6 +34,7 @@ struct EventPage {
     std::string text;
   };
   std::vector<Item> items;
+  std::optional<std::vector<std::string>> rows;
   std::size_t bytes = 0;
   Seq version = 0;     // For a run.
   std::string cursor;  // For the feed.
@@ -50,7 +53,7 @@ Result<Event> LastEvent(const log::Log& log, const std::string& run);
 Failure UnlessErased(const log::Log& log, const std::string& run, const Error& error);
 
 // Also moves the query on to what follows the page.
-Result<EventPage> ReadEvents(const log::Log& log, EventQuery& query, Meter& meter);
+Result<EventPage> ReadEvents(const log::Log& log, RowReader& rows, EventQuery& query, Meter& meter);
 Result<std::string> ReadEvent(const log::Log& log, const std::string& run, std::string_view id);
 
 Result<std::string> ReadCalls(const History& history, const projector::Viewpoint& view, Step after,
@@ -65,6 +68,9 @@ struct RunQuery {
   std::string within = {};  // The caller's own prefix.
 };
 
+// If the run matches, writes its line of the list, and leaves that object open.
+Result<bool> BeginIfMatching(const log::Log& log, const RunQuery& query, std::string_view run,
+                             json::Writer& out);
 Result<std::string> ListRuns(const log::Log& log, const RunQuery& query);
 
 }  // namespace oncelog::service

@@ -17,10 +17,7 @@ class Rebuilder {
   Result<void> Run(const std::string& version) {
     Put({Key(index::kBuiltBy), std::nullopt});
     Keep(log_.Scan("", "", [&](std::string_view key, std::string_view) {
-      const char table = key.front();
-      if (table == index::kImportedTo || table == index::kSigningKey || table == index::kErasing)
-        return true;
-      return Put({std::string(key), std::nullopt});
+      return !index::IsCache(key.front()) || Put({std::string(key), std::nullopt});
     }));
     Flush();
     std::size_t runs = 0;

@@ -124,7 +124,7 @@ Result<Repaired> Repair(const fs::path& data) {
   const fs::path scratch = Beside(store, "scratch");
 
   const Result<log::Salvaged> salvaged =
-      log::Salvage(store, other, scratch, {Key(index::kSigningKey)});
+      log::Salvage(store, other, scratch, {Key(index::kSigningKey), Key(index::kConsumers)});
   fs::remove_all(scratch, error);
   const Result<std::size_t> restored = salvaged ? MarkRestoredIn(other, "repair") : Fail(salvaged);
   if (!restored) {

@@ -35,7 +35,17 @@ Result<std::unique_ptr<Service>> Service::Open(Options options) {
                                             std::bind_front(&Service::NoteDurable, self)));
   self->duties_.emplace(*self->log_, *self->runs_, self->clock_);
   self->tree_.emplace(*self->log_);
-  if (auto finished = self->eraser_.emplace(*self->log_, *self->runs_).Finish(); !finished) {
+  self->rows_.emplace(*self->log_);
+  if (self->options_.search) {
+    self->indexer_.emplace(*self->log_, self->options_.index_directory);
+  } else if (auto deleted = DeleteIndex(self->options_.index_directory); !deleted) {
+    // It would keep the words of the runs that are erased from now on.
+    return Fail(deleted);
+  }
+  self->eraser_.emplace(*self->log_, *self->runs_, [self](const std::vector<std::string>& runs) {
+    return self->indexer_ ? self->indexer_->Forget(runs) : Result<void>();
+  });
+  if (auto finished = self->eraser_->Finish(); !finished) {
     spdlog::error("an erasure is unfinished; ask for it again: {}", finished.error().message);
   }
   if (auto watched = self->WatchOpenRuns(); !watched) return Fail(watched);

@@ -13,10 +13,12 @@
 #include "log/log.h"
 #include "recovery/prober.h"
 #include "recovery/watchdog.h"
+#include "search/queries.h"
 #include "service/claims.h"
 #include "service/duties.h"
 #include "service/engine.h"
 #include "service/erasure.h"
+#include "service/indexer.h"
 #include "service/metrics.h"
 #include "service/news.h"
 #include "service/pages.h"
@@ -39,6 +41,9 @@ class Service {
     std::shared_ptr<const Clock> clock = std::make_shared<Clock>();
     Retention retention = {};
     Budget* budget = nullptr;  // For replies. It must outlive the service.
+    bool search = false;
+    std::filesystem::path index_directory =
+        {};  // Empty for memory. It is deleted if there is no search.
   };
 
   // Opens the log, and shows the watchdog the runs that have an open lease, a doubt or an alert.
@@ -79,7 +84,12 @@ class Service {
   Async<std::string> Blob(const Caller& caller, std::string run, std::string sha256);
   // The id of the run that holds its blobs.
   Async<std::string> BlobsOf(std::string run);
-  Async<std::string> Approvals(const Caller& caller, std::string cursor, std::size_t limit);
+  Async<std::string> Approvals(const Caller& caller, std::string cursor, std::size_t limit) {
+    return Waiting(caller, projector::CallState::awaiting_approval, std::move(cursor), limit);
+  }
+  Async<std::string> Doubts(const Caller& caller, std::string cursor, std::size_t limit) {
+    return Waiting(caller, projector::CallState::maybe_done, std::move(cursor), limit);
+  }
   Async<std::string> Trigger(const Caller& caller, std::string name, std::optional<Millis> from);
   Async<std::string> Triggers(const Caller& caller, std::string cursor, std::size_t limit);
   Async<std::string> Canonicals();
@@ -87,9 +97,18 @@ class Service {
   Async<std::string> List(RunQuery query);
   // Waits up to `wait_ms` for a page that is not empty, and moves `query` on past it.
   Async<EventPage> Events(EventQuery& query, Millis wait_ms);
+  // With no name, the list.
+  Async<std::string> Consumers(const Caller& caller, std::string name);
+  // With no body it removes the consumer.
+  Async<std::string> PutConsumer(const Caller& caller, std::string name,
+                                 std::optional<std::string> body);
+  Async<std::string> Search(search::SearchQuery query);
+  Async<std::string> Stats(search::StatsQuery query);
+  Async<std::string> ListRecent(RunQuery query);
+
   Result<void> Health() const { return log_->Health(); }
   std::string Alerts(const Caller& caller) const;
-  std::string MetricsText();
+  Async<std::string> MetricsText();
 
   Async<std::string> Erase(const Caller& caller, std::string run, std::string body);
   Async<std::string> Retain(const Caller& caller, std::string body);
@@ -133,6 +152,10 @@ class Service {
   Async<std::string> Read(const Caller& caller, const std::string& run, std::optional<Seq> at,
                           const Viewer& view);
 
+  Async<std::string> Waiting(const Caller& caller, projector::CallState state, std::string cursor,
+                             std::size_t limit);
+  Async<std::string> AskIndex(Indexer::Question question);
+
   // Adds the steps that were settled to `settled`. `epoch` is a lease to keep open meanwhile.
   Async<void> Probe(const std::string& run, const std::vector<Step>* only, Epoch epoch,
                     std::set<Step>& settled);
@@ -170,6 +193,8 @@ class Service {
   std::optional<Runs> runs_;
   std::optional<Duties> duties_;
   std::unique_ptr<log::Log> log_;  // After all that its last callbacks use.
+  std::optional<RowReader> rows_;
+  std::optional<Indexer> indexer_;
   std::optional<Eraser> eraser_;
   std::optional<Tree> tree_;
   std::optional<Engine> engine_;

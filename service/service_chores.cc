@@ -8,17 +8,6 @@
 namespace oncelog::service {
 namespace {
 
-// Checks a small body, which may be empty, and has `act` read its fields.
-Result<std::string> WithFields(const std::string& body,
-                               const std::function<Result<std::string>(Fields&)>& act) {
-  if (body.size() > kLightBytesMax)
-    return Fail(Code::kTooLarge, "this body may have at most {} KiB", kLightBytesMax / kKiB);
-  Result<std::string> text = json::Parse(body.empty() ? "{}" : body);
-  if (!text) return text;
-  Fields fields(json::Value(*text), "");
-  return act(fields);
-}
-
 std::string For(const Caller& caller) {
   return caller.name.empty() ? "" : fmt::format(", as '{}' asked", caller.name);
 }

@@ -1,7 +1,7 @@
 // The service's reads.
 #include "service/run_view.h"
 #include "service/service.h"
-#include "service/twins.h"
+#include "service/waiting.h"
 
 namespace oncelog::service {
 
@@ -116,13 +116,15 @@ Async<std::string> Service::Tasks(std::string run, std::optional<Seq> at, Seq af
   co_return listed ? page : Fail(listed);
 }
 
-Async<std::string> Service::Approvals(const Caller& caller, std::string cursor, std::size_t limit) {
-  return engine_->Answer(Engine::kRequests, [this, &caller, cursor = std::move(cursor), limit] {
-    Meter meter(options_.budget);
-    History any(*log_, "");
-    any.MeterWith(meter);
-    return ListApprovals(any, clock_.Now(), caller.prefix, cursor, limit);
-  });
+Async<std::string> Service::Waiting(const Caller& caller, projector::CallState state,
+                                    std::string cursor, std::size_t limit) {
+  return engine_->Answer(
+      Engine::kRequests, [this, &caller, state, cursor = std::move(cursor), limit] {
+        Meter meter(options_.budget);
+        History any(*log_, "");
+        any.MeterWith(meter);
+        return ListWaiting(any, state, clock_.Now(), caller.prefix, cursor, limit);
+      });
 }
 
 Async<std::string> Service::OneEvent(std::string run, std::string id) {
@@ -142,7 +144,7 @@ Async<EventPage> Service::Events(EventQuery& query, Millis wait_ms) {
   News::Subscription news(news_, query.run, executor);
   Meter meter(options_.budget);
   Result<EventPage> page;
-  const std::function<void()> work = [&] { page = ReadEvents(*log_, query, meter); };
+  const std::function<void()> work = [&] { page = ReadEvents(*log_, *rows_, query, meter); };
   for (bool again = true; again; again = co_await news.Wait(deadline)) {
     co_await engine_->Offload(work);
     if (!page || !page->items.empty() || After(0) >= deadline || query.Exhausted(page->version))
@@ -166,6 +168,13 @@ std::string Service::Alerts(const Caller& caller) const {
   return out.EndArray().EndObject().Finish();
 }
 
-std::string Service::MetricsText() { return metrics_.Render(watchdog_, runs_->bytes(), !Health()); }
+Async<std::string> Service::MetricsText() {
+  return engine_->Answer(Engine::kRequests, [this] {
+    // The rest must be shown though the store cannot be read.
+    const auto consumers = AllConsumers(*log_, Caller()).value_or(std::vector<Consumer>());
+    return metrics_.Render(watchdog_,
+                           {runs_->bytes(), !Health(), indexer_ ? indexer_->lag() : 0, consumers});
+  });
+}
 
 }  // namespace oncelog::service

@@ -16,6 +16,8 @@ const std::vector<std::string_view>& TranscriptFormats();
 struct TranscriptQuery {
   std::string format;                             // Empty is neutral.
   std::optional<std::uint64_t> keep_tokens = {};  // Only the older part, and where to compact.
+  std::optional<std::uint64_t> limit = {};  // Only so many messages: from `offset`, or the last.
+  std::optional<std::uint64_t> offset = {};
 };
 
 // A reply that may hold a transcript.

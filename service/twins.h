@@ -15,8 +15,5 @@ std::string ActionKey(std::string_view run, const projector::Call& closed);
 
 // Refuses the calls whose time is up.
 Result<void> ExpireApprovals(Transaction& transaction);
-// A page of the calls that await approval in the runs within `prefix`.
-Result<std::string> ListApprovals(const History& any, Millis now, const std::string& prefix,
-                                  const std::string& cursor, std::size_t limit);
 
 }  // namespace oncelog::service

@@ -145,6 +145,7 @@ TEST_P(Conformance, TheFeedGoesOnFromAnyCursor) {
   Add("a", head, {"y"});
   const std::vector<std::string> all = FeedOf(*log_);
   ASSERT_EQ(all.size(), 602U);
+std::size_t left = all.size();
   std::string cursor;
   for (const std::string& expected : all) {
     std::string past;
@@ -156,6 +157,7 @@ TEST_P(Conformance, TheFeedGoesOnFromAnyCursor) {
                           })
                  .value();
     ASSERT_EQ(cursor, past);
+ASSERT_EQ(log_->CountAfter(cursor).value(), --left);
   }
   EXPECT_THAT(FeedOf(*log_, cursor), IsEmpty());
   EXPECT_THAT(FeedOf(*log_, "", "y"), ElementsAre("b:1", "a:601"));

@@ -53,6 +53,9 @@ class TappedLog final : public log::Log {
     return inner_.PositionOf(event);
   }
   std::string CursorAt(log::Position position) const override { return inner_.CursorAt(position); }
+  Result<std::uint64_t> CountAfter(std::string_view cursor) const override {
+    return inner_.CountAfter(cursor);
+  }
   Result<void> Health() const override { return inner_.Health(); }
   Result<void> Erase(const std::string& run, const std::vector<std::string>& prefixes) override {
     return inner_.Erase(run, prefixes);

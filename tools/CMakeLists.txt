@@ -4,12 +4,19 @@ add_library(oncelog_cli
   cli/import_file.cc cli/lists.cc cli/output.cc cli/record_file.cc cli/repair.cc cli/show.cc
   cli/transcript.cc cli/uploads.cc cli/verify.cc
   cli/approvals.cc cli/file_tree.cc cli/ignores.cc cli/plans.cc cli/rewind.cc
-  cli/workspace.cc
+  cli/workspace.cc cli/following.cc cli/link.cc
   demo/demo.cc demo/mail.cc demo/worker.cc)
 target_link_libraries(oncelog_cli PUBLIC oncelog_server PRIVATE ${GIT2} oncelog_history spdlog::spdlog)
 
-add_executable(oncelog cli/main.cc)
-target_link_libraries(oncelog PRIVATE oncelog_cli CLI11::CLI11)
+add_library(oncelog_sinks
+  sinks/files.cc sinks/follow.cc sinks/kafka.cc sinks/lake.cc sinks/otlp.cc sinks/span_content.cc
+  sinks/spans.cc)
+target_link_libraries(oncelog_sinks PRIVATE oncelog_cli ${RDKAFKA} ${ZSTD} ZLIB::ZLIB spdlog::spdlog)
+
+add_executable(oncelog
+  cli/main.cc cli/words_following.cc cli/words_operating.cc cli/words_orchestration.cc
+  cli/words_runs.cc)
+target_link_libraries(oncelog PRIVATE oncelog_cli oncelog_sinks CLI11::CLI11)
 # One thread frees much of what another allocates, which is slow in glibc. Sanitizers bring their own.
 if(NOT ONCELOG_SANITIZE)
   find_library(JEMALLOC jemalloc REQUIRED)

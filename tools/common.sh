@@ -34,6 +34,11 @@ need_listed() {
   need_packages "${packages[@]}"
 }
 
+# The console is bundled with Node.js. Debian's will do for that.
+need_npm() {
+  command -v npm >/dev/null || need_packages npm
+}
+
 # Makes build/conda from tools/conda-packages.txt, unless it is there and up to date.
 need_conda() {
   export ONCELOG_CONDA=$root/build/conda

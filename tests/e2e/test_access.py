@@ -32,7 +32,8 @@ BLOB = b"a file"
 TRIGGER = {"content": "x", "at": "2999-01-01T00:00:00Z"}
 # What a token's prefix does on a route: keeps it to some runs, filters the reply, or bars it.
 RUN, FILTER, BARRED = "run", "filter", "barred"
-# Each route but /healthz: the scopes that open it, and what a prefix does.
+OPEN = ("/healthz", "/", "/console.js", "/console.css", "/icon.svg")
+# Each other route: the scopes that open it, and what a prefix does.
 RULES = {
     "GET /openapi.json": (SCOPES, FILTER),
     "GET /metrics": (("read", "admin"), BARRED),
@@ -41,6 +42,13 @@ RULES = {
     "GET /v1/runs": (("read",), FILTER),
     "GET /v1/events": (("read",), FILTER),
     "GET /v1/alerts": (("read",), FILTER),
+    "GET /v1/search": (("read",), FILTER),
+    "GET /v1/stats": (("read",), FILTER),
+    "GET /v1/doubts": (("read", "approve"), FILTER),
+    "GET /v1/consumers": (("read", "admin"), FILTER),
+    "GET /v1/consumers/{name}": (("read", "admin"), FILTER),
+    "PUT /v1/consumers/{name}": (("read", "admin"), FILTER),
+    "DELETE /v1/consumers/{name}": (("read", "admin"), FILTER),
     "GET /v1/runs/{run}": (("read",), RUN),
     "GET /v1/runs/{run}/transcript": (("read",), RUN),
     "GET /v1/runs/{run}/events": (("read",), RUN),
@@ -138,15 +146,19 @@ class RouteTest(AccessCase):
             "{sha256}": BLOB,
             "{name}": {"run": run, **TRIGGER} if "triggers" in route else {"titles": ["x"]},
         }.get(last, {})
-        query = {"consistency": "?from=1", "effects": "?after=1"}.get(last, "")
+        if "consumers/" in route:
+            # A consumer is its maker's, so each client makes one first, if it may.
+            target, body = f"/v1/consumers/{fresh_id()}", {"cursor": ""}
+            client.request("PUT", target, body)
+        query = {"consistency": "?from=1", "effects": "?after=1", "search": "?q=x"}.get(last, "")
         return client.request(method, target + query, body if method in ("POST", "PUT") else None)
 
     def test_every_route_has_its_rule_here(self):
         paths = self.server.get("/openapi.json")["paths"]
         routes = {f"{method.upper()} {path}" for path, item in paths.items() for method in item}
-        self.assertEqual(routes, {*RULES, "GET /healthz"})
+        self.assertEqual(routes, {*RULES, *(f"GET {path}" for path in OPEN)})
 
-    def test_only_healthz_answers_a_stranger(self):
+    def test_only_the_open_routes_answer_a_stranger(self):
         subject = self.new_run(PREFIX)
         feed, token = self.server.feed(), self.server.token
         stored = hashlib.sha256(token.encode()).hexdigest()
@@ -158,7 +170,8 @@ class RouteTest(AccessCase):
                     self.assertRegex(reply.headers["WWW-Authenticate"], "^Bearer")
         self.assertEqual(self.server.feed(), feed)
         stranger = self.server.using(None)
-        self.assertEqual(stranger.get("/healthz")["status"], "ok")
+        for path in OPEN:
+            self.assertEqual(stranger.request("GET", path).status, 200, path)
         for value in ("", "Bearer", "Bearer ", token, f"Basic {token}"):
             reply = stranger.request("GET", "/v1/runs", headers={"Authorization": value})
             self.refused(reply, 401, "unauthorized")

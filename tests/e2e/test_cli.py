@@ -40,13 +40,17 @@ REMOTE = {
     "checkpoint": ["r"],
     "rewind": ["r", "--to", "1"],
     "fork": ["r", "new"],
+    "search": ["word"],
+    "stats": [],
+    "doubts": [],
+    "consumers": [],
 }
 
 
 class UsageTest(Case):
     def test_help_ends_with_examples(self):
         overview = oncelog("--help").stdout
-        for command in ("", "serve", "demo", "bench", "repair", *REMOTE):
+        for command in ("", "serve", "demo", "bench", "repair", "sink", *REMOTE):
             done = oncelog(*command.split(), "--help")
             self.assertEqual(done.returncode, 0)
             self.assertRegex(done.stdout, rf"\nExamples:(\n  oncelog {command}.*)+\s*\Z")

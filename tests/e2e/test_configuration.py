@@ -9,6 +9,7 @@ MISTAKES = [
     ('data = ""', 1, "not empty"),
     ("request_mib = 383", 1, "from 384"),
     ('max_connections = "10"', 1, "whole number"),
+    ('search = "off"', 1, "true or false"),
     ("tools = 1", 1, "must be a table"),
     ('[tools]\nrepeat = "safe"', 2, "must be a table"),
     ("[tool.send]", 1, "tool is an unknown key"),

@@ -52,7 +52,9 @@ class DamageTest(Case):
 
     def files(self, directory):
         return {
-            path.name: path.read_bytes() for path in directory.iterdir() if path.name != "OWNER"
+            path.name: path.read_bytes()
+            for path in directory.iterdir()
+            if path.name not in ("OWNER", "search")
         }
 
     def served(self):

@@ -94,7 +94,8 @@ class FilesTest(Case):
         holders = {
             path.suffix
             for path in server.data.iterdir()
-            if any(secret.encode() in path.read_bytes() for secret in hidden.values())
+            if path.is_file()
+            and any(secret.encode() in path.read_bytes() for secret in hidden.values())
         }
         self.assertLessEqual(holders, {suffix})
         self.assertEqual(server.erase("r"), {"run": "r", "erased": True})

@@ -63,6 +63,9 @@ class ExampleTest(Case):
     def test_the_workers_loop(self):
         self.replay("docs/api.md")
 
+    def test_search_and_statistics(self):
+        self.replay("docs/search.md")
+
     def test_settling_a_doubt(self):
         self.replay("docs/operations.md")
 

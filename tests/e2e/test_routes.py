@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 
-from harness import ROOT, Case, attempt, event, intent, path_of, result, turn, until, user
+from harness import ROOT, Case, attempt, ended, event, intent, path_of, result, turn, until, user
 from shared_server import closed, configured, decision, did, fact, rewound, task
 
 TYPES = {
@@ -123,6 +123,26 @@ class RoutesTest(Case):
         self.assertEqual(self.visit("get", "/v1/canonical-tasks")["tasks"][0]["dimensions"], 1)
         self.assertTrue(self.visit("delete", "/v1/canonical-tasks/{name}")["removed"])
 
+    def visit_reading(self):
+        events = [*turn("Paying.", intent("p", "pay")), *did("p", content="Paid."), ended()]
+        self.server.append("paid", configured(labels={"team": "x"}), user("Pay."), *events)
+        page = self.visit("get", "/v1/events", query="?rows=true&limit=1000")
+        self.assertEqual({r["table"] for r in page["rows"]}, {"turns", "calls", "doubts", "runs"})
+        place = {"cursor": page["cursor"], "expect": ""}
+        view = self.visit("put", "/v1/consumers/{name}", place)
+        self.assertEqual(self.visit("get", "/v1/consumers/{name}")["cursor"], view["cursor"])
+        self.assertEqual(len(self.visit("get", "/v1/consumers")["consumers"]), 1)
+        self.assertTrue(self.visit("delete", "/v1/consumers/{name}")["removed"])
+        self.assertEqual(len(self.visit("get", "/v1/search", query="?q=pa*")["hits"]), 4)
+        for by in ("day,model,run,label:team", "tool,label"):
+            self.assertTrue(self.visit("get", "/v1/stats", query=f"?by={by}")["rows"])
+        self.server.leave_in_doubt("unsure")
+        self.assertTrue(self.visit("get", "/v1/doubts")["calls"])
+        self.assertIn("title", self.visit("get", "/v1/runs", query="?order=recent")["runs"][0])
+        self.assertIn("total", self.visit("get", "/v1/runs/{run}/transcript", query="?limit=1"))
+        for path in ("/", "/console.js", "/console.css", "/icon.svg"):
+            self.assertTrue(self.visit("get", path))
+
     def test_each_route_answers_as_described(self):
         run = "/v1/runs/{run}"
         self.assertEqual(self.visit("post", f"{run}/resume", {"worker": "w"})["epoch"], 1)
@@ -178,6 +198,7 @@ class RoutesTest(Case):
         self.assertTrue(self.visit("post", f"{run}/erase", {"reason": "asked for"})["erased"])
         self.assertEqual(self.visit("get", "/v1/events")["events"][0]["type"], "run.erased")
         self.visit_orchestration()
+        self.visit_reading()
         self.assertEqual(self.visit("get", "/healthz")["version"], SPEC["info"]["version"])
         self.assertIn("# TYPE oncelog_appends_total counter", self.visit("get", "/metrics"))
         self.assertTrue(self.visit("get", "/openapi.json") == SPEC, "the binary is out of date")
@@ -198,6 +219,7 @@ class RoutesTest(Case):
             ("/v1/runs/none/events", "no_such_run"),
             ("/v1/runs/r/calls/none", "no_such_call"),
             ("/v1/runs/r/events/none", "no_such_event"),
+            ("/v1/consumers/none", "no_such_consumer"),
             ("/v2/runs", "no_such_route"),
         ]:
             refused(server.request("GET", target), 404, code)
@@ -210,6 +232,10 @@ class RoutesTest(Case):
         self.assertEqual(again["call"]["state"], "running")
         stale = server.try_append("r", user("x"), expect_version=0)
         self.assertEqual(refused(stale, 409, "version_conflict")["version"], 3)
+        place = {"cursor": server.get("/v1/events")["cursor"]}
+        server.request("PUT", "/v1/consumers/c", place).ok()
+        late = server.request("PUT", "/v1/consumers/c", {"cursor": "", "expect": ""})
+        self.assertEqual(refused(late, 409, "cursor_conflict")["cursor"], place["cursor"])
         refused(server.try_append("r", user("x"), epoch=2), 409, "fenced")
         refused(server.try_append("r", user("x"), user(7, "bad")), 400, "invalid", "data.content")
         refused(server.try_append("r", event("lease.ended", reason="taken")), 400, "invalid")

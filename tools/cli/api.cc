@@ -1,14 +1,13 @@
 #include "tools/cli/api.h"
 
 #include <boost/algorithm/string/trim.hpp>
-#include <boost/asio/co_spawn.hpp>
-#include <boost/asio/io_context.hpp>
 
 #include "base/hash.h"
-#include "base/http_client.h"
+
 #include "base/json_writer.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "tools/cli/link.h"
 
 namespace oncelog::cli {
 namespace {
@@ -28,12 +27,6 @@ Result<Headers> TokenHeaders() {
   return Headers{{"Authorization", "Bearer " + token}};
 }
 
-struct Api::Link {
-  Link(Url url, Headers headers) : client(std::move(url), {.headers = std::move(headers)}) {}
-  asio::io_context context{1};
-  HttpClient client;
-};
-
 Api::Api(std::string url) : url_(std::move(url)) {}
 
 Api::~Api() = default;
@@ -51,17 +44,10 @@ Result<std::string> Api::Send(std::string_view method, std::string_view target,
     if (!url) return Fail(url);
     const Result<Headers> headers = TokenHeaders();
     if (!headers) return Fail(headers);
-    link_ = std::make_unique<Link>(*url, *headers);
+    link_ = std::make_unique<Link>(*url, HttpClient::Options{.headers = *headers});
   }
-  Result<HttpClient::Reply> reply = Fail(Code::kIo, "the request could not be sent");
-  asio::co_spawn(
-      link_->context,
-      link_->client.Send(method, target, body, patient_ ? Deadline::max() : After(kReplyMs)),
-      [&](const std::exception_ptr& thrown, Result<HttpClient::Reply> result) {
-        if (!thrown) reply = std::move(result);
-      });
-  link_->context.restart();
-  link_->context.run();
+  Result<HttpClient::Reply> reply =
+      link_->Send(method, target, body, patient_ ? Deadline::max() : After(kReplyMs));
   if (!reply && reply.error().code == Code::kUnreachable) {
     if (reply.error().message.find("certificate") != std::string::npos) {
       return Fail(Code::kUnreachable,

@@ -14,6 +14,8 @@ inline constexpr std::string_view kDefaultUrl = "http://127.0.0.1:7447";
 // The header for ONCELOG_TOKEN, if that is set.
 Result<std::vector<std::pair<std::string, std::string>>> TokenHeaders();
 
+class Link;
+
 // A blocking client for one server.
 class Api {
  public:
@@ -41,7 +43,6 @@ class Api {
   Result<std::string> Send(std::string_view method, std::string_view target, std::string_view body,
                            bool bytes = false);
 
-  struct Link;
   const std::string url_;
   std::unique_ptr<Link> link_;
   bool patient_ = false;

@@ -132,6 +132,34 @@ struct ExportOptions {
 Result<int> Export(Session& session, const ExportOptions& options);
 
 Result<int> Alerts(Session& session);
+Result<int> Doubts(Session& session);
+
+struct IndexFilter {
+  std::string run;
+  std::string prefix;
+  std::vector<std::string> labels;
+  std::string since;
+  std::string until;
+};
+
+struct SearchOptions : IndexFilter {
+  std::vector<std::string> words;
+  std::string type;
+  std::string tool;
+  std::size_t limit = 20;
+};
+Result<int> Search(Session& session, const SearchOptions& options);
+
+struct StatsOptions : IndexFilter {
+  std::string by = "day";
+};
+Result<int> Stats(Session& session, const StatsOptions& options);
+
+struct ConsumerOptions {
+  std::string name;  // Empty for all.
+  bool remove = false;
+};
+Result<int> Consumers(Session& session, const ConsumerOptions& options);
 
 struct EraseOptions {
   std::string run;

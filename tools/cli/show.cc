@@ -1,4 +1,4 @@
-// `show`, `recover` and `settle`: a run in plain words, and the ways out of its doubts.
+// `show`, `doubts`, `recover` and `settle`: a run in plain words, and the ways out of its doubts.
 #include <map>
 
 #include "base/http_client.h"
@@ -227,6 +227,21 @@ Result<int> Show(Session& session, const ViewOptions& options) {
   if (auto printed = PrintOrchestration(session, run); !printed) return Fail(printed);
   if (!run["status"].is("ended"))
     fmt::print("\nNext: {}.\n", NextInWords(run["cursor"]["next"].String()));
+  return 0;
+}
+
+Result<int> Doubts(Session& session) {
+  const auto reply = AllPages(session.api, "/v1/doubts?", "calls", "cursor");
+  if (!reply) return Fail(reply);
+  if (session.json) return PrintJson(*reply);
+  const std::vector<json::Value> calls = json::Value(*reply)["calls"].Items();
+  if (calls.empty()) fmt::print("No call is in doubt.\n");
+  for (const json::Value value : calls) {
+    const json::Object call(value);
+    fmt::print("Run {}, since {}:\n", Shown(call["run"]), Shown(call["since"]));
+    PrintCall(call);
+    PrintWaysOut(session, call["run"].String(), call, {});
+  }
   return 0;
 }
 

@@ -1,0 +1,199 @@
+#include "search/index.h"
+
+#include "base/text.h"
+#include "projector/apply.h"
+#include "search/event_text.h"
+#include "search/words.h"
+
+namespace oncelog::search {
+namespace {
+
+// A crash loses the last batches at most, and the feed gives those again.
+constexpr const char* kSchema = R"sql(
+  PRAGMA locking_mode = EXCLUSIVE;
+  PRAGMA journal_mode = WAL;
+  PRAGMA synchronous = NORMAL;
+  PRAGMA wal_autocheckpoint = 8192;
+  PRAGMA journal_size_limit = 67108864;
+  PRAGMA secure_delete = ON;
+  PRAGMA cache_size = -16384;
+  CREATE TABLE IF NOT EXISTS place (id INTEGER PRIMARY KEY, version TEXT, cursor TEXT);
+  CREATE TABLE IF NOT EXISTS runs (
+    id INTEGER PRIMARY KEY, name TEXT UNIQUE, life TEXT, at INT, title INT DEFAULT 0);
+  CREATE INDEX IF NOT EXISTS runs_by_time ON runs (at);
+  -- Types, tools, models and labels.
+  CREATE TABLE IF NOT EXISTS names (id INTEGER PRIMARY KEY, text TEXT UNIQUE);
+  CREATE TABLE IF NOT EXISTS labels (
+    run INT, label INT, name_bytes INT, PRIMARY KEY (run, label)) WITHOUT ROWID;
+  CREATE TABLE IF NOT EXISTS texts (
+    id INTEGER PRIMARY KEY, run INT, seq INT, type INT, tool INT, at INT);
+  CREATE INDEX IF NOT EXISTS texts_by_run ON texts (run);
+  -- One for each call's intent, and each end of a turn.
+  CREATE TABLE IF NOT EXISTS tallies (
+    run INT, seq INT, at INT, model INT, tool INT, turns INT, input INT, output INT, cache_read INT,
+    cache_write INT, cost_usd REAL, calls INT, failures INT, doubts INT,
+    PRIMARY KEY (run, seq)) WITHOUT ROWID;
+)sql";
+
+// A deleted row can linger in the slack of a page, but a dropped table is overwritten whole.
+constexpr const char* kDropUnusedNames = R"sql(
+  CREATE TABLE kept (id INTEGER PRIMARY KEY, text TEXT UNIQUE);
+  INSERT INTO kept SELECT * FROM names WHERE id IN (
+    SELECT type FROM texts UNION SELECT tool FROM tallies UNION SELECT model FROM tallies
+    UNION SELECT label FROM labels);
+  DROP TABLE names;
+  ALTER TABLE kept RENAME TO names;
+)sql";
+
+std::string ShardSchema(std::int64_t shard) {
+  return fmt::format(
+      "CREATE VIRTUAL TABLE IF NOT EXISTS words_{} USING fts5(text, content='', columnsize=0, "
+      "tokenize=ascii)",
+      shard);
+}
+
+}  // namespace
+
+Index::Index(const log::Log& log, const std::string& file) : log_(log), database_(file) {
+  const std::string version =
+      fmt::format("tables 1, rules {}, words {}", projector::kProjectorVersion, WordsVersion());
+  database_.Execute(kSchema);
+  database_.Run("INSERT OR IGNORE INTO place VALUES (1, ?, '')", {version});
+  database_.Run("SELECT version, cursor FROM place", {}, [&](const Database::Columns& row) {
+    cursor_ = row.Text(1);
+    outdated_ = row.Text(0) != version || !log_.CountAfter(cursor_);
+    return false;
+  });
+  if (outdated_)
+    status_ = Fail(Code::kCorrupt, "the search index is of another version, or another history");
+  last_text_ = database_.Number("SELECT max(id) FROM texts");
+}
+
+bool Index::damaged() const {
+  return outdated_ || (!database_.status() && database_.status().error().code == Code::kCorrupt);
+}
+
+void Index::Add(const Event& event, const std::vector<formats::Row>& rows, std::string_view tool) {
+  if (event.stripped() || IsServers(event.run())) return;
+  if (event->kind() == fb::Kind::run_erased) return Forget(event.run());
+  Touched& run = Touch(event);
+  const std::optional<Millis> own = formats::OwnTime(event);
+  // What the server adds, such as an expiry, is no sign of life.
+  if (own && !IsServers(event.id())) run.at = own;
+  if (event->sets_labels()) SetLabels(run.id, event);
+  for (const formats::Row& row : rows) Tally(run.id, event, row);
+
+  const std::string text = TextOf(event);
+  if (text.empty()) return;
+  if (run.title == 0 && event->kind() == fb::Kind::user_message) run.title = Signed(event->seq());
+  database_.Run("INSERT INTO texts VALUES (?, ?, ?, ?, ?, ?)",
+                {++last_text_, run.id, Signed(event->seq()), NameOf(event.type()), NameOf(tool),
+                 own.value_or(event->at())});
+  if (last_text_ == 1 || last_text_ % kShardTexts == 0)
+    database_.Execute(ShardSchema(last_text_ / kShardTexts));
+  AddWords(last_text_, text);
+}
+
+Index::Touched& Index::Touch(const Event& event) {
+  if (const auto known = runs_.find(event.run()); known != runs_.end()) return known->second;
+  std::int64_t id = database_.Number("SELECT id FROM runs WHERE name = ?", {event.run()});
+  if (id == 0) {
+    id = database_.Number("INSERT INTO runs (name, life, at) VALUES (?, ?, ?) RETURNING id",
+                          {event.run(), ShortHex(event.hash()), event->at()});
+  }
+  return runs_[std::string(event.run())] = {id};
+}
+
+Database::Value Index::NameOf(std::string_view text) {
+  if (text.empty()) return nullptr;
+  if (const auto known = names_.find(text); known != names_.end()) return known->second;
+  std::int64_t id = database_.Number("SELECT id FROM names WHERE text = ?", {text});
+  if (id == 0) id = database_.Number("INSERT INTO names (text) VALUES (?) RETURNING id", {text});
+  return names_[std::string(text)] = id;
+}
+
+void Index::SetLabels(std::int64_t run, const Event& event) {
+  database_.Run("DELETE FROM labels WHERE run = ?", {run});
+  for (const auto& [name, value] : projector::ToLabels(event->labels())) {
+    database_.Run("INSERT OR IGNORE INTO labels VALUES (?, ?, ?)",
+                  {run, NameOf(fmt::format("{}:{}", name, value)), Signed(name.size())});
+  }
+}
+
+void Index::Tally(std::int64_t run, const Event& event, const formats::Row& row) {
+  using formats::Row;
+  const bool turn = row.table == Row::kTurns;
+  if (turn || row.table == Row::kIntents) {
+    const projector::Usage& used = row.usage;
+    database_.Run("INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0)",
+                  {run, Signed(event->seq()), formats::OwnTime(event).value_or(event->at()),
+                   NameOf(row.model), NameOf(row.call.tool), Signed(turn && !row.continues ? 1 : 0),
+                   Signed(used.input), Signed(used.output), Signed(used.cache_read),
+                   Signed(used.cache_write), used.cost_usd, Signed(turn ? 0 : 1)});
+    return;
+  }
+  const bool failed = row.call.state == projector::CallState::failed;
+  if (row.table == Row::kRuns) return;
+  database_.Run(
+      "UPDATE tallies SET failures = ?, doubts = max(doubts, ?) WHERE run = ? AND seq = ?",
+      {Signed(failed ? 1 : 0), Signed(row.table == Row::kDoubts ? 1 : 0), run,
+       Signed(row.call.intent)});
+}
+
+void Index::AddWords(std::int64_t id, std::string_view text) {
+  database_.Run(fmt::format("INSERT INTO words_{} (rowid, text) VALUES (?, ?)", id / kShardTexts),
+                {id, WordsOf(text)});
+}
+
+void Index::ForgetIfErased(const std::string& run) {
+  const auto first = log_.Get(run, 1);
+  const std::string life = first && *first ? ShortHex((*first)->hash()) : "";
+  if (!first) status_ = Fail(first);
+  if (database_.Number("SELECT life != ? FROM runs WHERE name = ?", {life, run}) != 0) Forget(run);
+}
+
+void Index::Forget(std::string_view run) {
+  runs_.erase(std::string(run));
+  const std::int64_t id = database_.Number("DELETE FROM runs WHERE name = ? RETURNING id", {run});
+  if (id == 0) return;
+  forgot_ = true;
+  database_.Run("SELECT DISTINCT id / ? FROM texts WHERE run = ?", {kShardTexts, id},
+                [&](const Database::Columns& row) {
+                  stale_shards_.insert(row.Integer(0));
+                  return true;
+                });
+  for (const char* table : {"texts", "tallies", "labels"})
+    database_.Run(fmt::format("DELETE FROM {} WHERE run = ?", table), {id});
+}
+
+void Index::RebuildShard(std::int64_t shard) {
+  database_.Execute(fmt::format("DROP TABLE words_{}; {}", shard, ShardSchema(shard)));
+  const auto add = [&](const Database::Columns& row) {
+    const auto event = log_.Get(row.Text(1), row.Integer(2));
+    if (!event) status_ = Fail(event);
+    // One that is gone is of a run whose erasure is yet to come here.
+    if (event && *event) AddWords(row.Integer(0), TextOf(**event));
+    return status_.has_value();
+  };
+  database_.Run(
+      "SELECT t.id, r.name, t.seq FROM texts t CROSS JOIN runs r ON r.id = t.run WHERE t.id >= ? "
+      "AND t.id < ? ORDER BY t.id",
+      {shard * kShardTexts, (shard + 1) * kShardTexts}, add);
+}
+
+void Index::Commit(const std::string& cursor) {
+  for (const auto& [name, run] : std::exchange(runs_, {})) {
+    database_.Run(
+        "UPDATE runs SET at = coalesce(?, at), title = iif(title = 0, ?, title) WHERE id = ?",
+        {run.at ? Database::Value(*run.at) : nullptr, run.title, run.id});
+  }
+  for (const std::int64_t shard : std::exchange(stale_shards_, {})) RebuildShard(shard);
+  if (forgot_) database_.Execute(kDropUnusedNames);
+  names_.clear();
+  database_.Run("UPDATE place SET cursor = ?", {cursor});
+  if (status_) database_.Run("COMMIT");
+  if (std::exchange(forgot_, false)) Scrub();
+  cursor_ = cursor;
+}
+
+}  // namespace oncelog::search

@@ -1,0 +1,168 @@
+#include "search/words.h"
+
+#include <fmt/format.h>
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <array>
+#include <deque>
+
+#include "base/json_tokens.h"
+
+namespace oncelog::search {
+namespace {
+
+// What is longer is base64 or the like, and its start finds it.
+constexpr std::size_t kWordBytesMax = 64;
+
+using Ranges = std::initializer_list<std::pair<int, int>>;
+
+bool IsIn(int character, Ranges ranges) {
+  return std::ranges::any_of(
+      ranges, [&](auto range) { return character >= range.first && character <= range.second; });
+}
+
+enum class Role : std::uint8_t { kGap, kLetter, kAlone, kIgnored };
+
+Role RoleOf(int character) {
+  const std::string_view category = utf8proc_category_string(character);
+  // Accents, and the vowel marks that Hebrew and Arabic mostly leave out.
+  if (category == "Mn" && IsIn(character, {{0x300, 0x36F}, {0x591, 0x5C7}, {0x64B, 0x65F}}))
+    return Role::kIgnored;
+  if (category == "So" || category == "Cn") return Role::kAlone;
+  if (category[0] != 'L' && category[0] != 'N' && category[0] != 'M') return Role::kGap;
+  // Thai and Lao; Myanmar; Hangul; Khmer; kana and Han.
+  const Ranges unspaced = {{0xE00, 0xEFF},   {0x1000, 0x109F}, {0x1100, 0x11FF},  {0x1780, 0x17FF},
+                           {0x2E80, 0x9FFF}, {0xF900, 0xFAFF}, {0x20000, 0x3FFFF}};
+  return IsIn(character, unspaced) ? Role::kAlone : Role::kLetter;
+}
+
+// Visits each folded word and the byte at which it begins, until `visit` returns false.
+template <class Visit>
+void ForEachWord(std::string_view text, Visit visit) {
+  constexpr auto kFolding =
+      utf8proc_option_t(UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
+  constexpr int kDotlessI = 0x131;  // Its capital is I.
+  std::string word;
+  std::size_t begin = 0;
+  std::size_t at = 0;
+  bool more = true;
+  const auto end_word = [&] {
+    if (!word.empty() && more) more = visit(word, begin);
+    word.clear();
+  };
+  const auto add = [&](std::string_view bytes) {
+    if (word.empty()) begin = at;
+    if (word.size() < kWordBytesMax) word += bytes;
+  };
+  for (utf8proc_ssize_t length = 1; at < text.size() && more;
+       at += std::max<utf8proc_ssize_t>(length, 1)) {
+    const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data() + at);
+    length = 1;
+    if (*bytes < 0x80) {
+      const char lower = static_cast<char>(std::tolower(*bytes));
+      std::isalnum(*bytes) != 0 ? add({&lower, 1}) : end_word();
+      continue;
+    }
+    utf8proc_int32_t character = 0;
+    length = utf8proc_iterate(bytes, std::ssize(text) - at, &character);
+    std::array<utf8proc_int32_t, 32> folded{};
+    const auto count = utf8proc_decompose_char(length > 0 ? character : ' ', folded.data(),
+                                               folded.size(), kFolding, nullptr);
+    for (int i = 0; i < count; ++i) {
+      const Role role = RoleOf(folded.at(i));
+      std::array<utf8proc_uint8_t, 4> encoded{};
+      const std::size_t size =
+          utf8proc_encode_char(folded.at(i) == kDotlessI ? 'i' : folded.at(i), encoded.data());
+      if (role == Role::kGap || role == Role::kAlone) end_word();
+      if (role == Role::kLetter || role == Role::kAlone)
+        add({reinterpret_cast<const char*>(encoded.data()), size});
+      if (role == Role::kAlone) end_word();
+    }
+  }
+  end_word();
+}
+
+// The byte at which the phrase first begins, or 0.
+std::size_t Locate(std::string_view text, const Phrase& phrase) {
+  std::deque<std::pair<std::string, std::size_t>> window;
+  std::size_t found = 0;
+  ForEachWord(text, [&](const std::string& word, std::size_t begin) {
+    window.emplace_back(word, begin);
+    if (window.size() > phrase.words.size()) window.pop_front();
+    const bool ends =
+        phrase.open_ended ? word.starts_with(phrase.words.back()) : word == phrase.words.back();
+    if (!ends || window.size() < phrase.words.size()) return true;
+    for (std::size_t i = 0; i + 1 < window.size(); ++i) {
+      if (window[i].first != phrase.words[i]) return true;
+    }
+    found = window.front().second;
+    return false;
+  });
+  return found;
+}
+
+}  // namespace
+
+std::string WordsVersion() { return fmt::format("1, Unicode {}", utf8proc_unicode_version()); }
+
+std::string WordsOf(std::string_view text) {
+  std::string words;
+  words.reserve(text.size() + 1);
+  ForEachWord(text, [&](const std::string& word, std::size_t) {
+    words.append(word) += ' ';
+    return true;
+  });
+  return words;
+}
+
+std::vector<Phrase> ParseQuery(std::string_view query) {
+  std::vector<Phrase> phrases;
+  while (!query.empty()) {
+    std::size_t end = query.starts_with('"') ? query.find('"', 1) : std::string_view::npos;
+    // Whoever types Chinese or Japanese also types its space.
+    if (end == std::string_view::npos)
+      end = std::min(query.find_first_of(" \t\r\n"), query.find("\u3000"));
+    const std::string_view term = query.substr(0, end);
+    query.remove_prefix(std::min(term.size() + 1, query.size()));
+    Phrase phrase{{}, term.ends_with('*')};
+    ForEachWord(term, [&](const std::string& word, std::size_t) {
+      phrase.words.push_back(word);
+      return true;
+    });
+    if (!phrase.words.empty()) phrases.push_back(std::move(phrase));
+  }
+  return phrases;
+}
+
+std::string MatchOf(const std::vector<Phrase>& phrases) {
+  std::string match;
+  // No word holds a quotation mark.
+  for (const Phrase& phrase : phrases)
+    match += fmt::format("\"{}\"{} ", fmt::join(phrase.words, " "), phrase.open_ended ? "*" : "");
+  return match;
+}
+
+std::string Snippet(std::string_view text, const std::vector<Phrase>& phrases) {
+  constexpr int kBefore = 60;
+  constexpr int kCharacters = 200;
+  const auto size = [](const Phrase& phrase) {
+    return fmt::formatted_size("{}", fmt::join(phrase.words, " "));
+  };
+  std::size_t begin =
+      phrases.empty() ? 0 : Locate(text, *std::ranges::max_element(phrases, {}, size));
+  const auto begins_character = [&](std::size_t at) { return (text[at] & 0xC0) != 0x80 ? 1 : 0; };
+  for (int count = 0; begin > 0 && count < kBefore;) count += begins_character(--begin);
+  std::string snippet = begin > 0 ? "…" : "";
+  for (int count = 0; begin < text.size(); ++begin) {
+    const bool space = std::string_view(" \t\r\n").find(text[begin]) != std::string_view::npos;
+    if (space && (snippet.empty() || snippet.back() == ' ')) continue;
+    count += begins_character(begin);
+    if (count > kCharacters) break;
+    snippet += space ? ' ' : text[begin];
+  }
+  if (snippet.ends_with(' ')) snippet.pop_back();
+  return json::WithoutSurrogates(begin < text.size() ? snippet + "…" : snippet);
+}
+
+}  // namespace oncelog::search

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+// How text is cut into words. FTS5 gets them cut and folded, since its own tokenizers find no word
+// inside Chinese or Thai, and fold only the simple cases.
+namespace oncelog::search {
+
+// Changes whenever the same text may give other words.
+std::string WordsVersion();
+
+// The words, with a space after each.
+std::string WordsOf(std::string_view text);
+
+// Words that must occur in this order.
+struct Phrase {
+  std::vector<std::string> words;
+  bool open_ended = false;
+};
+
+// Any text is a query.
+std::vector<Phrase> ParseQuery(std::string_view query);
+// In FTS5's syntax: all of them.
+std::string MatchOf(const std::vector<Phrase>& phrases);
+// The part of `text` round the longest of the phrases, on one line.
+std::string Snippet(std::string_view text, const std::vector<Phrase>& phrases);
+
+}  // namespace oncelog::search

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "tools/cli/commands.h"
+
+// `oncelog sink …`: clients that copy the feed elsewhere. docs/sinks.md has their promises.
+namespace oncelog::sinks {
+
+struct FeedOptions {
+  bool once = false;
+  std::string consumer;
+  std::optional<std::string> after;
+};
+
+struct FilesOptions : FeedOptions {
+  std::string directory;
+  std::string compress;  // "gz", "zst" or empty.
+  Millis every_ms = 5'000;
+};
+Result<int> Files(cli::Session& session, const FilesOptions& options);
+
+struct KafkaOptions : FeedOptions {
+  std::string brokers;
+  std::string topic = "oncelog";
+  std::vector<std::string> settings;  // NAME=VALUE.
+  std::string properties;
+};
+Result<int> Kafka(cli::Session& session, KafkaOptions options);
+
+struct OtlpOptions : FeedOptions {
+  std::string endpoint = "http://127.0.0.1:4318";
+  std::vector<std::string> headers;  // "Name: value".
+  std::string service = "oncelog";
+  bool content = false;
+};
+Result<int> Otlp(cli::Session& session, OtlpOptions options);
+
+}  // namespace oncelog::sinks

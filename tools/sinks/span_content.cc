@@ -1,0 +1,83 @@
+#include "tools/sinks/span_content.h"
+
+#include <ranges>
+
+#include "base/http_client.h"
+#include "base/json_writer.h"
+#include "projector/transcript.h"
+#include "tools/sinks/follow.h"
+
+namespace oncelog::sinks {
+namespace {
+
+// The turn's events and those since the request before it, the latest first.
+Result<std::vector<std::string>> EventsOfTurn(cli::Api& api, const json::Object& row) {
+  std::vector<std::string> events;
+  int requests_left = row["continues"].is_true() ? 1 : 2;
+  for (std::string before(row["seq"].text()); before != "1";) {
+    const auto page = GetPatiently(api, fmt::format("{}/events?order=desc&limit=32&before={}",
+                                                    cli::RunPath(row["run"].String()), before));
+    if (!page) return Fail(page);
+    before = "1";
+    for (const json::Value event : json::Value(*page)["events"].Items()) {
+      if (event["type"].is("model.request") && --requests_left == 0) return events;
+      events.emplace_back(event.text());
+      before = event["seq"].text();
+    }
+  }
+  return events;
+}
+
+void AddTexts(json::Writer& out, json::Value content) {
+  for (const projector::Block& block : projector::BlocksOf(content)) {
+    if (block.kind == projector::Block::Kind::kText)
+      out.BeginObject().Field("type", "text").Field("content", block.text).EndObject();
+  }
+}
+
+Result<Attributes> TurnContent(cli::Api& api, const json::Object& row) {
+  const auto events = EventsOfTurn(api, row);
+  if (!events) return Fail(events);
+  json::Writer input, output;
+  input.BeginArray();
+  output.BeginArray().BeginObject().Field("role", "assistant").BeginArray("parts");
+  for (const std::string& text : *events | std::views::reverse) {
+    const json::Object event{json::Value(text)};
+    const json::Object data(event["data"]);
+    if (event["seq"].Integer() < row["turn"].Integer()) {
+      if (!event["type"].is("user.message")) continue;
+      AddTexts(input.BeginObject().Field("role", "user").BeginArray("parts"), data["content"]);
+      input.EndArray().EndObject();
+    } else if (event["type"].is("model.output")) {
+      AddTexts(output, data["content"]);
+    } else if (event["type"].is("tool.intent")) {
+      output.BeginObject().Field("type", "tool_call").Field("id", event["id"]);
+      output.Field("name", data["tool"]).Field("arguments", data["input"]).EndObject();
+    }
+  }
+  output.EndArray().Field("finish_reason", FinishReason(row["stop"])).EndObject();
+  return Attributes{{"gen_ai.input.messages", input.EndArray().Finish()},
+                    {"gen_ai.output.messages", output.EndArray().Finish()}};
+}
+
+Result<Attributes> CallContent(cli::Api& api, const json::Object& row) {
+  const auto view = GetPatiently(api, fmt::format("{}/calls/{}", cli::RunPath(row["run"].String()),
+                                                  PercentEncoded(row["call"].String())));
+  if (!view) return Fail(view);
+  const json::Object call{json::Value(*view)};
+  Attributes attributes = {{"gen_ai.tool.call.arguments", std::string(call["input"].text())}};
+  if (const json::Value result = call["content"] ? call["content"] : call["value"])
+    attributes.emplace_back("gen_ai.tool.call.result", result.text());
+  return attributes;
+}
+
+}  // namespace
+
+Result<Attributes> ContentOf(cli::Api& api, const json::Object& row) {
+  if (row["table"].is("runs")) return Attributes();
+  Result<Attributes> content =
+      row["table"].is("turns") ? TurnContent(api, row) : CallContent(api, row);
+  return !content && content.error().code == Code::kErased ? Attributes() : content;
+}
+
+}  // namespace oncelog::sinks

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+
+// OTLP's messages, by OpenTelemetry's conventions for GenAI. The field numbers are those of
+// opentelemetry-proto.
+namespace oncelog::sinks {
+
+using Attributes = std::vector<std::pair<std::string, std::string>>;
+
+// The Span for a row of turns, calls or runs, with `more` attributes.
+std::string SpanOf(const json::Object& row, const Attributes& more);
+
+// An ExportTraceServiceRequest.
+std::string ExportRequest(std::string_view service, std::span<const std::string> spans);
+
+struct Verdict {
+  std::int64_t rejected = 0;
+  std::string message;
+};
+// Of an ExportTraceServiceResponse. A body that is something else has nothing to say.
+Verdict VerdictOf(std::string_view body);
+
+// The conventions' word for a turn's `stop`.
+std::string FinishReason(json::Value stop);
+
+}  // namespace oncelog::sinks
