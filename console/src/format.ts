@@ -1,0 +1,84 @@
+// Numbers, times and events in words. Times are UTC, as are the days of the statistics.
+import { spelled, whole } from "./json";
+import type { Event, Usage } from "./types";
+
+export const count = (n: number): string => n.toLocaleString("en-US");
+
+export const counted = (n: number, noun: string): string =>
+  `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+
+export const compact = (n: number): string =>
+  n.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 });
+
+export const dollars = (n: number): string =>
+  n.toLocaleString("en-US", {
+    style: "currency",
+    currency: "USD",
+    maximumFractionDigits: n < 1 ? 4 : 2,
+  });
+
+export const tokens = (usage: Usage): number =>
+  usage.input + usage.output + usage.cache_read + usage.cache_write;
+
+export const timestamp = (time: string | number): string =>
+  new Date(time).toISOString().replace("T", " ").slice(0, -5);
+
+export function duration(ms: number): string {
+  if (ms < 1000) return `${Math.round(ms)} ms`;
+  if (ms < 120_000) return `${(ms / 1000).toFixed(1)} s`;
+  if (ms < 7_200_000) return `${Math.round(ms / 60_000)} min`;
+  return ms < 172_800_000 ? `${Math.round(ms / 3_600_000)} h` : `${Math.round(ms / 864e5)} days`;
+}
+
+/** When it happened: for imported history the source's time, where there is one. */
+export function ownTime(event: Event): number {
+  const at = event.imported ? event.meta?.at : undefined;
+  let time = NaN;
+  if (typeof at === "string" && /^\d{4}-\d\d-\d\d/.test(at)) time = Date.parse(at);
+  if (typeof at === "number") time = at < 1e11 ? at * 1000 : at;
+  return time >= 0 && time < Date.UTC(10_000, 0) ? time : Date.parse(event.at);
+}
+
+/** A field as text: a string as it is, content by its text blocks, anything else as JSON. */
+export function field(holder: object, name: string): string {
+  const value = (holder as Record<string, unknown>)[name];
+  if (typeof value === "string" || value == null) return value ?? "";
+  if (!Array.isArray(value)) return spelled(holder, name);
+  const blocks = value as ({ text?: unknown; type?: unknown } | null)[];
+  if (!blocks.every((block) => typeof block?.type === "string")) return spelled(holder, name);
+  return blocks
+    .map((block) => (typeof block?.text === "string" ? block.text : `(${field(block!, "type")})`))
+    .join(" ");
+}
+
+/** The id of the call that an event is about, or "". */
+export function callOf(event: Event): string {
+  if (event.type === "tool.intent") return event.id;
+  return /^(tool|alert)\./.test(event.type) ? field(event.data, "call") : "";
+}
+
+const TELLING: Record<string, string[]> = {
+  "user.message": ["content"],
+  "model.request": ["model"],
+  "model.output": ["content"],
+  "model.done": ["stop"],
+  "tool.intent": ["tool", "input"],
+  "tool.call": ["call"],
+  "tool.result": ["outcome", "content", "value"],
+  "tool.settled": ["outcome", "reason", "content"],
+  "tool.probe": ["answer", "reason", "content", "value"],
+  "tool.approval": ["decision", "input", "reason"],
+  "lease.began": ["worker"],
+  "lease.ended": ["reason"],
+  "run.ended": ["outcome", "content"],
+  compaction: ["summary"],
+};
+
+/** One line about an event. */
+export function gist({ type, data }: Event): string {
+  const names = Object.hasOwn(TELLING, type) ? TELLING[type] : undefined;
+  const parts = names?.map((name) => field(data, name)) ?? [whole(data)];
+  if (type === "tool.probe" && data.sealed === true) parts.splice(1, 0, "sealed");
+  const line = parts.filter(Boolean).join(" · ");
+  return line.length > 300 ? `${line.slice(0, 300)}…` : line;
+}

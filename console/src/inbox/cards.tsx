@@ -1,0 +1,169 @@
+// One card for each thing that needs a person.
+import type { ComponentChildren, VNode } from "preact";
+import { useRef, useState } from "preact/hooks";
+import { get, post } from "../api";
+import { duration, timestamp } from "../format";
+import { useLoad, useTicks } from "../load";
+import { runLink } from "../route";
+import { Exact, Text } from "../text";
+import type { Alert, Call } from "../types";
+import { Badge, Failure, Fold, Pending, RunName } from "../widgets";
+import { approvals, Decide, settlements } from "./decide";
+import { Evidence } from "./evidence";
+
+type Done = (said: string) => void;
+const EVIDENCE_MS = 15_000;
+
+function Card(props: {
+  title: string;
+  state: string;
+  run: string;
+  since?: string;
+  children: ComponentChildren;
+}): VNode {
+  return (
+    <article class="card">
+      <header class="row">
+        <h3>
+          <Exact.Provider value={true}>
+            <Text text={props.title} />
+          </Exact.Provider>
+        </h3>
+        <Badge state={props.state} />
+        <span>
+          in <RunName run={props.run} />
+        </span>
+        {props.since && (
+          <time class="quiet" title={`Since ${timestamp(props.since)} UTC`}>
+            for {duration(Math.max(0, Date.now() - Date.parse(props.since)))}
+          </time>
+        )}
+      </header>
+      {props.children}
+    </article>
+  );
+}
+
+function Doubt({ call, onDone }: { call: Call; onDone: Done }): VNode {
+  const run = call.run!;
+  const [ticks, refresh] = useTicks(EVIDENCE_MS);
+  const [probe, setProbe] = useState<{ said?: string; error?: Error }>({});
+  const ask = (): void => {
+    setProbe({ said: "Asking…" });
+    post<{ settled: Call[] }>(["runs", run, "recover"], "{}").then(
+      ({ settled }) => {
+        const now = settled.find((other) => other.call === call.call);
+        if (now) return onDone(`The probe settled it: ${call.call} is ${now.state}.`);
+        setProbe({ said: "Still in doubt: the tool has no probe, or its answer settles nothing." });
+        refresh();
+      },
+      (error: Error) => setProbe({ error }),
+    );
+  };
+  return (
+    <Card title={call.tool} state={call.state} run={run} since={call.since}>
+      <Evidence run={run} call={call} revision={call.recorded || ticks} />
+      {call.may_call && <p>It is safe to repeat, so the run's next worker will try it again.</p>}
+      <Decide run={run} choices={settlements(call)} onDone={onDone}>
+        {!call.recorded && <button onClick={ask}>Probe again</button>}
+      </Decide>
+      {probe.said && <p role="status">{probe.said}</p>}
+      <Failure error={probe.error} />
+    </Card>
+  );
+}
+
+function Approval({ call, onDone }: { call: Call; onDone: Done }): VNode {
+  const run = call.run!;
+  return (
+    <Card title={call.tool} state={call.state} run={run}>
+      <Evidence run={run} call={call} />
+      {call.approval_expires_at && (
+        <p>With no decision, it is refused at {timestamp(call.approval_expires_at)} UTC.</p>
+      )}
+      <Decide run={run} choices={approvals(call)} onDone={onDone} />
+    </Card>
+  );
+}
+
+/** The card of a call that is in doubt or awaits approval. */
+export function cardOf(call: Call, onDone: Done): VNode {
+  const View = call.state === "maybe_done" ? Doubt : Approval;
+  // A new attempt makes a new card, so that no half-made decision passes to it.
+  const key = JSON.stringify([call.run, call.call, call.attempt, call.key]);
+  return <View key={key} call={call} onDone={onDone} />;
+}
+
+/** A line that says what was last decided. It takes the focus from the card that goes away. */
+export function useReceipt(): [VNode, Done] {
+  const [said, setSaid] = useState("");
+  const line = useRef<HTMLParagraphElement>(null);
+  const say = (words: string): void => {
+    setSaid(words);
+    line.current?.focus({ preventScroll: true });
+  };
+  return [
+    <p ref={line} role="status" tabIndex={-1} class={said ? "note good" : "silent"}>
+      <Text text={said} />
+    </p>,
+    say,
+  ];
+}
+
+const ALERTS: Record<string, [title: string, meaning: string]> = {
+  overdue: [
+    "A call is overdue",
+    "It has been running or in doubt for longer than its tool allows.",
+  ],
+  contradiction: [
+    "An effect may have happened twice",
+    "A worker reported done for an attempt that was settled as not done, or had failed.",
+  ],
+  stuck: ["A run is stuck", "Five leases in a row brought no progress."],
+  unhealthy: ["A run is unhealthy", "Its plan keeps outgrowing its work."],
+};
+
+function AlertedCall({ run, call }: { run: string; call: string }): VNode {
+  const view = useLoad(
+    (signal) => get<Call>(["runs", run, "calls", call], {}, signal),
+    [run, call],
+  );
+  if (!view.value) return <Pending of={view} />;
+  return (
+    <>
+      <p>
+        <Text text={view.value.tool} /> <Badge state={view.value.state} />
+      </p>
+      <Evidence run={run} call={view.value} />
+    </>
+  );
+}
+
+export function Alerted({ alert, onDone }: { alert: Alert; onDone: Done }): VNode {
+  const { kind, run, call, since, rewind_to } = alert;
+  const [title, meaning] = ALERTS[kind] ?? [kind, ""];
+  const acknowledge = {
+    label: "Acknowledge",
+    consequence: "The alert ends. Nothing else about the run changes.",
+    type: "alert.acknowledged",
+    data: { kind, call },
+  };
+  return (
+    <Card title={title} state={kind} run={run} since={since}>
+      <p>
+        {meaning} <a href={runLink(run, { tab: "timeline" })}>See the timeline</a>
+      </p>
+      {!!rewind_to && (
+        <p>
+          The last healthy checkpoint is <a href={runLink(run, { at: rewind_to })}>#{rewind_to}</a>.
+        </p>
+      )}
+      {call && (
+        <Fold title={<Text text={`Call ${call}`} />} open={kind === "contradiction"}>
+          <AlertedCall run={run} call={call} />
+        </Fold>
+      )}
+      <Decide run={run} choices={[acknowledge]} onDone={onDone} />
+    </Card>
+  );
+}
