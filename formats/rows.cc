@@ -10,8 +10,13 @@ namespace {
 
 class RowMaker {
  public:
-  RowMaker(const Prior& prior, const Event& event, const projector::Viewpoint& view)
-      : prior_(prior), event_(event), view_(view), state_(view.state) {}
+  RowMaker(const Prior& prior, const Event& event, const projector::Viewpoint& view,
+           const AgentBefore& agent_before)
+      : prior_(prior),
+        event_(event),
+        view_(view),
+        agent_before_(agent_before),
+        state_(view.state) {}
 
   Result<std::vector<Row>> Make(const std::vector<projector::Call>& closed) {
     const fb::Kind kind = event_->kind();
@@ -26,8 +31,9 @@ class RowMaker {
       if (Was(call) || call.outcome == event_->seq()) AddCall(Row::kCalls, call);
     }
     if (kind == fb::Kind::run_ended)
-      rows_.push_back(
-          {.table = Row::kRuns, .started_at = OwnTime(Read(1)), .model = AgentsModel()});
+      rows_.push_back({.table = Row::kRuns,
+                       .started_at = OwnTime(Read(1)),
+                       .model = AgentsModel(state_.agent)});
     return status_ ? Result<std::vector<Row>>(std::move(rows_)) : Fail(status_);
   }
 
@@ -46,13 +52,17 @@ class RowMaker {
                                                                 : std::nullopt;
   }
 
-  std::string AgentsModel() {
-    return state_.agent != 0 ? Read(state_.agent).data()["agent"]["model"].String() : "";
+  std::string AgentsModel(Seq agent) {
+    return agent != 0 ? Read(agent).data()["agent"]["model"].String() : "";
   }
 
   std::string ModelOf(const Event& request) {
     std::string model = request.data()["model"].String();
-    return model.empty() ? AgentsModel() : model;
+    if (!model.empty()) return model;
+    const Result<Seq> agent =
+        state_.agent < request->seq() ? state_.agent : agent_before_(request->seq());
+    if (!agent) status_ = Fail(agent);
+    return AgentsModel(agent.value_or(0));
   }
 
   void AddTurn() {
@@ -86,6 +96,7 @@ class RowMaker {
   const Prior& prior_;
   const Event& event_;
   const projector::Viewpoint& view_;
+  const AgentBefore& agent_before_;
   const projector::State& state_;
   std::vector<Row> rows_;
   Result<void> status_;
@@ -96,12 +107,14 @@ class RowMaker {
 std::optional<Millis> OwnTime(const Event& event) {
   if (!event->imported()) return event->at();
   const json::Value at = event.meta()["at"];
-  if (at.is_string()) return ParseTime(at.String());
+
   // As seconds this is the year 5138, and as milliseconds 1973.
   constexpr double kSecondsMax = 1e11;
-  const double number = at.Number().value_or(0);
-  if (number <= 0 || number >= 1000 * kSecondsMax) return std::nullopt;
-  return static_cast<Millis>(number < kSecondsMax ? number * 1000 : number);
+  double time = at.Number().value_or(0);
+  if (time < kSecondsMax) time *= 1000;
+  if (at.is_string()) time = static_cast<double>(ParseTime(at.String()).value_or(0));
+  if (time <= 0 || time >= 1000 * kSecondsMax) return std::nullopt;
+  return static_cast<Millis>(time);
 }
 
 Prior::Prior(const projector::State& state, bool turn_continues)
@@ -118,8 +131,8 @@ bool BearsOnRows(fb::Kind kind) {
 
 Result<std::vector<Row>> RowsOf(const Prior& prior, const Event& event,
                                 const std::vector<projector::Call>& closed,
-                                const projector::Viewpoint& view) {
-  return RowMaker(prior, event, view).Make(closed);
+                                const projector::Viewpoint& view, const AgentBefore& agent_before) {
+  return RowMaker(prior, event, view, agent_before).Make(closed);
 }
 
 std::string RowJson(const Row& row, const Event& event, const projector::State& state) {

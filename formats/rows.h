@@ -10,6 +10,9 @@
 // Flat facts about turns, calls and runs, for statistics and sinks. docs/sinks.md has the columns.
 namespace oncelog::formats {
 
+// The seq of the last run.configured with an agent before this one, or 0.
+using AgentBefore = std::function<Result<Seq>(Seq)>;
+
 // When the event happened: for an imported one, the time that its source gave, if it gave one.
 std::optional<Millis> OwnTime(const Event& event);
 
@@ -43,7 +46,7 @@ bool BearsOnRows(fb::Kind kind);
 // The rows of the event that led to the view's state, and for which Apply returned `closed`.
 Result<std::vector<Row>> RowsOf(const Prior& prior, const Event& event,
                                 const std::vector<projector::Call>& closed,
-                                const projector::Viewpoint& view);
+                                const projector::Viewpoint& view, const AgentBefore& agent_before);
 
 std::string RowJson(const Row& row, const Event& event, const projector::State& state);
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <utility>
 
 #include "base/json_tokens.h"
 
@@ -22,19 +23,28 @@ bool IsIn(int character, Ranges ranges) {
       ranges, [&](auto range) { return character >= range.first && character <= range.second; });
 }
 
-enum class Role : std::uint8_t { kGap, kLetter, kAlone, kIgnored };
+enum class Role : std::uint8_t { kGap, kLetter, kAlone, kJoining, kIgnored };
 
 Role RoleOf(int character) {
   const std::string_view category = utf8proc_category_string(character);
   // Accents, and the vowel marks that Hebrew and Arabic mostly leave out.
   if (category == "Mn" && IsIn(character, {{0x300, 0x36F}, {0x591, 0x5C7}, {0x64B, 0x65F}}))
     return Role::kIgnored;
+  // The rest of a Hangul syllable, and the marks that voice kana.
+  if (IsIn(character, {{0x1160, 0x11FF}, {0x3099, 0x309A}})) return Role::kJoining;
   if (category == "So" || category == "Cn") return Role::kAlone;
   if (category[0] != 'L' && category[0] != 'N' && category[0] != 'M') return Role::kGap;
   // Thai and Lao; Myanmar; Hangul; Khmer; kana and Han.
   const Ranges unspaced = {{0xE00, 0xEFF},   {0x1000, 0x109F}, {0x1100, 0x11FF},  {0x1780, 0x17FF},
                            {0x2E80, 0x9FFF}, {0xF900, 0xFAFF}, {0x20000, 0x3FFFF}};
   return IsIn(character, unspaced) ? Role::kAlone : Role::kLetter;
+}
+
+// Of a terminal's control sequence, such as the colours in a tool's output. 0 if none begins here.
+std::size_t ControlSequenceLength(std::string_view text) {
+  if (!text.starts_with("\x1B[")) return 0;
+  const std::size_t last = text.find_first_not_of("0123456789;:?", 2);
+  return last < text.size() && text[last] >= '@' && text[last] <= '~' ? last + 1 : 0;
 }
 
 // Visits each folded word and the byte at which it begins, until `visit` returns false.
@@ -47,21 +57,24 @@ void ForEachWord(std::string_view text, Visit visit) {
   std::size_t begin = 0;
   std::size_t at = 0;
   bool more = true;
+  bool alone = false;  // The word takes no more letters.
   const auto end_word = [&] {
     if (!word.empty() && more) more = visit(word, begin);
     word.clear();
   };
-  const auto add = [&](std::string_view bytes) {
+  const auto add = [&](std::string_view bytes, Role role) {
+    if (role != Role::kJoining && (std::exchange(alone, role == Role::kAlone) || alone)) end_word();
     if (word.empty()) begin = at;
     if (word.size() < kWordBytesMax) word += bytes;
   };
   for (utf8proc_ssize_t length = 1; at < text.size() && more;
        at += std::max<utf8proc_ssize_t>(length, 1)) {
     const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data() + at);
-    length = 1;
+    length = ControlSequenceLength(text.substr(at));
+    if (length > 0) continue;
     if (*bytes < 0x80) {
       const char lower = static_cast<char>(std::tolower(*bytes));
-      std::isalnum(*bytes) != 0 ? add({&lower, 1}) : end_word();
+      std::isalnum(*bytes) != 0 ? add({&lower, 1}, Role::kLetter) : end_word();
       continue;
     }
     utf8proc_int32_t character = 0;
@@ -69,15 +82,18 @@ void ForEachWord(std::string_view text, Visit visit) {
     std::array<utf8proc_int32_t, 32> folded{};
     const auto count = utf8proc_decompose_char(length > 0 ? character : ' ', folded.data(),
                                                folded.size(), kFolding, nullptr);
+    // A sign that folds to letters, as the trade mark's does, is no part of the word before it.
+    if (count > 0 && length > 0 && RoleOf(character) == Role::kAlone &&
+        RoleOf(folded[0]) == Role::kLetter)
+      end_word();
     for (int i = 0; i < count; ++i) {
       const Role role = RoleOf(folded.at(i));
       std::array<utf8proc_uint8_t, 4> encoded{};
       const std::size_t size =
           utf8proc_encode_char(folded.at(i) == kDotlessI ? 'i' : folded.at(i), encoded.data());
-      if (role == Role::kGap || role == Role::kAlone) end_word();
-      if (role == Role::kLetter || role == Role::kAlone)
-        add({reinterpret_cast<const char*>(encoded.data()), size});
-      if (role == Role::kAlone) end_word();
+      if (role == Role::kGap) end_word();
+      if (role != Role::kGap && role != Role::kIgnored)
+        add({reinterpret_cast<const char*>(encoded.data()), size}, role);
     }
   }
   end_word();
@@ -121,10 +137,13 @@ std::vector<Phrase> ParseQuery(std::string_view query) {
   while (!query.empty()) {
     std::size_t end = query.starts_with('"') ? query.find('"', 1) : std::string_view::npos;
     // Whoever types Chinese or Japanese also types its space.
-    if (end == std::string_view::npos)
-      end = std::min(query.find_first_of(" \t\r\n"), query.find("\u3000"));
+    if (end == std::string_view::npos) {
+      end = std::min({query.find_first_of(" \t\r\n"), query.find("\u3000"), query.size()});
+    } else {
+      end += query.substr(end).starts_with("\"*") ? 2 : 1;
+    }
     const std::string_view term = query.substr(0, end);
-    query.remove_prefix(std::min(term.size() + 1, query.size()));
+    query.remove_prefix(std::max<std::size_t>(end, 1));
     Phrase phrase{{}, term.ends_with('*')};
     ForEachWord(term, [&](const std::string& word, std::size_t) {
       phrase.words.push_back(word);

@@ -29,7 +29,6 @@ constexpr std::array<EmbeddedFile, 4> kFiles = {{
 }};
 
 const EmbeddedFile* FindFile(const Request& request) {
-  if (request.method != "GET") return nullptr;
   const std::string_view path =
       std::string_view(request.target).substr(0, request.target.find('?'));
   const auto* file = std::ranges::find(kFiles, path, &EmbeddedFile::path);

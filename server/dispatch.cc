@@ -61,8 +61,14 @@ Result<const Route*> FindRoute(Exchange& exchange, std::vector<std::string_view>
     if (!exchange.query.status()) return Fail(exchange.query.status());
     return &route;
   }
-  if (methods.empty()) return Fail(Code::kNoSuchRoute, "there is no such route; see /openapi.json");
-  return Fail(Code::kMethodNotAllowed, "this route takes {}", fmt::join(methods, " and "));
+  return Fail(Code::kNoSuchRoute, "there is no such route; see /openapi.json");
+}
+
+Response WrongMethod(const std::vector<std::string_view>& methods) {
+  Response refusal = Problem(
+      {Code::kMethodNotAllowed, fmt::format("this route takes {}", fmt::join(methods, " and "))});
+  refusal.headers.emplace_back("Allow", fmt::to_string(fmt::join(methods, ", ")));
+  return refusal;
 }
 
 }  // namespace
@@ -75,18 +81,16 @@ bool MayWait(const Request& request) { return request.target.starts_with("/v1/cl
 
 asio::awaitable<Response> Dispatch(service::Service& service, service::Caller caller,
                                    Request request) {
-  if (IsForConsole(request)) co_return ConsoleFile(request);
+  if (IsForConsole(request) && request.method == "GET") co_return ConsoleFile(request);
   Result<Query> query = Query::Parse(request.target);
   if (!query) co_return Problem(query.error());
   Exchange exchange{service, caller, std::move(request), std::move(*query)};
   std::vector<std::string_view> methods;
+  if (IsForConsole(exchange.request)) methods.emplace_back("GET");
   const Result<const Route*> route = FindRoute(exchange, methods);
-  if (!route) {
-    Response refusal = Problem(route.error());
-    if (route.error().code == Code::kMethodNotAllowed)
-      refusal.headers.emplace_back("Allow", fmt::to_string(fmt::join(methods, ", ")));
-    co_return refusal;
-  }
+  if (!route && route.error().code == Code::kNoSuchRoute && !methods.empty())
+    co_return WrongMethod(methods);
+  if (!route) co_return Problem(route.error());
   Result<Response> response = co_await (*route)->handle(exchange);
   if (response) co_return std::move(*response);
   if (response.error().code == Code::kCorrupt) {

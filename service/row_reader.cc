@@ -44,7 +44,17 @@ Result<RowReader::Derived> RowReader::Step(const History& history, Place place, 
                                            bool as_json) {
   const formats::Prior prior(place.state, place.continues);
   const auto closed = history.Replay(place.state, event);
-  auto rows = closed ? RowsOf(prior, event, *closed, history.View(place.state, 0)) : Fail(closed);
+  const auto agent_before = [&](Seq seq) {
+    Seq found = 0;
+    const auto read =
+        log_.Read(history.run(), {0, seq, true, "run.configured"}, [&](const Event& configured) {
+          if (configured.data()["agent"]) found = configured->seq();
+          return found == 0;
+        });
+    return read ? Result<Seq>(found) : Fail(read);
+  };
+  auto rows = closed ? RowsOf(prior, event, *closed, history.View(place.state, 0), agent_before)
+                     : Fail(closed);
   if (!rows) return Fail(rows);
   Derived derived{std::move(*rows), std::string(Text(event->tool())), {}};
   const std::string_view named = Text(event->call());

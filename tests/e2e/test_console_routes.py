@@ -122,7 +122,7 @@ class ConsoleRoutesTest(SharedCase):
                     "total": total,
                 }
                 self.assertEqual(self.server.get(path, **query), whole | part, query)
-        beyond = self.server.get(path, limit=5, offset=2**53)
+        beyond = self.server.get(path, limit=5, offset=2**53 - 1)
         self.assertEqual((beyond["messages"], beyond["total"]), ([], total))
 
     def test_a_page_of_a_transcript_refuses_what_makes_no_sense(self):

@@ -31,6 +31,7 @@ from sink_support import (
 
 NAME = re.compile(r"(events|turns|calls|doubts|runs)/\d{4}-\d\d-\d\d/\d{12}\.jsonl(\.gz|\.zst)?")
 RENAMES = "/^rename"
+WRITES = "pwrite64"
 SYNCS = "/^f(data)?sync$"
 
 
@@ -278,7 +279,7 @@ class CrashTest(FilesCase):
 
     def test_killed_before_each_change_to_the_directory(self):
         for set_up in self.starts():
-            for calls in (RENAMES, "/^mkdir", "write", SYNCS):
+            for calls in (RENAMES, "/^mkdir", WRITES, SYNCS):
                 for number in itertools.count(1):
                     set_up()
                     if not self.killed_before(calls, number):
@@ -296,7 +297,7 @@ class CrashTest(FilesCase):
 
     def test_a_disk_that_is_full_or_failing_is_tried_again(self):
         _, set_up = self.starts()
-        for calls, error in (("write", "ENOSPC"), (RENAMES, "ENOSPC"), (SYNCS, "EIO")):
+        for calls, error in ((WRITES, "ENOSPC"), (RENAMES, "ENOSPC"), (SYNCS, "EIO")):
             for number in itertools.count(1):
                 set_up()
                 with self.subTest(calls=calls, number=number):
@@ -311,10 +312,10 @@ class CrashTest(FilesCase):
         """What a power cut needs, and a kill cannot show."""
         write_old_run(self.server)
         place, unsynced, saves, published = self.dir / ".sink.json", set(), 0, 0
-        trace = self.traced("-z", "-e", f"trace=write,{SYNCS},{RENAMES},/^mkdir,/^open")[1]
+        trace = self.traced("-z", "-e", f"trace={WRITES},{SYNCS},{RENAMES},/^mkdir,/^open")[1]
         for name, arguments in re.findall(rf"^\d+ +(\w+)\((.*{self.dir.parent}.*)", trace, re.M):
             paths = [Path(p) for p in re.findall(rf'["<]({self.dir.parent}[^">]*)', arguments)]
-            if name == "write":
+            if name == WRITES:
                 unsynced.add(paths[0])
             elif name.endswith("sync"):
                 unsynced -= {paths[0], (paths[0], "place")}

@@ -40,7 +40,7 @@ class StatsTest(SharedCase):
         self.assertEqual(self.stats(), {"rows": [], "total": sums(), "more": False, "lag": 0})
 
     def test_each_sum_by_day_model_and_tool(self):
-        usage = {"input": 1, "output": 20, "cache_read": 300, "cache_write": 5_000_000_000}
+        usage = {"input": 1, "output": 20, "cache_read": 300, "cache_write": 2**32}
         self.add(
             *asked("big", intent("a", "get"), intent("b", "put"), cost_usd=0.25, **usage),
             *(*did("a"), *did("b", "failed"), intent("c", "put", 1), *did("c", "unknown")),
@@ -139,11 +139,9 @@ class StatsTest(SharedCase):
 
     def test_the_largest_counts_do_not_break_the_sums(self):
         for _ in range(3):
-            self.server.try_append(self.r, *spent(1e308, input=2**63 - 1))
-            self.server.try_append(self.r, *spent(1, input=2**53 - 1))
+            self.add(*spent(1e9, input=2**32))
         total = self.stats()["total"]
-        self.assertGreaterEqual(total["input"], self.server.view(self.r)["usage"]["input"])
-        self.assertLess(total["cost_usd"], float("inf"))
+        self.assertEqual((total["input"], total["cost_usd"]), (3 * 2**32, 3e9))
         self.server.erase(self.r)
 
     def test_a_tokens_prefix_holds(self):

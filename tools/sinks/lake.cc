@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 constexpr std::string_view kPlaceFile = ".sink.json";
 constexpr std::string_view kPartPrefix = ".part-";
 
-// 0, or -1 with errno.
+// `status` is a system call's.
 Result<void> Checked(int status, std::string_view doing, const fs::path& path) {
   if (status >= 0) return {};
   return Fail(Code::kIo, "{} {}: {}", doing, path.native(), std::system_category().message(errno));
@@ -27,10 +27,11 @@ Result<void> Checked(int status, std::string_view doing, const fs::path& path) {
 Result<void> WriteAndSync(const fs::path& path, int flags, std::string_view bytes) {
   const int file = open(path.c_str(), flags | O_CLOEXEC, 0666);
   Result<void> done = Checked(file, "opening", path);
-  while (done && !bytes.empty()) {
-    const ssize_t written = write(file, bytes.data(), bytes.size());
+  for (std::size_t at = 0; done && at < bytes.size();) {
+    const ssize_t written =
+        pwrite(file, bytes.data() + at, bytes.size() - at, static_cast<off_t>(at));
     done = Checked(written < 0 ? -1 : 0, "writing", path);
-    if (done) bytes.remove_prefix(written);
+    at += written;
   }
   if (done) done = Checked(fsync(file), "syncing", path);
   if (file >= 0) close(file);
