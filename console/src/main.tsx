@@ -58,7 +58,7 @@ function App(): VNode {
   useLayoutEffect(() => {
     const title = route.run ?? PAGES.find(({ page }) => page === route.page)?.title;
     document.title = title ? `${title} · oncelog` : "oncelog";
-    (main.current?.querySelector<HTMLElement>("[type=search]") ?? main.current)?.focus();
+    (main.current?.querySelector<HTMLElement>(".search input") ?? main.current)?.focus();
   }, [place]);
   useLayoutEffect(() => scrollTo(0, 0), [place, route.query.cursor]);
   return (

@@ -1,9 +1,9 @@
 // The list of runs.
 import type { VNode } from "preact";
-import { get, refused } from "./api";
-import { count, timestamp } from "./format";
+import { events, get, refused } from "./api";
+import { counted, field, timestamp } from "./format";
 import { useLoad, useTicks } from "./load";
-import { type Route, runLink } from "./route";
+import { link, type Route, runLink } from "./route";
 import { Text } from "./text";
 import type { Labels } from "./types";
 import { Badge, Chips, type Filter, Filters, Lag, Pager, Pending, Welcome } from "./widgets";
@@ -30,6 +30,36 @@ const FILTERS: Filter[] = [
   { name: "order", label: "Order", hint: "recent", options: ["id"] },
 ];
 
+/** How the messages begin that a coding agent writes in its user's name. */
+const BOILERPLATE = /^\s*(<[\w -]+>|\[Request interrupted|Caveat: |# AGENTS\.md)/;
+
+/** The server's title is the first user message. If no person wrote that, a later one tells more. */
+function Title({ run, title }: { run: string; title: string }): VNode {
+  const later = useLoad(
+    async (signal) => {
+      if (!BOILERPLATE.test(title)) return;
+      const first = await events(run, { type: "user.message", limit: 6 }, signal);
+      const texts = first.map(({ data }) => field(data, "content").trim());
+      return texts.find((text) => text && !BOILERPLATE.test(text))?.slice(0, 200);
+    },
+    [title],
+  );
+  return <Text text={later.value ?? title} />;
+}
+
+function SearchBox(): VNode {
+  const onSubmit = (event: SubmitEvent): void => {
+    event.preventDefault();
+    const q = new FormData(event.currentTarget as HTMLFormElement).get("q") as string;
+    location.hash = link("search", { q });
+  };
+  return (
+    <form role="search" onSubmit={onSubmit}>
+      <input type="search" name="q" aria-label="Search all runs" placeholder="Search all runs" />
+    </form>
+  );
+}
+
 export function Runs({ route }: { route: Route }): VNode {
   const { prefix, label, status, cursor, order = "recent" } = route.query;
   const [ticks] = useTicks(5000);
@@ -51,7 +81,10 @@ export function Runs({ route }: { route: Route }): VNode {
   const filtered = prefix || label || status || cursor;
   return (
     <>
-      <h1>Runs</h1>
+      <div class="ends">
+        <h1>Runs</h1>
+        <SearchBox />
+      </div>
       <Filters route={route} filters={FILTERS} />
       <Pending of={list} />
       <Lag lag={page?.lag} />
@@ -62,13 +95,13 @@ export function Runs({ route }: { route: Route }): VNode {
           <li key={run.run}>
             <div class="row">
               <a class="title" href={runLink(run.run)}>
-                <Text text={run.title?.trim() || run.run} />
+                <Title run={run.run} title={run.title?.trim() || run.run} />
               </a>
               <Badge state={run.status} />
             </div>
             <div class="row quiet">
               <time>{timestamp(run.active_at ?? run.updated_at)}</time>
-              <span>{count(run.version)} events</span>
+              <span>{counted(run.version, "event")}</span>
               {run.title && (
                 <span class="id">
                   <Text text={run.run} />

@@ -25,16 +25,24 @@ for (let code = 0xc0; code < 0x2000; code++) {
   }
 }
 
-/** Matches the query's words in any case, and with any accents. */
+/** A letter or digit of a script that sets its words apart. */
+const SPACED = /[\p{sc=Latin}\p{sc=Greek}\p{sc=Cyrillic}\d]/u;
+
+/** Matches the query's words as the index does: whole, in any case, and with any accents. */
 export function wordsOf(query = ""): RegExp | null {
-  const words = query.match(/[\p{L}\p{N}][\p{L}\p{N}\p{M}]*|\p{Extended_Pictographic}/gu);
+  const words = query.match(/[\p{L}\p{N}][\p{L}\p{N}\p{M}]*\*?|\p{Extended_Pictographic}/gu);
   const loose = (letter: string): string => {
     const base = bare(letter).toLowerCase();
     return ACCENTED.has(base) ? `[${base}${ACCENTED.get(base)}]\\p{M}*` : letter;
   };
   const patterns = words
     ?.sort((a, b) => b.length - a.length)
-    .map((word) => word.replace(/\P{M}\p{M}*/gu, loose));
+    .map((word) => {
+      const letters = word.replace("*", "").replace(/\P{M}\p{M}*/gu, loose);
+      const before = SPACED.test(word.charAt(0)) ? `(?<!${SPACED.source})` : "";
+      const after = SPACED.test(bare(word).slice(-1)) ? `(?!${SPACED.source})` : "";
+      return before + letters + after;
+    });
   return patterns ? new RegExp(`(${patterns.join("|")})`, "iu") : null;
 }
 

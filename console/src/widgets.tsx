@@ -11,7 +11,16 @@ import type { Labels } from "./types";
 const TONES = {
   good: ["done", "completed", "approve"],
   bad: ["failed", "error", "contradiction", "refuse", "refusal"],
-  warn: ["maybe_done", "unknown", "interrupted", "expired", "abandoned", "overdue", "stuck"],
+  warn: [
+    "maybe_done",
+    "unknown",
+    "interrupted",
+    "expired",
+    "abandoned",
+    "overdue",
+    "stuck",
+    "no result",
+  ],
   busy: ["running", "awaiting_approval", "intended"],
 };
 

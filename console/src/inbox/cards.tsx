@@ -44,8 +44,7 @@ function Card(props: {
   );
 }
 
-function Doubt({ call, onDone }: { call: Call; onDone: Done }): VNode {
-  const run = call.run!;
+function Doubt({ run, call, onDone }: { run: string; call: Call; onDone: Done }): VNode {
   const [ticks, refresh] = useTicks(EVIDENCE_MS);
   const [probe, setProbe] = useState<{ said?: string; error?: Error }>({});
   const ask = (): void => {
@@ -73,8 +72,7 @@ function Doubt({ call, onDone }: { call: Call; onDone: Done }): VNode {
   );
 }
 
-function Approval({ call, onDone }: { call: Call; onDone: Done }): VNode {
-  const run = call.run!;
+function Approval({ run, call, onDone }: { run: string; call: Call; onDone: Done }): VNode {
   return (
     <Card title={call.tool} state={call.state} run={run}>
       <Evidence run={run} call={call} />
@@ -87,11 +85,11 @@ function Approval({ call, onDone }: { call: Call; onDone: Done }): VNode {
 }
 
 /** The card of a call that is in doubt or awaits approval. */
-export function cardOf(call: Call, onDone: Done): VNode {
+export function cardOf(run: string, call: Call, onDone: Done): VNode {
   const View = call.state === "maybe_done" ? Doubt : Approval;
   // A new attempt makes a new card, so that no half-made decision passes to it.
-  const key = JSON.stringify([call.run, call.call, call.attempt, call.key]);
-  return <View key={key} call={call} onDone={onDone} />;
+  const key = JSON.stringify([run, call.call, call.attempt, call.key]);
+  return <View key={key} run={run} call={call} onDone={onDone} />;
 }
 
 /** A line that says what was last decided. It takes the focus from the card that goes away. */

@@ -70,7 +70,7 @@ export function Inbox(): VNode {
     say(words);
     refresh();
   };
-  const card = (call: Call): VNode => cardOf(call, onDone);
+  const card = (call: Call): VNode => cardOf(call.run!, call, onDone);
   return (
     <>
       <h1>Needs a person</h1>

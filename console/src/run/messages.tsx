@@ -94,7 +94,14 @@ export function Messages(props: {
   q?: string;
 }): VNode {
   const { run, at, start } = props;
-  if (!props.total) return <p class="quiet">There are no messages here.</p>;
+  if (!props.total) {
+    return (
+      <p class="quiet">
+        There are no messages here. Calls that a program made by itself are on{" "}
+        <a href={runLink(run, { tab: "timeline", at })}>the timeline</a>.
+      </p>
+    );
+  }
   return (
     <Virtual
       key={`${start} ${props.q}`}

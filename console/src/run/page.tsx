@@ -72,7 +72,7 @@ function useLatest(run: string): Loaded<Run> {
   return latest;
 }
 
-function Slider({ run, query, at, version }: Tab): VNode {
+function Slider({ run, query, at, version, latest }: Tab): VNode {
   // The thumb moves at once and the address after a pause, since browsers limit its changes.
   const [held, setHeld] = useState<number>();
   const timer = useRef(0);
@@ -99,11 +99,14 @@ function Slider({ run, query, at, version }: Tab): VNode {
         value={seq}
         onInput={(event) => move(event.currentTarget.valueAsNumber)}
       />
-      <span>
+      {/* As wide as it can get, so that the track keeps its length under a drag. */}
+      <span style={{ minWidth: `${2 * count(version).length + 5}ch` }}>
         #{seq} of {count(version)}
       </span>
       {at ? (
         <a href={runLink(run, { ...query, at: null })}>Go to latest</a>
+      ) : latest.status === "ended" ? (
+        <span class="quiet">latest</span>
       ) : (
         <span class="live">live</span>
       )}
@@ -135,7 +138,7 @@ function Heading({ run, view, version }: Tab): VNode {
             held by <Text text={lease.worker} />
           </span>
         )}
-        <span>next: {view.cursor.next}</span>
+        {!view.outcome && <span>next: {view.cursor.next}</span>}
         <span>{counted(view.cursor.step, "call")}</span>
         {waiting.length > 0 && (
           <a href={runLink(run, { tab: "decide" })}>

@@ -113,12 +113,16 @@ export function spansOf(events: Event[]): Span[] {
       for (const attempt of running) close(attempt, event, "no result");
       running.clear();
     } else if (type !== "model.output" && !type.startsWith("x.")) {
-      add(point(type === "user.message" ? "user" : type.replace(/^run\./, ""), gist(event)));
+      const name = type === "run.configured" ? Object.keys(data).join(", ") : gist(event);
+      add(point(type === "user.message" ? "user" : type.replace(/^run\./, ""), name));
     }
   }
   // A lone attempt that gave the call its outcome adds nothing to the call's own row.
   return groups.flatMap((group) =>
-    group.length === 2 && group[1]?.kind === "attempt" && group[1].last === group[0]?.last
+    group.length === 2 &&
+    group[1]?.kind === "attempt" &&
+    group[1].last &&
+    group[1].last === group[0]?.last
       ? group.slice(0, 1)
       : group,
   );

@@ -18,7 +18,7 @@ export function Waiting({ run, latest }: Tab): VNode {
     <div class="scroller" tabIndex={0} role="region" aria-label="To decide">
       {receipt}
       {!calls.length && <p class="quiet">No call is in doubt or awaits approval now.</p>}
-      {calls.slice(0, wanted).map((call) => cardOf({ ...call, run }, say))}
+      {calls.slice(0, wanted).map((call) => cardOf(run, call, say))}
       {calls.length > wanted && <button onClick={() => setWanted(wanted + PAGE)}>Show more</button>}
     </div>
   );
