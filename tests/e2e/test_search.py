@@ -37,7 +37,7 @@ SPELLINGS = [
     ("a.b/c order_id", ["a.b/c", "order", "order.id", '"c order"'], ["c/b", "id_order", '"a c"']),
     ("one two three", ['"one two"', 'three "one two"', '"two thr"*'], ['"two one"']),
     ("line\nbreak\ttab\x00nul", ["break", "tab", "nul"], ["nbreak", "ttab", "u0000"]),
-    ("lone \ud800 half", ["lone", "half"], ["ud800"]),
+    ("lone \ud800 half", ["lone", "half", "half \ufffd"], ["ud800"]),
     ("x" * 64 + "tail", ["x" * 64 + "tail", "x" * 64 + "other"], ["x" * 63]),
     ("é" * 100 + " " + "ж" * 100, ["é" * 100, "ж" * 100], ["ж"]),
 ]

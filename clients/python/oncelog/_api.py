@@ -6,7 +6,9 @@ import uuid
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from typing import Any, Literal, cast
 
+from . import _consumer
 from ._command import command
+from ._io import Flag
 from ._transport import Transport, path_of, run_path
 from ._values import data_text, decode, encode, first_list, given
 from .views import (
@@ -21,8 +23,10 @@ from .views import (
     CanonicalTask,
     Checkpoint,
     ConsistencyProof,
+    Consumer,
     Content,
     Cut,
+    Doubt,
     Effects,
     Erasure,
     Event,
@@ -30,8 +34,10 @@ from .views import (
     FeedPage,
     Format,
     Head,
+    Hit,
     Imported,
     InclusionProof,
+    ListedRun,
     Missed,
     NewEvent,
     On,
@@ -40,15 +46,14 @@ from .views import (
     Resumed,
     Retention,
     Rewind,
-    RunSummary,
     RunView,
+    SearchPage,
+    Stats,
     Status,
     Task,
     Trigger,
     Verified,
 )
-
-_WAIT_MS = 25_000
 
 
 def fresh_id(kind: str) -> str:
@@ -57,6 +62,14 @@ def fresh_id(kind: str) -> str:
 
 def new_event(id: str, type: str, /, **data: Any) -> NewEvent:
     return {"id": id, "type": type, "data": data}
+
+
+def _flag(on: bool) -> str | None:
+    return "true" if on else None
+
+
+def _pairs(labels: Mapping[str, str] | None) -> list[str]:
+    return [f"{name}:{value}" for name, value in (labels or {}).items()]
 
 
 class Api:
@@ -158,11 +171,20 @@ class Api:
         return cast(Call, await self._transport.get(run_path(run, "calls", call)))
 
     async def transcript(
-        self, run: str, *, at: int | None = None, format: Format | None = None
+        self,
+        run: str,
+        *,
+        at: int | None = None,
+        format: Format | None = None,
+        limit: int | None = None,
+        offset: int | None = None,
     ) -> dict[str, Any]:
-        """The neutral transcript, or a provider's request body less the model and its settings."""
-        reply = await self._transport.get(run_path(run, "transcript"), at=at, format=format)
-        return cast(dict[str, Any], reply)
+        """The neutral transcript, or a provider's request body less the model and its settings.
+
+        `limit` gives that many neutral messages from the index `offset`, or else the last ones.
+        """
+        query = given(at=at, format=format, limit=limit, offset=offset)
+        return cast(dict[str, Any], await self._transport.get(run_path(run, "transcript"), **query))
 
     async def cut(self, run: str, *, keep_tokens: int, format: Format | None = None) -> Cut:
         """The part of the transcript that a compaction could replace. It changes nothing."""
@@ -189,10 +211,11 @@ class Api:
         status: Status | None = None,
         labels: Mapping[str, str] | None = None,
         prefix: str | None = None,
+        order: Literal["id", "recent"] | None = None,
         page_size: int | None = None,
-    ) -> AsyncIterator[RunSummary]:
-        label = [f"{name}:{value}" for name, value in (labels or {}).items()]
-        query = given(status=status, label=label, prefix=prefix, limit=page_size)
+    ) -> AsyncIterator[ListedRun]:
+        label = _pairs(labels)
+        query = given(status=status, label=label, prefix=prefix, order=order, limit=page_size)
         async for run in self._pages("/v1/runs", "runs", **query):
             yield run
 
@@ -212,7 +235,7 @@ class Api:
             raise ValueError("only events in ascending order can be followed")
         query = given(after=after, before=before, order=order, type=type, limit=page_size)
         if follow:
-            query["wait_ms"] = _WAIT_MS
+            query["wait_ms"] = _consumer.WAIT_MS
         while True:
             page = await self._transport.get(run_path(run, "events"), **query)
             if page["events"]:
@@ -243,11 +266,12 @@ class Api:
         type: str | None = None,
         follow: bool = False,
         internal: bool = False,
+        rows: bool = False,
         page_size: int | None = None,
     ) -> AsyncIterator[FeedPage]:
         """The feed with its cursors. Store one once its page is handled, to go on from there."""
-        query = given(type=type, limit=page_size, internal="true" if internal else None)
-        wait_ms = _WAIT_MS if follow else None
+        query = given(type=type, limit=page_size, internal=_flag(internal), rows=_flag(rows))
+        wait_ms = _consumer.WAIT_MS if follow else None
         while True:
             page = await self._transport.get("/v1/events", cursor=cursor, wait_ms=wait_ms, **query)
             cursor = page["cursor"]
@@ -273,6 +297,113 @@ class Api:
             for event in page["events"]:
                 yield event
 
+    async def consume_pages(
+        self,
+        name: str,
+        *,
+        type: str | None = None,
+        follow: bool = True,
+        internal: bool = False,
+        rows: bool = False,
+        stop: Flag | None = None,
+        page_size: int | None = None,
+    ) -> AsyncIterator[FeedPage]:
+        """The feed from the consumer's place, at least once. Asking for more saves the last page.
+
+        It ends once the event `stop` is set, or with `follow=False` when it finds nothing new.
+        """
+        query = given(type=type, limit=page_size, internal=_flag(internal), rows=_flag(rows))
+        async for page in _consumer.pages(self._transport, name, query, follow, stop):
+            yield page
+
+    async def consume(
+        self,
+        name: str,
+        *,
+        type: str | None = None,
+        follow: bool = True,
+        internal: bool = False,
+        stop: Flag | None = None,
+        page_size: int | None = None,
+    ) -> AsyncIterator[Event]:
+        """The events of `consume_pages`. The place is saved after each page's last."""
+        pages = self.consume_pages(
+            name, type=type, follow=follow, internal=internal, stop=stop, page_size=page_size
+        )
+        async for page in pages:
+            for event in page["events"]:
+                yield event
+
+    async def set_consumer(self, name: str, cursor: str, *, expect: str | None = None) -> Consumer:
+        """Saves a place, if the one held is `expect`. The cursor "" is the feed's start."""
+        body = given(cursor=cursor, expect=expect)
+        return cast(Consumer, await self._transport.put(path_of("consumers", name), body))
+
+    async def consumer(self, name: str) -> Consumer:
+        return cast(Consumer, await self._transport.get(path_of("consumers", name)))
+
+    async def consumers(self) -> AsyncIterator[Consumer]:
+        for consumer in (await self._transport.get("/v1/consumers"))["consumers"]:
+            yield consumer
+
+    async def remove_consumer(self, name: str) -> None:
+        await self._transport.send("DELETE", path_of("consumers", name))
+
+    async def search_pages(
+        self,
+        words: str,
+        *,
+        run: str | None = None,
+        prefix: str | None = None,
+        type: str | None = None,
+        tool: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        page_size: int | None = None,
+    ) -> AsyncIterator[SearchPage]:
+        """At least one page. Its `lag` is how many events the index has yet to read."""
+        query = given(run=run, prefix=prefix, type=type, tool=tool, since=since, until=until)
+        # Logged text may have a lone surrogate, which no URL can hold.
+        query |= {"q": words.encode(errors="replace").decode(), "limit": page_size}
+        while True:
+            page = await self._transport.get("/v1/search", **query)
+            query["cursor"] = page["cursor"]
+            yield page
+            if query["cursor"] is None:
+                return
+
+    async def search(
+        self,
+        words: str,
+        *,
+        run: str | None = None,
+        prefix: str | None = None,
+        type: str | None = None,
+        tool: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        page_size: int | None = None,
+    ) -> AsyncIterator[Hit]:
+        """The events that have all the words, last appended first."""
+        query = given(run=run, prefix=prefix, type=type, tool=tool, since=since, until=until)
+        async for page in self.search_pages(words, page_size=page_size, **query):
+            for hit in page["hits"]:
+                yield hit
+
+    async def stats(
+        self,
+        *,
+        by: str | Sequence[str] = "day",
+        run: str | None = None,
+        prefix: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        since: str | None = None,
+        until: str | None = None,
+    ) -> Stats:
+        """Tokens, cost and calls by any of day, model, tool, run, and label or label:NAME."""
+        query = given(by=by, run=run, prefix=prefix, label=_pairs(labels), since=since, until=until)
+        return cast(Stats, await self._transport.get("/v1/stats", **query))
+
     async def export_run(
         self,
         run: str,
@@ -284,9 +415,7 @@ class Api:
     ) -> AsyncIterator[str]:
         """A run's events, or its blobs', as lines of JSON. Their hashes cover the exact text."""
         while True:
-            query = given(
-                after=after, before=before, limit=page_size, blobs="true" if blobs else None
-            )
+            query = given(after=after, before=before, limit=page_size, blobs=_flag(blobs))
             page = await self._transport.send("GET", run_path(run, "export"), query=query)
             if not (lines := first_list(page.content.decode())):
                 return
@@ -308,6 +437,11 @@ class Api:
     async def alerts(self) -> AsyncIterator[Alert]:
         for alert in (await self._transport.get("/v1/alerts"))["alerts"]:
             yield alert
+
+    async def doubts(self, *, page_size: int | None = None) -> AsyncIterator[Doubt]:
+        """The calls in doubt, across runs, less those of imported history."""
+        async for call in self._pages("/v1/doubts", "calls", limit=page_size):
+            yield call
 
     async def approvals(self, *, page_size: int | None = None) -> AsyncIterator[Approval]:
         """The calls that await approval, across runs."""

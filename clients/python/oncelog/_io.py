@@ -24,6 +24,12 @@ Job: TypeAlias = Callable[[], Coroutine[Any, Any, object]]
 _THREADS_MAX = 32
 
 
+class Flag(Protocol):
+    """An Event of threading, asyncio or multiprocessing."""
+
+    def is_set(self) -> bool: ...
+
+
 class Io(Protocol):
     async def send(self, request: httpx.Request) -> httpx.Response: ...
 

@@ -3,9 +3,10 @@
 import functools
 import threading
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from typing import Any
 
 from ._api import Api, fresh_id
+from ._io import Flag
 from ._transport import Transport, logger
 from .errors import ApiError, Erased, Fenced, Unreachable
 from .run import PAUSES, AsyncRun, this_worker
@@ -15,12 +16,6 @@ from .views import Resumed
 _WAIT_MS = 1000
 _PAUSE_FIRST = 0.05
 _PAUSE_MAX = 1.0
-
-
-class Flag(Protocol):
-    """An Event of threading, asyncio or multiprocessing."""
-
-    def is_set(self) -> bool: ...
 
 
 async def work(

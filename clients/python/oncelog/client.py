@@ -6,7 +6,7 @@ from typing import Any
 
 from . import _pool, tools
 from ._api import Api
-from ._io import AsyncIo, BlockingIo, blocking, blocking_iterator, finish
+from ._io import AsyncIo, BlockingIo, Flag, blocking, blocking_iterator, finish
 from ._transport import Transport
 from .run import AsyncRun, Run
 
@@ -46,7 +46,7 @@ class AsyncClient(Api):
         *,
         labels: Mapping[str, str] | None = None,
         concurrency: int = 1,
-        stop: _pool.Flag | None = None,
+        stop: Flag | None = None,
         worker: str | None = None,
         ttl_ms: int = 30_000,
     ) -> None:
@@ -106,7 +106,7 @@ class Client:
         *,
         labels: Mapping[str, str] | None = None,
         concurrency: int = 1,
-        stop: _pool.Flag | None = None,
+        stop: Flag | None = None,
         worker: str | None = None,
         ttl_ms: int = 30_000,
     ) -> None:
@@ -140,9 +140,19 @@ class Client:
     calls = blocking_iterator(Api.calls)
     feed = blocking_iterator(Api.feed)
     feed_pages = blocking_iterator(Api.feed_pages)
+    consume = blocking_iterator(Api.consume)
+    consume_pages = blocking_iterator(Api.consume_pages)
+    set_consumer = blocking(Api.set_consumer)
+    consumer = blocking(Api.consumer)
+    consumers = blocking_iterator(Api.consumers)
+    remove_consumer = blocking(Api.remove_consumer)
+    search = blocking_iterator(Api.search)
+    search_pages = blocking_iterator(Api.search_pages)
+    stats = blocking(Api.stats)
     export_run = blocking_iterator(Api.export_run)
     import_runs = blocking(Api.import_runs)
     alerts = blocking_iterator(Api.alerts)
+    doubts = blocking_iterator(Api.doubts)
     approvals = blocking_iterator(Api.approvals)
     approve = blocking(Api.approve)
     refuse = blocking(Api.refuse)

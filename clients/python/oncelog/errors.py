@@ -59,6 +59,22 @@ class NotWorthIt(ApiError):
     """The task's cost exceeds its value."""
 
 
+class CursorConflict(ApiError):
+    """Another reader has moved the consumer. `problem["cursor"]` is where it stands."""
+
+
+class CursorLost(ApiError):
+    """The cursor lies in a part of the feed that a repair or a restore lost."""
+
+
+class NoSuchConsumer(ApiError):
+    """No place is saved under that name."""
+
+
+class SearchOff(ApiError):
+    """The server keeps no index, which search, statistics and the order `recent` need."""
+
+
 class Waiting(OncelogError):
     """The run cannot go on yet. Leave it: a later replay goes on from here."""
 
@@ -166,13 +182,17 @@ class InDoubt(CallError):
 
 def refusal(status: int, code: str, detail: str, /, **members: Any) -> ApiError:
     kinds = {
+        "cursor_conflict": CursorConflict,
+        "cursor_lost": CursorLost,
         "duplicate_task": DuplicateTask,
         "erased": Erased,
         "fenced": Fenced,
         "lease_held": LeaseHeld,
+        "no_such_consumer": NoSuchConsumer,
         "not_worth_it": NotWorthIt,
         "over_budget": OverBudget,
         "run_ended": RunEnded,
+        "search_off": SearchOff,
         "unauthorized": Unauthorized,
     }
     problem = {**members, "status": status, "code": code, "detail": detail}

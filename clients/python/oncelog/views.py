@@ -60,6 +60,11 @@ class Approval(Call):
     run: str
 
 
+class Doubt(Call):
+    run: str
+    since: str
+
+
 class Effect(Call):
     run: NotRequired[str]
 
@@ -112,6 +117,13 @@ class RunSummary(TypedDict):
     status: Status
     labels: dict[str, str]
     updated_at: str
+
+
+class ListedRun(RunSummary):
+    """The order `recent` adds these."""
+
+    active_at: NotRequired[str]
+    title: NotRequired[str | None]
 
 
 class Policy(TypedDict, total=False):
@@ -185,9 +197,112 @@ class Cut(TypedDict):
     kept_tokens: int
 
 
+class _Row(TypedDict):
+    run: str
+    seq: int
+    life: str
+    parent: str | None
+    parent_call: str | None
+    parent_life: str | None
+    root_life: str
+    labels: dict[str, str]
+    imported: bool
+    started_at: str
+    at: str
+    model: str | None
+
+
+class TurnRow(_Row):
+    table: Literal["turns"]
+    turn: int
+    stop: str
+    input: int | None
+    output: int | None
+    cache_read: int | None
+    cache_write: int | None
+    cost_usd: float | None
+    latency_ms: int | None
+    continues: bool
+
+
+class _OfCall(_Row):
+    call: str
+    step: int
+    tool: str
+    turn: int | None
+    attempts: int
+
+
+class CallRow(_OfCall):
+    table: Literal["calls"]
+    outcome: Literal["done", "failed", "cancelled", "abandoned"]
+    duration_ms: int | None
+    doubt_ms: int | None
+    child: str | None
+
+
+class DoubtRow(_OfCall):
+    table: Literal["doubts"]
+
+
+class RunRow(_Row):
+    table: Literal["runs"]
+    outcome: Literal["completed", "failed", "cancelled"]
+    duration_ms: int | None
+
+
+Row: TypeAlias = TurnRow | CallRow | DoubtRow | RunRow
+
+
 class FeedPage(TypedDict):
     events: list[Event]
+    rows: NotRequired[list[Row]]
     cursor: str
+
+
+class Consumer(TypedDict):
+    name: str
+    cursor: str
+    lag: int | None
+    updated_at: str
+
+
+class Hit(TypedDict):
+    run: str
+    seq: int
+    type: str
+    at: str
+    tool: NotRequired[str]
+    call: NotRequired[str]
+    snippet: str
+
+
+class SearchPage(TypedDict):
+    hits: list[Hit]
+    cursor: str | None
+    lag: int
+
+
+class Sums(Usage):
+    turns: int
+    calls: int
+    failures: int
+    doubts: int
+
+
+class StatsRow(Sums):
+    day: NotRequired[str]
+    model: NotRequired[str | None]
+    tool: NotRequired[str]
+    run: NotRequired[str]
+    label: NotRequired[str | None]
+
+
+class Stats(TypedDict):
+    rows: list[StatsRow]
+    total: Sums
+    more: bool
+    lag: int
 
 
 class Imported(TypedDict):

@@ -1,6 +1,7 @@
 // One method for each route. All but the long ones are sent again until they have an answer.
 import { createHash, randomUUID } from "node:crypto";
 
+import { type ConsumeOptions, consumePages } from "./consumer.js";
 import type { JsonObject } from "./json.js";
 import { type ClientOptions, path, type Query, Transport } from "./transport.js";
 import type * as wire from "./types.js";
@@ -35,10 +36,13 @@ export interface FeedQuery extends Following {
   cursor?: string;
   /** Include the server's own runs. */
   internal?: boolean;
+  /** Add to each page the turns, calls, doubts and runs that its events make. */
+  rows?: boolean;
 }
 
 export interface FeedPage {
   events: wire.Event[];
+  rows?: wire.Row[];
   /** Save it once these events are dealt with, to go on from here. */
   cursor: string;
 }
@@ -47,6 +51,26 @@ export interface RunsQuery extends Paged {
   status?: wire.Status;
   labels?: Record<string, string>;
   prefix?: string;
+  order?: "id" | "recent";
+}
+
+interface Within extends Abortable {
+  run?: string;
+  prefix?: string;
+  /** A date or an RFC 3339 time. `since` is inclusive, and `until` is not. */
+  since?: string;
+  until?: string;
+}
+
+export interface SearchQuery extends Within, Paged {
+  type?: string;
+  tool?: string;
+}
+
+export interface StatsQuery extends Within {
+  /** Default: `day`. */
+  by?: wire.Grouping | readonly wire.Grouping[];
+  labels?: Record<string, string>;
 }
 
 const PAGE_ITEMS = 1000;
@@ -61,6 +85,10 @@ function textsOf(events: wire.Event[], page: string): string[] {
   });
   const end = page.lastIndexOf("]") + 1;
   return starts.map((start, index) => page.slice(start, (starts[index + 1] ?? end) - 1));
+}
+
+function pairs(labels: Record<string, string> = {}): string[] {
+  return Object.entries(labels).map(([name, value]) => `${name}:${value}`);
 }
 
 export class Api {
@@ -145,6 +173,11 @@ export class Api {
     { signal, ...settlement }: wire.Settlement & Abortable,
   ): Promise<wire.CallView> {
     return this.#decide(run, "tool.settled", { call, ...settlement }, signal);
+  }
+
+  /** The calls in doubt, across runs, less those of imported history. */
+  doubts({ signal, ...query }: Paged = {}): AsyncGenerator<wire.Doubt> {
+    return this.#list("/v1/doubts", "calls", query, signal);
   }
 
   /** The calls that await a person, across runs. */
@@ -307,6 +340,11 @@ export class Api {
     return this.transport.json({ path: path`/v1/runs/${run}/events/${id}`, signal });
   }
 
+  /** `limit` messages from the index `offset`, or else the last ones. */
+  transcript(
+    run: string,
+    options: At & { limit: number; offset?: number },
+  ): Promise<wire.TranscriptPage>;
   /** The neutral transcript; with `format`, that provider's request body less the model. */
   transcript(run: string, options?: At): Promise<wire.Transcript>;
   transcript<Body = JsonObject>(run: string, options: At & { format: wire.Format }): Promise<Body>;
@@ -327,8 +365,10 @@ export class Api {
     return { through, tokens, kept_tokens, transcript };
   }
 
+  runs(query: RunsQuery & { order: "recent" }): AsyncGenerator<wire.RecentRun>;
+  runs(query?: RunsQuery): AsyncGenerator<wire.RunSummary>;
   runs({ signal, labels, ...filter }: RunsQuery = {}): AsyncGenerator<wire.RunSummary> {
-    const label = Object.entries(labels ?? {}).map(([name, value]) => `${name}:${value}`);
+    const label = pairs(labels);
     return this.#list("/v1/runs", "runs", { limit: PAGE_ITEMS, ...filter, label }, signal);
   }
 
@@ -364,19 +404,87 @@ export class Api {
     }
   }
 
-  /** Every run's events, each once. To go on after a restart of your own, use `feedPages`. */
-  async *feed(query: FeedQuery = {}): AsyncGenerator<wire.Event> {
+  /** Every run's events, each once. To go on after a restart of your own, use `consume`. */
+  async *feed(query: Omit<FeedQuery, "rows"> = {}): AsyncGenerator<wire.Event> {
     for await (const page of this.feedPages(query)) yield* page.events;
   }
 
-  async *feedPages({ signal, follow, ...options }: FeedQuery = {}): AsyncGenerator<FeedPage> {
-    const query = { limit: PAGE_ITEMS, ...options, wait_ms: follow ? FOLLOW_WAIT_MS : undefined };
+  async *feedPages({ ...query }: FeedQuery = {}): AsyncGenerator<FeedPage> {
     for (;;) {
-      const page = await this.transport.json<FeedPage>({ path: "/v1/events", query, signal });
+      const page = await this.#feedPage(query);
       query.cursor = page.cursor;
       if (page.events.length > 0) yield page;
-      else if (!follow) return;
+      else if (!query.follow) return;
     }
+  }
+
+  /** The events of `consumePages`. The place is saved after each page's last. */
+  async *consume(
+    name: string,
+    options: Omit<ConsumeOptions, "rows"> = {},
+  ): AsyncGenerator<wire.Event> {
+    for await (const page of this.consumePages(name, options)) {
+      for (const event of page.events) {
+        options.signal?.throwIfAborted();
+        yield event;
+      }
+    }
+  }
+
+  /** The feed from the consumer's place, at least once. Asking for more saves the last page. */
+  consumePages(name: string, options: ConsumeOptions = {}): AsyncGenerator<FeedPage> {
+    return consumePages(this, (query) => this.#feedPage(query), name, options);
+  }
+
+  /** Saves a place, if the one held is `expect`. The cursor "" is the feed's start. */
+  async setConsumer(
+    name: string,
+    cursor: string,
+    { signal, ...fields }: { expect?: string } & Abortable = {},
+  ): Promise<wire.Consumer> {
+    const body = { cursor, ...fields };
+    return this.transport.json({ method: "PUT", path: path`/v1/consumers/${name}`, body, signal });
+  }
+
+  async consumer(name: string, { signal }: Abortable = {}): Promise<wire.Consumer> {
+    return this.transport.json({ path: path`/v1/consumers/${name}`, signal });
+  }
+
+  async consumers({ signal }: Abortable = {}): Promise<wire.Consumer[]> {
+    const request = { path: "/v1/consumers", signal };
+    return (await this.transport.json<{ consumers: wire.Consumer[] }>(request)).consumers;
+  }
+
+  async removeConsumer(name: string, { signal }: Abortable = {}): Promise<void> {
+    await this.transport.json({ method: "DELETE", path: path`/v1/consumers/${name}`, signal });
+  }
+
+  /** The events that have all the words, last appended first. */
+  async *search(words: string, query: SearchQuery = {}): AsyncGenerator<wire.Hit> {
+    for await (const page of this.searchPages(words, query)) yield* page.hits;
+  }
+
+  /** At least one page, each with the index's `lag`. */
+  async *searchPages(
+    words: string,
+    { signal, ...filter }: SearchQuery = {},
+  ): AsyncGenerator<wire.SearchPage> {
+    // Logged text may have a lone surrogate, which no URL can hold.
+    const query: Query = { ...filter, q: words.toWellFormed() };
+    do {
+      const page = await this.transport.json<wire.SearchPage>({
+        path: "/v1/search",
+        query,
+        signal,
+      });
+      query.cursor = page.cursor ?? undefined;
+      yield page;
+    } while (query.cursor !== undefined);
+  }
+
+  async stats({ signal, labels, ...filter }: StatsQuery = {}): Promise<wire.Stats> {
+    const query = { ...filter, label: pairs(labels) };
+    return this.transport.json({ path: "/v1/stats", query, signal });
   }
 
   /** A run as lines of JSON for `importLines`. They stay text, since hashes cover their very bytes. */
@@ -471,6 +579,11 @@ export class Api {
 
   openapi({ signal }: Abortable = {}): Promise<JsonObject> {
     return this.transport.json({ path: "/openapi.json", signal });
+  }
+
+  #feedPage({ signal, follow, ...options }: FeedQuery): Promise<FeedPage> {
+    const query = { limit: PAGE_ITEMS, ...options, wait_ms: follow ? FOLLOW_WAIT_MS : undefined };
+    return this.transport.json({ path: "/v1/events", query, signal });
   }
 
   #add(run: string, type: string, data: object, signal?: AbortSignal): Promise<wire.Appended> {

@@ -53,6 +53,18 @@ export class DuplicateTask extends ApiError {}
 /** The task's cost exceeds its value. */
 export class NotWorthIt extends ApiError {}
 
+/** Another reader has moved the consumer. `problem.cursor` is where it stands. */
+export class CursorConflict extends ApiError {}
+
+/** The cursor lies in a part of the feed that a repair or a restore lost. */
+export class CursorLost extends ApiError {}
+
+/** No place is saved under that name. */
+export class NoSuchConsumer extends ApiError {}
+
+/** The server keeps no index, which search, statistics and the order `recent` need. */
+export class SearchOff extends ApiError {}
+
 /** Resends ran out of time. The request may or may not have been written. */
 export class Unreachable extends OncelogError {
   constructor(url: string, cause: unknown, advice = "is it running?") {
@@ -186,13 +198,17 @@ export function hasCode(error: unknown, ...codes: string[]): error is ApiError {
 }
 
 const BY_CODE = new Map([
+  ["cursor_conflict", CursorConflict],
+  ["cursor_lost", CursorLost],
   ["duplicate_task", DuplicateTask],
   ["erased", Erased],
   ["fenced", Fenced],
   ["lease_held", LeaseHeld],
+  ["no_such_consumer", NoSuchConsumer],
   ["not_worth_it", NotWorthIt],
   ["over_budget", OverBudget],
   ["run_ended", RunEnded],
+  ["search_off", SearchOff],
   ["unauthorized", Unauthorized],
 ]);
 

@@ -1,6 +1,16 @@
 export type { AgentOptions } from "./agent.js";
-export type { Abortable, Api, EventsQuery, FeedPage, FeedQuery, RunsQuery } from "./api.js";
+export type {
+  Abortable,
+  Api,
+  EventsQuery,
+  FeedPage,
+  FeedQuery,
+  RunsQuery,
+  SearchQuery,
+  StatsQuery,
+} from "./api.js";
 export { Client, type RunOptions } from "./client.js";
+export type { ConsumeOptions } from "./consumer.js";
 export { type Current, current } from "./current.js";
 export {
   Abandoned,
@@ -9,18 +19,22 @@ export {
   CallError,
   Cancelled,
   ChildRunning,
+  CursorConflict,
+  CursorLost,
   DuplicateTask,
   Erased,
   Failed,
   Fenced,
   InDoubt,
   LeaseHeld,
+  NoSuchConsumer,
   NotWorthIt,
   OncelogError,
   OnceTaken,
   OverBudget,
   RunEnded,
   Sealed,
+  SearchOff,
   StepChanged,
   StillRunning,
   TooManyTurns,

@@ -108,6 +108,12 @@ export interface RunSummary {
   updated_at: string;
 }
 
+export interface RecentRun extends RunSummary {
+  active_at: string;
+  /** The start of its first user message. */
+  title: string | null;
+}
+
 export interface RunView extends RunSummary {
   outcome?: RunOutcome;
   lease: { worker: string; epoch: number; ttl_ms: number } | null;
@@ -170,6 +176,12 @@ export interface Transcript {
   system: Content | null;
   tools: ToolDefinition[];
   messages: Message[];
+}
+
+export interface TranscriptPage extends Transcript {
+  /** The index of the first of `messages`, among `total`. */
+  offset: number;
+  total: number;
 }
 
 /** Where a compaction can cut. `through` is 0 when nothing can be cut. */
@@ -253,6 +265,105 @@ export interface Settlement {
   content?: Content;
   value?: unknown;
   reason?: string;
+}
+
+export interface Doubt extends CallView {
+  run: string;
+  since: string;
+}
+
+interface AnyRow {
+  run: string;
+  seq: number;
+  /** Tells a run from an erased one of the same id. */
+  life: string;
+  parent: string | null;
+  parent_call: string | null;
+  parent_life: string | null;
+  root_life: string;
+  labels: Record<string, string>;
+  imported: boolean;
+  started_at: string;
+  at: string;
+  model: string | null;
+}
+
+export interface TurnRow extends AnyRow, Record<keyof Usage, number | null> {
+  table: "turns";
+  turn: number;
+  stop: string;
+  latency_ms: number | null;
+  /** A later piece of a turn that was already listed. */
+  continues: boolean;
+}
+
+export interface DoubtRow extends AnyRow {
+  table: "doubts";
+  call: string;
+  step: number;
+  tool: string;
+  turn: number | null;
+  attempts: number;
+}
+
+export interface CallRow extends Omit<DoubtRow, "table"> {
+  table: "calls";
+  outcome: "done" | "failed" | "cancelled" | "abandoned";
+  duration_ms: number | null;
+  doubt_ms: number | null;
+  child: string | null;
+}
+
+export interface RunRow extends AnyRow {
+  table: "runs";
+  outcome: RunOutcome;
+  duration_ms: number | null;
+}
+
+export type Row = TurnRow | CallRow | DoubtRow | RunRow;
+
+export interface Consumer {
+  name: string;
+  cursor: string;
+  /** How many events of the whole feed follow the cursor. Null if the cursor was lost. */
+  lag: number | null;
+  updated_at: string;
+}
+
+export interface Hit {
+  run: string;
+  seq: number;
+  type: string;
+  at: string;
+  tool?: string;
+  call?: string;
+  snippet: string;
+}
+
+export interface SearchPage {
+  hits: Hit[];
+  cursor: string | null;
+  /** How many events the index has yet to read. */
+  lag: number;
+}
+
+export type Grouping = "day" | "model" | "tool" | "run" | "label" | `label:${string}`;
+export type Sums = Usage & Record<"turns" | "calls" | "failures" | "doubts", number>;
+
+export interface StatsRow extends Sums {
+  day?: string;
+  model?: string | null;
+  tool?: string;
+  run?: string;
+  label?: string | null;
+}
+
+export interface Stats {
+  /** The first 10,000. */
+  rows: StatsRow[];
+  total: Sums;
+  more: boolean;
+  lag: number;
 }
 
 export interface Alert {

@@ -47,6 +47,15 @@ async function useOrchestration(api) {
   await api.release("RUN", epoch);
 }
 
+async function useReading(api) {
+  await api.setConsumer("NAME", "");
+  assert.deepEqual(await api.consumers(), [await api.consumer("NAME")]);
+  await api.removeConsumer("NAME");
+  assert.deepEqual(await list(api.search("t"), "type"), ["tool.intent"]);
+  assert.equal((await api.stats()).total.doubts, 1);
+  assert.deepEqual(await list(api.doubts()), []);
+}
+
 test("every route of the server has a method", async (t) => {
   const front = await proxy(server);
   t.after(front.stop);
@@ -75,6 +84,7 @@ test("every route of the server has a method", async (t) => {
   assert.equal((await api.consistencyProof({ from: 1 })).to, size);
   assert.equal((await api.inclusionProof("RUN")).index, size - 1);
   assert.equal((await api.backup(scratch())).backup, 1);
+  await useReading(api);
   await useOrchestration(api);
   assert.equal((await api.retention({ ended_ms: 3_600_000 })).count, 0);
   assert.equal((await api.erase("RUN", { reason: "asked" })).erased, true);
@@ -88,7 +98,9 @@ test("every route of the server has a method", async (t) => {
     `${method} ${url.split("?")[0].replace(/[0-9a-f]{64}/, "sha256")}`.toLowerCase(),
   );
   // That one is used inside the client: see together.test.js.
-  assert.deepEqual(new Set([...used, "post /v1/together"]), new Set(routes));
+  const inside = ["post /v1/together"];
+  const forBrowsers = ["get /", "get /console.js", "get /console.css", "get /icon.svg"];
+  assert.deepEqual(new Set([...used, ...inside, ...forBrowsers]), new Set(routes));
 });
 
 test("iterators cross pages, in both directions and with filters", async () => {

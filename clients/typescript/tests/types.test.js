@@ -121,6 +121,12 @@ new SqliteGuard(db).once(() => "x") satisfies string;
 new SqliteGuard(db).once(async () => 1);
 declare const connection: import(${JSON.stringify(join(import.meta.dirname, "../node_modules/@types/pg/index.js"))}).PoolClient;
 (await new PostgresGuard(connection).once(async () => 1)) satisfies number;
+const log = new Client();
+(await log.transcript("r", { limit: 1 })).total satisfies number;
+for await (const { title } of log.runs({ order: "recent" })) title satisfies string | null;
+for await (const { rows = [] } of log.consumePages("c", { rows: true })) for (const row of rows) if (row.table === "calls") row.tool satisfies string;
+// @ts-expect-error only pages have rows
+log.consume("c", { rows: true });
 await using opened = await new Client().open("r");
 `;
 

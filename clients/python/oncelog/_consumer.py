@@ -1,0 +1,67 @@
+"""A reader of the feed whose place the server keeps."""
+
+import functools
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+
+from ._io import Flag
+from ._transport import Transport, logger, path_of
+from .errors import ApiError, NoSuchConsumer, Unreachable
+from .views import FeedPage
+
+WAIT_MS = 25_000
+# A reader looks at `stop` between polls. An event that comes meanwhile ends the wait at once.
+_WAIT_MS_STOPPABLE = 1000
+_PAUSE_FIRST = 0.05
+_PAUSE_MAX = 1.0
+_PASSING = ("io", "disk_full")
+
+
+async def pages(
+    transport: Transport, name: str, query: dict[str, Any], follow: bool, stop: Flag | None
+) -> AsyncIterator[FeedPage]:
+    """Asking for the next page is what saves the last, so a loop that is left saves nothing."""
+    path = path_of("consumers", name)
+    try:
+        place: str = (await transport.get(path))["cursor"]
+    except NoSuchConsumer:
+        place = ""
+    if follow:
+        transport = transport.unrepeated()
+        query = query | {"wait_ms": _WAIT_MS_STOPPABLE if stop else WAIT_MS}
+
+    def stopped() -> bool:
+        return stop is not None and stop.is_set()
+
+    async def answer(request: Callable[[], Awaitable[Any]]) -> Any:
+        """A follower outlasts any outage. None if it was stopped during one."""
+        pause = _PAUSE_FIRST
+        while True:
+            try:
+                return await request()
+            except (Unreachable, ApiError) as error:
+                if not follow or (isinstance(error, ApiError) and error.code not in _PASSING):
+                    raise
+                if pause == _PAUSE_FIRST:
+                    logger.warning("consumer %r will keep trying: %s", name, error)
+            if stopped():
+                return None
+            await transport.io.sleep(pause)
+            pause = min(pause * 2, _PAUSE_MAX)
+
+    while not stopped():
+        read = functools.partial(transport.get, "/v1/events", cursor=place or None, **query)
+        if (page := await answer(read)) is None:
+            return
+        # Taken first, since the caller may change the page.
+        cursor, news = page["cursor"], bool(page["events"])
+        if news:
+            yield page
+        # An empty page moves the place too, past what the filter left out.
+        if cursor != place:
+            await answer(
+                functools.partial(transport.put, path, {"cursor": cursor, "expect": place})
+            )
+            place = cursor
+        if not (news or follow):
+            return

@@ -1,0 +1,59 @@
+// A reader of the feed whose place the server keeps.
+import type { Api, FeedPage, FeedQuery } from "./api.js";
+import { hasCode, quote, Unreachable } from "./errors.js";
+import { pause } from "./transport.js";
+
+export interface ConsumeOptions extends Omit<FeedQuery, "cursor"> {
+  /** Default: true. With false, the loop ends when it finds nothing new. */
+  follow?: boolean;
+  /** Hears of the outages that a follower outlives. Default: they are printed. */
+  onError?: (error: unknown) => void;
+}
+
+const RETRY_MS = 1000;
+
+/** Asking for the next page is what saves the last, so a loop that is left saves nothing. */
+export async function* consumePages(
+  api: Api,
+  read: (query: FeedQuery) => Promise<FeedPage>,
+  name: string,
+  options: ConsumeOptions,
+): AsyncGenerator<FeedPage> {
+  const print = (error: unknown): void =>
+    console.error(`oncelog: consumer ${quote(name)} will keep trying:`, error);
+  const { follow = true, onError = print, ...query } = options;
+  const { signal } = query;
+
+  async function answer<T>(request: () => Promise<T>): Promise<T> {
+    for (;;) {
+      try {
+        return await request();
+      } catch (error) {
+        if (!follow || !(error instanceof Unreachable || hasCode(error, "io", "disk_full")))
+          throw error;
+        onError(error);
+      }
+      await pause(RETRY_MS, signal);
+    }
+  }
+
+  let place = "";
+  try {
+    place = (await api.consumer(name, { signal })).cursor;
+  } catch (error) {
+    if (!hasCode(error, "no_such_consumer")) throw error;
+  }
+  for (;;) {
+    const page = await answer(() => read({ ...query, follow, cursor: place || undefined }));
+    // Taken first, since the caller may change the page.
+    const [cursor, news] = [page.cursor, page.events.length > 0];
+    if (news) yield page;
+    // The caller may have cut its work on the page short.
+    signal?.throwIfAborted();
+    // An empty page moves the place too, past what the filter left out.
+    if (cursor !== place)
+      await answer(() => api.setConsumer(name, cursor, { expect: place, signal }));
+    place = cursor;
+    if (!news && !follow) return;
+  }
+}
