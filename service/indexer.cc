@@ -14,6 +14,11 @@ constexpr Millis kIndexerPauseMs = 250;
 constexpr Millis kIndexerRetryMs = 5'000;
 constexpr std::size_t kBatchEvents = 10'000;
 constexpr std::size_t kBatchBytes = 16 * kMiB;
+// With no core to spare, even a thread of low priority slows the others. So while the feed grows
+// this fast, it works only for a moment between its pauses.
+constexpr unsigned kSpareCoreFrom = 4;
+constexpr std::uint64_t kRushEventsPerMs = 4;
+constexpr Millis kMomentMs = 10;
 
 }  // namespace
 
@@ -49,18 +54,27 @@ std::unique_lock<std::mutex> Indexer::Borrow() {
 void Indexer::Follow() {
   setpriority(PRIO_PROCESS, gettid(), kIndexerNiceness);
   Result<void> last;
+  const Clock clock;
+  const bool gives_way = std::thread::hardware_concurrency() < kSpareCoreFrom;
+  std::pair<Millis, std::uint64_t> looked;  // When, and the feed's length then.
   for (Millis pause = 0; !stopping_;) {
     {
       std::unique_lock lock(place_mutex_);
       stopped_.wait_until(lock, After(pause), [this] { return stopping_.load(); });
     }
+    const auto before = std::exchange(looked, {clock.Steady(), log_.CountAfter("").value_or(0)});
+    const bool rush =
+        gives_way &&
+        looked.second > before.second + kRushEventsPerMs * (looked.first - before.first);
+    const Deadline until = rush ? After(kMomentMs) : Deadline::max();
     const std::lock_guard lock(mutex_);
-    const Result<void> advanced = Advance([this] { return borrowers_ == 0 && !stopping_; });
+    const Result<void> advanced =
+        Advance([&] { return borrowers_ == 0 && !stopping_ && After(0) < until; });
     if (!advanced && last) spdlog::error("searches fall behind: {}", advanced.error().message);
     last = advanced;
-    pause = !advanced                                  ? kIndexerRetryMs
-            : lag() >= kBatchEvents && borrowers_ == 0 ? 0
-                                                       : kIndexerPauseMs;
+    pause = !advanced                                           ? kIndexerRetryMs
+            : lag() >= kBatchEvents && borrowers_ == 0 && !rush ? 0
+                                                                : kIndexerPauseMs;
   }
 }
 

@@ -7,7 +7,17 @@ from datetime import date, datetime
 
 import duckdb
 from harness import ROOT, Case, attempt, ended, intent, printed, result, settled, turn, user
-from sink_support import TABLES, append_odd, done, ms_between, record, request, rows, stamp, write_history
+from sink_support import (
+    TABLES,
+    append_odd,
+    done,
+    ms_between,
+    record,
+    request,
+    rows,
+    stamp,
+    write_history,
+)
 
 PAGE = (ROOT / "docs/analytics.md").read_text(encoding="utf-8")
 QUERIES = dict(re.findall(r"^## ([^\n]*)\n.*?^```sql\n(.*?)^```$", PAGE, re.MULTILINE | re.DOTALL))

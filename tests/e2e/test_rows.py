@@ -78,7 +78,15 @@ class RowTest(Case):
     def test_only_a_time_on_an_imported_event_is_its_own(self):
         seconds = int(LONG_AGO.timestamp())
         times = (seconds, seconds * 1000, seconds + 0.0, "2024-03-02T01:59:58+02:00")
-        others = ("yesterday", None, [], -1, 1e18, "9999-12-31T23:59:59-23:00", "0001-01-01T00:00:00Z")
+        others = (
+            "yesterday",
+            None,
+            [],
+            -1,
+            1e18,
+            "9999-12-31T23:59:59-23:00",
+            "0001-01-01T00:00:00Z",
+        )
         for number, at in enumerate((*times, *others)):
             self.server.append(f"r{number}", {**ended(), "meta": {"at": at}}, imported=True)
         self.server.append("live", {**ended(), "meta": {"at": seconds}})

@@ -8,10 +8,11 @@ import path from "node:path";
 import { inspect, parseArgs } from "node:util";
 
 import { chart } from "./chart.js";
+import { RUN_EVENTS } from "./histories.js";
 import { INSTALLED, output, stopAll } from "./processes.js";
 import { markdown } from "./report.js";
 
-const SECTIONS = "appends feed steps kills resume scale live orchestration size".split(" ");
+const SECTIONS = "appends feed steps kills resume scale live orchestration search size".split(" ");
 const PEERS = "oncelog disk redis postgres restate dbos langgraph temporal pi".split(" ");
 const IN_MEMORY = ["tmpfs", "ramfs"];
 
@@ -28,6 +29,7 @@ function readOptions() {
       rounds: string("3"),
       seconds: string("3"),
       shrink: string("1"),
+      events: string("1000000"),
       only: string(PEERS.join()),
       histories: string(),
       json: string(path.join(INSTALLED, "results.json")),
@@ -35,7 +37,7 @@ function readOptions() {
       scratch: string("/var/tmp"),
     },
   });
-  for (const name of ["rounds", "seconds", "shrink"]) {
+  for (const name of ["rounds", "seconds", "shrink", "events"]) {
     if (!/^[1-9]\d*$/.test(values[name])) refuse(`--${name} takes a whole number from 1`);
     values[name] = Number(values[name]);
   }
@@ -46,6 +48,10 @@ function readOptions() {
     if (!fs.statSync(dir).isDirectory()) refuse(`${dir} is no directory`);
   }
   if (values.shrink > 1000) refuse("--shrink takes at most 1000");
+  // `search` erases two runs in each round, and puts each rare word in five.
+  const fewest = RUN_EVENTS * Math.max(5, 2 * values.rounds);
+  if (values.events % RUN_EVENTS !== 0 || values.events < fewest)
+    refuse(`--events takes a multiple of ${RUN_EVENTS} from ${fewest}`);
   const only = values.only.split(",");
   for (const name of only) if (!PEERS.includes(name)) refuse(`there is no peer ${name}`);
   for (const name of positionals)

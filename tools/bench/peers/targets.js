@@ -98,12 +98,32 @@ export function targets(samples) {
   const tree = ["uploaded", "files"].map((x) => ["A checkpoint of the unchanged tree", x]);
   orchestration("The share of an unchanged tree that is uploaded", ...tree, { must: 0 });
 
-  const [store, files] = ["storeBytes", "fileBytes"].map((x) => series("size", "histories", x));
-  compare("Histories on disk, against their files", store, [files], {
+  const [log, files] = ["logBytes", "fileBytes"].map((x) => series("size", "histories", x));
+  compare("Histories in the log, against their files", log, [files], {
     atMost: true,
     must: 0.5,
     aim: 0.25,
   });
+
+  for (const [subject, bounds] of [
+    ["GET /v1/search", { must: 50 }],
+    ["oncelog search", {}],
+  ]) {
+    const [grep, ours] = ["grep -F", subject].map((x) => series("search", "A rare word", "ms", x));
+    compare("A rare word: the time of `grep -F`, against `BEST`", grep, [ours], bounds);
+  }
+  const [index, indexed] = ["the index", "the log"].map((x) =>
+    series("search", "On disk", "mib", x),
+  );
+  compare("The search index on disk, against the log", index, [indexed]);
+  for (const kind of ["Messages", "`x.bench`"]) {
+    for (const work of [`${kind}, 64 clients`, `${kind}, 1 client`]) {
+      const [on, off] = ["on", "off"].map((x) =>
+        series("search", work, "perSecond", `search ${x}`),
+      );
+      compare(`${work}: appends/s with search on, against off`, on, [off]);
+    }
+  }
 
   for (const format of ["JSON", "FlatBuffers"]) {
     const [read, written] = ["perSecond", "appendsPerSecond"].map((x) => series("feed", format, x));

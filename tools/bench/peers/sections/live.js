@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 
 import { checkStored, median, show, sum, text } from "../figures.js";
-import { startOncelog } from "../stores/oncelog.js";
+import { SEARCH_OFF, startOncelog } from "../stores/oncelog.js";
 
 const [SHORT, LONG] = [400, 40_000];
 const TURNS_IN_BATCH = 100;
@@ -20,6 +20,7 @@ export const notes = () => [
   `One client adds ${show(BLOCKS * APPENDS_IN_BLOCK)} user messages to the long run, in blocks of ` +
     `${APPENDS_IN_BLOCK}. Between those, a block goes to a run that is new each time. The figures are ` +
     "means, so that they include snapshots.",
+  "Search is off, since the CPU that its index spends on one block would count towards the next.",
   `A rendering is a read of the transcript in Anthropic's format: the median of ${RENDERINGS}.`,
 ];
 
@@ -76,7 +77,7 @@ const means = (blocks) => ({
 export async function measure(bench) {
   for (const [round] of bench.turns(["oncelog"])) {
     await bench.attempt("live", async (dir) => {
-      const server = await startOncelog(dir);
+      const server = await startOncelog(dir, SEARCH_OFF);
       await build(server, "short", SHORT);
       await build(server, "long", LONG);
       await server.quiet();

@@ -141,6 +141,8 @@ async function claimBlock(server, labels) {
     await append(server, randomUUID(), ready(pool));
   };
   await Promise.all(claimed.map(replace));
+  // Or the indexing of these would fall in the next block.
+  await server.indexed();
   return { times, cpuUs };
 }
 

@@ -10,11 +10,13 @@ export const columns = {
   files: "Files",
   events: "Events",
   fileBytes: "Their bytes",
-  storeBytes: "The store's bytes",
+  logBytes: "The log's bytes",
+  indexBytes: "The search index's bytes",
 };
 export const notes = () => [
-  "`oncelog import`, a stop, and `oncelog compact`. Every file of the store counts, and no file " +
-    "that the import refused. Afterwards the store must verify, with all the imported events.",
+  "`oncelog import`, a wait for the search index, a stop, and `oncelog compact`. The log is every " +
+    "file of the store but the index. No file that the import refused counts. " +
+    "Afterwards the store must verify, with all the imported events.",
 ];
 
 function importAll(url, histories) {
@@ -33,6 +35,7 @@ export async function measure(bench) {
     await bench.attempt("size", async (dir) => {
       const server = await startOncelog(dir);
       const { events, failed } = importAll(server.url, bench.histories);
+      await server.indexed();
       await server.stop();
       const refused = new Set(failed.map(({ file }) => path.resolve(file)));
       for (const file of refused) console.error(`size: not imported, and not counted: ${file}`);
@@ -40,7 +43,7 @@ export async function measure(bench) {
         ({ file }) => /\.(json|jsonl|ndjson)$/.test(file) && !refused.has(file),
       );
       output(process.env.ONCELOG, ["compact", "--data", server.data]);
-      const storeBytes = server.bytes();
+      const [logBytes, indexBytes] = [server.logBytes(), server.indexBytes()];
 
       const verified = await (await startOncelog(dir)).json("/v1/verify", {});
       if (!verified.ok)
@@ -51,7 +54,8 @@ export async function measure(bench) {
         files: files.length,
         events,
         fileBytes,
-        storeBytes,
+        logBytes,
+        indexBytes,
       });
     });
   }

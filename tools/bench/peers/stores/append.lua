@@ -1,6 +1,6 @@
--- For wrk: appends of 1 KiB. Arguments: a file of random text, how many runs, the epoch, a UUID.
+-- For wrk: appends of 1 KiB. Arguments: a file of text, how many runs, the epoch, a UUID, a type.
 -- There is no response(), so wrk only counts replies and their errors.
-local pool, runs, fence, prefix
+local pool, runs, fence, prefix, kind
 local sent = 0
 
 function init(args)
@@ -8,6 +8,7 @@ function init(args)
   runs = tonumber(args[2])
   fence = args[3] ~= "0" and '"epoch":' .. args[3] .. "," or ""
   prefix = args[4]:sub(1, 8)
+  kind = args[5]
   math.randomseed(tonumber(prefix, 16))
 end
 
@@ -17,8 +18,8 @@ function request()
   local at = math.random(#pool - 1024)
   -- Ids come in no order, as a client's random ones do.
   local id = string.format("%08x-%s-%d", math.random(2 ^ 31 - 1), prefix, sent)
-  local body = string.format('{%s"events":[{"id":"%s","type":"x.bench","data":{"content":"%s"}}]}',
-    fence, id, pool:sub(at, at + 1023))
+  local body = string.format('{%s"events":[{"id":"%s","type":"%s","data":{"content":"%s"}}]}',
+    fence, id, kind, pool:sub(at, at + 1023))
   return string.format("POST /v1/runs/run-%d/events HTTP/1.1\r\nHost: %s\r\n" ..
     "Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", run, wrk.host, #body, body)
 end

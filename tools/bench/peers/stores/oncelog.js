@@ -9,17 +9,20 @@ import { checkStored, sum, text } from "../figures.js";
 import { filesUnder, HOST, output, sleep, start } from "../processes.js";
 
 const LEASED_RUNS = 64;
+const INDEXING_MS_MAX = 1_800_000;
+export const SEARCH_OFF = "search = false\n";
 
 export const settings = () =>
-  "oncelog: its defaults. `wrk`, with one thread, posts an `x.bench` event under the epoch, each " +
+  "oncelog: its defaults, so the search index follows the feed, though it passes over the text " +
+  "of `x.*`. `wrk`, with one thread, posts an `x.bench` event under the epoch, each " +
   "with a new id and another payload. wrk adds made-up samples to its latencies for each slow " +
   "reply; they are taken out, since the other generators add none.";
 
 class Server {
   #agent = new http.Agent({ keepAlive: true });
 
-  constructor(dir, child, url) {
-    Object.assign(this, { dir, child, url, data: path.join(dir, "data") });
+  constructor(dir, child, url, searching) {
+    Object.assign(this, { dir, child, url, searching, data: path.join(dir, "data") });
   }
 
   /** By default a GET, or with a body a POST. Gives headers and chunks; throws unless 200. */
@@ -53,10 +56,15 @@ class Server {
     return sum((await this.json("/v1/runs?limit=1000")).runs.map(({ version }) => version));
   }
 
+  /** The text that wrk cuts its payloads from, by default random. JSON must need no escape in it. */
+  usePayloads(pool) {
+    fs.writeFileSync(path.join(this.dir, "payloads"), pool, { flush: true });
+  }
+
   /** Runs a script beside this file under wrk, and returns the JSON that it prints last. */
   wrk(script, clients, seconds, args) {
     const pool = path.join(this.dir, "payloads");
-    if (!fs.existsSync(pool)) fs.writeFileSync(pool, text(32 << 20), { flush: true });
+    if (!fs.existsSync(pool)) this.usePayloads(text(32 << 20));
     const said = output(
       "wrk",
       [
@@ -69,8 +77,8 @@ class Server {
   }
 
   /** Appends to run-0, run-1 and so on: in turn under `epoch`, or at random if that is 0. */
-  append({ clients, seconds, runs, epoch }) {
-    const result = this.wrk("append.lua", clients, seconds, [runs, epoch, randomUUID()]);
+  append({ clients, seconds, runs, epoch, type = "x.bench" }) {
+    const result = this.wrk("append.lua", clients, seconds, [runs, epoch, randomUUID(), type]);
     if (result.errors > 0) throw new Error(`${result.errors} appends failed`);
     return result;
   }
@@ -91,8 +99,27 @@ class Server {
     return sum(filesUnder(this.data).map(({ bytes }) => bytes));
   }
 
-  /** Waits until RocksDB has stopped flushing and compacting. */
+  indexBytes() {
+    return sum(filesUnder(path.join(this.data, "search")).map(({ bytes }) => bytes));
+  }
+
+  /** All of the store but its search index. */
+  logBytes() {
+    return this.bytes() - this.indexBytes();
+  }
+
+  /** Waits until the search index, if there is one, has read the whole feed. */
+  async indexed() {
+    const end = Date.now() + INDEXING_MS_MAX;
+    while (this.searching && (await this.metric("oncelog_search_lag")) > 0) {
+      if (Date.now() > end) throw new Error("the search index did not catch up");
+      await sleep(50);
+    }
+  }
+
+  /** Waits for the search index, and until RocksDB has stopped flushing and compacting. */
   async quiet() {
+    await this.indexed();
     for (let before; before !== this.bytes(); await sleep(400)) before = this.bytes();
   }
 
@@ -110,13 +137,14 @@ export async function startOncelog(dir, config = "") {
   const child = start(dir, process.env.ONCELOG, args, { stdout: "pipe" });
   for await (const line of createInterface({ input: child.stdout })) {
     const url = line.match(/^listening on (\S+)/)?.[1];
-    if (url) return new Server(dir, child, url);
+    if (url) return new Server(dir, child, url, !config.includes(SEARCH_OFF));
   }
   throw new Error("oncelog did not start");
 }
 
-export async function appender(dir, clients) {
-  const server = await startOncelog(dir);
+export async function appender(dir, clients, { config, type, pool } = {}) {
+  const server = await startOncelog(dir, config);
+  if (pool) server.usePayloads(pool);
   for (let run = 0; run < LEASED_RUNS; run++)
     await server.json(`/v1/runs/run-${run}/resume`, { worker: "bench", ttl_ms: 3_600_000 });
   let [counted, windows] = [0, 0];
@@ -128,6 +156,7 @@ export async function appender(dir, clients) {
         seconds,
         runs: LEASED_RUNS,
         epoch: 1,
+        type,
       });
       counted += count;
       windows++;
