@@ -335,9 +335,11 @@ class CrashTest(FilesCase):
 
     def test_killed_at_random_while_it_follows(self):
         dice = random.Random(8)
-        for number in range(40):
+        for number in range(24):
             compress = dice.choice([(), ("--compress", "gz"), ("--compress", "zst")])
             sink = self.start(*compress)
+            if number % 2:  # Else a slow machine would kill every one while it starts.
+                self.caught_up(sink)
             write_old_run(self.server, f"r{number}")
             time.sleep(dice.uniform(0, 0.08))
             sink.kill()

@@ -138,6 +138,8 @@ class KafkaTest(SinkCase):
             for flags in (("-X", setting), ("--properties", file)):
                 with self.subTest(flags=flags, setting=setting):
                     self.fails(self.once(*flags), setting.split("=")[0])
+        file.write_bytes(b"# A comment.\racks=0\r")
+        self.fails(self.once("--properties", file), "CR LF")
         self.assertEqual(self.cluster.read("oncelog"), [])
         file.write_text("# A comment.\n\ncompression.type=gzip\n")
         printed(self.once("--properties", file))

@@ -47,6 +47,8 @@ Result<Settings> SettingsOf(const KafkaOptions& options) {
     for (std::string line; std::getline(file, line);) {
       ++number;
       line = boost::trim_copy(std::string(WithoutByteOrderMark(line)));
+      if (line.find('\r') != std::string::npos)
+        return Fail(Code::kInvalid, "{}: lines must end in LF or CR LF", options.properties);
       if (line.empty() || line.starts_with('#') || line.starts_with('!')) continue;
       if (auto added = AddSetting(settings, line); !added)
         return Fail(fmt::format("{}, line {}", options.properties, number), added);
