@@ -39,17 +39,28 @@ need_npm() {
   command -v npm >/dev/null || need_packages npm
 }
 
-# Makes build/conda from tools/conda-packages.txt, unless it is there and up to date.
-need_conda() {
-  export ONCELOG_CONDA=$root/build/conda
-  cmp -s "$root/tools/conda-packages.txt" "$ONCELOG_CONDA/made-from.txt" && return
+# need_modules DIRECTORY installs what its lock file lists, unless that is there.
+need_modules() {
+  cmp -s "$1/package-lock.json" "$1/node_modules/.made-from" && return
+  npm ci --prefix "$1" --ignore-scripts --prefer-offline --no-audit --no-fund --loglevel=error >&2
+  cp "$1/package-lock.json" "$1/node_modules/.made-from"
+}
+
+# conda_environment LIST DIRECTORY makes it from conda-forge, unless it is there and up to date.
+conda_environment() {
+  cmp -s "$root/$1" "$root/$2/made-from.txt" && return
   if ! command -v micromamba >/dev/null; then
-    echo "oncelog: this needs micromamba, to install tools/conda-packages.txt from conda-forge" >&2
+    echo "oncelog: this needs micromamba, to install $1 from conda-forge" >&2
     return 1
   fi
-  echo "oncelog: installing tools/conda-packages.txt from conda-forge into build/conda" >&2
-  micromamba create -q -y -p "$ONCELOG_CONDA" -c conda-forge -f "$root/tools/conda-packages.txt" >&2
-  cp "$root/tools/conda-packages.txt" "$ONCELOG_CONDA/made-from.txt"
+  echo "oncelog: installing $1 from conda-forge into $2" >&2
+  micromamba create -q -y -p "$root/$2" -c conda-forge -f "$root/$1" >&2 || return
+  cp "$root/$1" "$root/$2/made-from.txt"
+}
+
+need_conda() {
+  export ONCELOG_CONDA=$root/build/conda
+  conda_environment tools/conda-packages.txt build/conda
 }
 
 # configure DIRECTORY [CMAKE OPTIONS…]. Warnings are errors in CI.
