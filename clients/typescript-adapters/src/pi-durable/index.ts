@@ -1,0 +1,2 @@
+export type { GuardOptions } from "./guard.js";
+export { OncelogStorage } from "./storage.js";
