@@ -1,0 +1,167 @@
+// A session under its run's lease, and the SDK's `query` with the mirror and the guard put in.
+import {
+  type CanUseTool,
+  getSessionMessages,
+  importSessionToStore,
+  type Options,
+  type Query,
+  query,
+  type SDKMessage,
+} from "@anthropic-ai/claude-agent-sdk";
+import { type Client, InDoubt, OncelogError, type Run, type RunOptions } from "oncelog";
+
+import { Guard, type GuardOptions } from "./guard.js";
+import { Mirror } from "./mirror.js";
+import { lastDeletion, PREFIX, type StoreOptions } from "./store.js";
+
+export interface SessionOptions
+  extends
+    StoreOptions,
+    GuardOptions,
+    Pick<RunOptions, "takeOver" | "ttlMs" | "worker" | "labels"> {}
+
+const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
+const OURS = ["continue", "forkSession", "resume", "sessionId", "sessionStore"] as const;
+
+/** Takes the lease of the session's run, and begins that run if need be. */
+export async function openSession(
+  log: Client,
+  id: string,
+  options: SessionOptions = {},
+): Promise<Session> {
+  if (!UUID.test(id)) throw new TypeError(`a session's id is a UUID, not ${JSON.stringify(id)}`);
+  for (const [name, policy] of Object.entries(options.tools ?? {})) {
+    if (policy && (policy.repeat as string) === "keyed") {
+      throw new TypeError(`the tool ${name} cannot be keyed: a hook cannot hand it the key`);
+    }
+  }
+  const { prefix = PREFIX, takeOver, ttlMs, worker } = options;
+  const run = await log.open(prefix + id, { takeOver, ttlMs, worker });
+  try {
+    const labels = { framework: "claude-agent-sdk", ...run.resumed.labels, ...options.labels };
+    await run.configure({ labels });
+    const mirror = new Mirror(log, run, prefix, labels, await lastDeletion(log, run.id));
+    return new Session(id, run, mirror, options);
+  } catch (error) {
+    await run.close().catch(() => undefined);
+    throw error;
+  }
+}
+
+export class Session {
+  readonly #mirror: Mirror;
+  readonly #options: SessionOptions;
+  #latest: { guard: Guard; query: Query } | undefined;
+  #starting = false;
+
+  /** Use `openSession`. */
+  constructor(
+    readonly id: string,
+    readonly run: Run,
+    mirror: Mirror,
+    options: SessionOptions,
+  ) {
+    this.#mirror = mirror;
+    this.#options = options;
+  }
+
+  /**
+   * The SDK's `query`, which begins this session or resumes it, and closes an earlier query. Throws
+   * `InDoubt` while a call is in doubt. Its loop throws, after a turn's result, what stopped it.
+   */
+  async query({ prompt, options = {} }: Parameters<typeof query>[0]): Promise<Query> {
+    const taken = OURS.find((name) => options[name]);
+    if (taken) throw new TypeError(`leave out the option ${taken}: openSession names the session`);
+    if (this.#starting) throw new OncelogError(`session ${this.id} takes one query at a time`);
+    const guard = new Guard(this.run, () => this.#mirror.flush(), this.#options);
+    this.#starting = true;
+    try {
+      await this.#stopQuery();
+      await this.#refuseDoubt();
+      const known = await this.#findSession(options.cwd);
+      this.#mirror.onStored = (toolUses) => guard.stored(toolUses);
+      const ours: Options = {
+        [known ? "resume" : "sessionId"]: this.id,
+        sessionStore: this.#mirror,
+        sessionStoreFlush: "eager",
+        hooks: guard.hooks(options.hooks),
+        canUseTool: options.canUseTool && noteDenials(options.canUseTool, guard),
+      };
+      const started = query({ prompt, options: { ...options, ...ours } });
+      this.#latest = { guard, query: started };
+      const messages = this.#watch(started[Symbol.asyncIterator](), guard);
+      return Object.assign(started, {
+        next: () => messages.next(),
+        [Symbol.asyncIterator]: () => messages,
+      });
+    } finally {
+      this.#starting = false;
+    }
+  }
+
+  /** Stops a query that is under way, stores what is left, and releases the lease. */
+  async close(): Promise<void> {
+    try {
+      await this.#stopQuery();
+    } finally {
+      await this.run.close();
+    }
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #stopQuery(): Promise<void> {
+    this.#latest?.query.close();
+    await this.#latest?.guard.end();
+    await this.#mirror.endTurn();
+  }
+
+  async #refuseDoubt(): Promise<void> {
+    if (this.#options.proceed) return;
+    const { calls } = await this.run.view();
+    const doubt = calls.find((call) => call.state === "maybe_done" && !call.may_call);
+    if (doubt) throw new InDoubt(this.run.id, doubt);
+  }
+
+  // A session may be on this disk alone: it is older than the adapter, or was killed at its start.
+  async #findSession(dir = process.cwd()): Promise<boolean> {
+    const isIn = async (sessionStore?: Mirror): Promise<boolean> =>
+      (await getSessionMessages(this.id, { dir, sessionStore, limit: 1 })).length > 0;
+    if (await isIn(this.#mirror)) return true;
+    if (!(await isIn())) return false;
+    await importSessionToStore(this.id, this.#mirror, { dir });
+    await this.#mirror.endTurn();
+    return true;
+  }
+
+  async *#watch(messages: AsyncIterable<SDKMessage>, guard: Guard): AsyncGenerator<SDKMessage> {
+    try {
+      for await (const message of messages) {
+        if (message.type === "system" && message.subtype === "permission_denied") {
+          await guard.denied(message.tool_use_id);
+        } else if (message.type === "result") {
+          for (const { tool_use_id } of message.permission_denials) await guard.denied(tool_use_id);
+          await this.#mirror.endTurn();
+          await guard.endTurn(!message.is_error);
+        }
+        yield message;
+        if (message.type === "result" && guard.halt) break;
+      }
+    } catch (error) {
+      throw guard.halt ?? error;
+    } finally {
+      await guard.end();
+    }
+    if (guard.halt) throw guard.halt;
+  }
+}
+
+function noteDenials(decide: CanUseTool, guard: Guard): CanUseTool {
+  return async (tool, input, context) => {
+    const decision = await decide(tool, input, context);
+    if (decision?.behavior === "deny") await guard.denied(context.toolUseID);
+    return decision;
+  };
+}
