@@ -50,7 +50,7 @@ REMOTE = {
 class UsageTest(Case):
     def test_help_ends_with_examples(self):
         overview = oncelog("--help").stdout
-        for command in ("", "serve", "demo", "bench", "repair", "sink", *REMOTE):
+        for command in ("", "serve", "demo", "bench", "repair", "sink", "mcp", *REMOTE):
             done = oncelog(*command.split(), "--help")
             self.assertEqual(done.returncode, 0)
             self.assertRegex(done.stdout, rf"\nExamples:(\n  oncelog {command}.*)+\s*\Z")

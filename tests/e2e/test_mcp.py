@@ -1,0 +1,729 @@
+"""`oncelog mcp`, with the test as both its client and its server, line by line."""
+
+import itertools
+import json
+import os
+import queue
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from harness import BINARY, PATIENCE, check_clean, ended, environment, event, oncelog, until
+from shared_server import ODD_ID, SharedCase
+
+MAIL = {"to": "x", "n": 1}
+SENT = {"content": [{"type": "text", "text": "Sent."}]}
+BOUNCED = {"content": [{"type": "text", "text": "Bounced."}], "isError": True}
+MODERN = {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}
+ASKS = {"resultType": "input_required", "requestState": "s1"}
+HANDLE = {"resultType": "task", "taskId": "t", "status": "working"}
+OLD_HANDLE = {"task": {"taskId": "t", "status": "working"}}
+RECEIPT = {"type": "object", "properties": {"id": {"type": "integer"}}, "required": ["id"]}
+TOOLS = [
+    {"name": "send"},
+    {"name": "probed"},
+    {"name": "pay", "outputSchema": RECEIPT},
+    {"name": "probed_pay", "outputSchema": RECEIPT},
+    {"name": "intricate", "outputSchema": {**RECEIPT, "dependentRequired": {"id": ["date"]}}},
+    {"name": "read", "annotations": {"readOnlyHint": True}},
+    {"name": "put", "annotations": {"idempotentHint": True}},
+    {"name": "strict", "annotations": {"readOnlyHint": True}},
+]
+PROBE = (
+    """probe_command = ["echo", '{"answer": "done", "content": "Found.", "value": {"id": 7}}']"""
+)
+NUMBERS = itertools.count(1)
+
+
+def words(result):
+    return result["content"][0]["text"]
+
+
+class Side:
+    """Lines to and from the proxy."""
+
+    def __init__(self, source, sink):
+        self.sink = sink
+        self.lines = queue.SimpleQueue()
+        self.reader = threading.Thread(target=self.collect, args=(source,), daemon=True)
+        self.reader.start()
+
+    def collect(self, source):
+        with source, suppress(ConnectionError):
+            for line in source:
+                self.take(line)
+        self.lines.put(b"")
+
+    def take(self, line):
+        self.lines.put(line)
+
+    def line(self):
+        return self.lines.get(timeout=PATIENCE)
+
+    def read(self):
+        return json.loads(self.line())
+
+    def write(self, line):
+        self.sink(line + b"\n")
+
+    def send(self, **members):
+        self.write(json.dumps({"jsonrpc": "2.0", **members}).encode())
+
+
+class Tool(Side):
+    """Answers tools/list by itself, a tool to a page."""
+
+    def take(self, line):
+        if b'"tools/list"' not in line[:200]:
+            return super().take(line)
+        request = json.loads(line)
+        at = int(request["params"].get("cursor", 0))
+        more = {"nextCursor": str(at + 1)} if at + 1 < len(TOOLS) else {}
+        return self.answer(request, {"tools": [TOOLS[at]], **more})
+
+    def answer(self, request, result=SENT):
+        self.send(id=request["id"], result=result)
+
+
+class Proxy(Side):
+    """The client's side. `tool` is the server's."""
+
+    def __init__(self, case, *flags, token="writer"):
+        self.case = case
+        directory = case.scratch()
+        self.log = directory / "log"
+        mock = (sys.executable, "-IS", Path(__file__).with_name("mock_mcp.py"), directory / "s")
+        with socket.socket(socket.AF_UNIX) as listener, self.log.open("wb") as log:
+            listener.bind(str(directory / "s"))
+            listener.listen()
+            listener.settimeout(PATIENCE)
+            self.process = subprocess.Popen(
+                [BINARY, "mcp", f"--run={case.r}", *flags, "--", *mock],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=environment(ONCELOG_URL=case.server.url, ONCELOG_TOKEN=token, OWN="kept"),
+            )
+            case.addCleanup(self.kill)
+            self.link = case.enterContext(listener.accept()[0])
+        case.addCleanup(self.end_tool)
+        self.tool = Tool(self.link.makefile("rb"), self.link.sendall)
+        self.child = self.tool.read()
+        super().__init__(self.process.stdout, self.feed)
+
+    def feed(self, data):
+        self.process.stdin.write(data)
+        self.process.stdin.flush()
+
+    def end_tool(self):
+        with suppress(OSError):
+            self.link.shutdown(socket.SHUT_WR)
+
+    def wait(self):
+        status = self.process.wait(PATIENCE)
+        self.process.stdin.close()
+        check_clean(self.log.read_text())
+        return status
+
+    def kill(self):
+        self.process.kill()
+        self.wait()
+
+    def request(self, method, **params):
+        self.send(id=(number := next(NUMBERS)), method=method, params=params)
+        return number
+
+    def call(self, name="send", given=MAIL, **params):
+        return self.request("tools/call", name=name, arguments=given, **params)
+
+    def cancel(self, number):
+        self.send(method="notifications/cancelled", params={"requestId": number})
+        self.case.assertEqual(self.tool.read()["params"], {"requestId": number})
+
+    def result(self, number):
+        reply = self.read()
+        self.case.assertEqual(reply["id"], number, reply)
+        return reply["result"]
+
+    def begin(self, *what, **params):
+        """Makes a call, and returns it as the server got it."""
+        number = self.call(*what, **params)
+        request = self.tool.read()
+        self.case.assertEqual(request["id"], number, request)
+        return request
+
+    def finish(self, request, result=SENT):
+        self.tool.answer(request, result)
+        return self.result(request["id"])
+
+    def runs(self, *what, result=SENT, **params):
+        """A call that reaches the server, whose result reaches the client."""
+        request = self.begin(*what, **params)
+        self.case.assertEqual(self.finish(request, result), result)
+        return request
+
+    def relays(self, method, result, **params):
+        self.request(method, **params)
+        self.case.assertEqual(self.finish(self.tool.read(), result), result)
+
+    def is_silent(self):
+        """Neither side has been sent anything that the test has not read."""
+        number = self.request("ping")
+        ping = self.tool.read()
+        self.case.assertEqual((ping["method"], ping.get("id")), ("ping", number))
+        self.finish(ping, {})
+
+    def answers(self, *what, **params):
+        """The result of a call that does not reach the server."""
+        result = self.result(self.call(*what, **params))
+        self.is_silent()
+        return result
+
+    def complains(self, mentions, *what, **params):
+        result = self.answers(*what, **params)
+        self.case.assertIs(result["isError"], True)
+        self.case.assertIn(mentions, words(result))
+        self.case.assertNotIn("structuredContent", result)
+        return words(result)
+
+    def doubts(self, *what, **params):
+        return self.complains("may or may not have happened", *what, **params)
+
+
+class McpCase(SharedCase):
+    config = f"""
+        [tools.held]
+        approval = true
+        [tools.strict]
+        repeat = "unsafe"
+        [tools.configured]
+        repeat = "keyed"
+        [tools.probed]
+        {PROBE}
+        [tools.probed_pay]
+        {PROBE}
+    """
+
+    def calls(self):
+        return self.server.get(f"/v1/runs/{self.r}/calls", limit=1000)["calls"]
+
+    def states(self):
+        return [call["state"] for call in self.calls()]
+
+    def reaches(self, *states):
+        until(lambda: self.states() == list(states), states)
+
+    def deliveries(self):
+        return len(self.server.events(self.r, type="tool.delivered"))
+
+    def leave_in_doubt(self, proxy, *what, **params):
+        request = proxy.begin(*what, **params)
+        proxy.cancel(request["id"])
+        until(lambda: self.states()[-1] != "running", "the doubt")
+        return request
+
+    def settle(self, outcome, **more):
+        call = self.calls()[-1]
+        named = {"call": call["call"], "attempt": call["attempt"]}
+        self.add(event("tool.settled", outcome=outcome, **named, **more))
+
+
+class RelayTest(McpCase):
+    def test_all_else_is_untouched_in_both_directions_while_a_call_runs(self):
+        proxy = Proxy(self)
+        request = proxy.begin()
+        same = json.dumps(request["id"]).encode()
+        for line in (
+            b' { "id" : 1.0e0, "method":"initialize", "params":{"b":"\\ud83d\\u00e9","a":1e999}}\r',
+            b'{"id":"x","method":"server/discover","params":{"n":18446744073709551617}}',
+            b'{"method":"notifications/cancelled","params":{"requestId":"other"}}',
+            b'{"id":"y","method":"tasks/get","params":{"taskId":"other"}}',
+            b'{"id":"%s","result":{}}' % same,
+            b'[ {"id":"a","method":"ping"}, {"method":"notifications/progress"} ]',
+            b"[]",
+            b"7",
+        ):
+            proxy.write(line)
+            self.assertEqual(proxy.tool.line(), line + b"\n")
+            proxy.tool.write(line)
+            self.assertEqual(proxy.line(), line + b"\n")
+        # The server's requests have ids of their own.
+        proxy.tool.send(id=request["id"], method="elicitation/create")
+        self.assertEqual(proxy.read()["method"], "elicitation/create")
+        proxy.send(id=request["id"], result={"action": "accept"})
+        self.assertEqual(proxy.tool.read()["result"], {"action": "accept"})
+        self.assertEqual(self.states(), ["running"])
+        reply = b'{ "result": {"content":[], "x":1.0}, "id": %s }' % same
+        proxy.tool.write(reply)
+        self.assertEqual(proxy.line(), reply.replace(b" ", b"") + b"\n")
+        self.assertEqual(self.states(), ["done"])
+
+    def test_a_call_is_recorded_first_and_carries_its_key_and_attempt(self):
+        proxy = Proxy(self)
+        request = proxy.begin(_meta={"progressToken": 5, "oncelog/key": "theirs"}, other=[1])
+        (call,) = self.calls()
+        self.assertEqual((call["tool"], call["input"], call["state"]), ("send", MAIL, "running"))
+        meta = {"progressToken": 5, "oncelog/key": call["key"], "oncelog/attempt": 1}
+        expected = {"name": "send", "arguments": MAIL, "other": [1], "_meta": meta}
+        self.assertEqual(request["params"], expected)
+        proxy.finish(request)
+        self.assertEqual(self.calls()[0]["value"], {"mcp_result": SENT})
+        until(self.deliveries, "the delivery")
+
+    def test_different_calls_run_side_by_side(self):
+        proxy = Proxy(self)
+        numbers = {proxy.call("send", {"n": n}): n for n in range(30)}
+        requests = [proxy.tool.read() for _ in numbers]
+        for request in reversed(requests):
+            proxy.tool.answer(request, {"content": [], **request["params"]["arguments"]})
+        replies = [proxy.read() for _ in numbers]
+        self.assertEqual({reply["id"]: reply["result"]["n"] for reply in replies}, numbers)
+        self.assertEqual(self.states(), ["done"] * 30)
+
+    def test_a_batch_is_taken_apart(self):
+        proxy = Proxy(self)
+        call = {"id": "c", "method": "tools/call", "params": {"name": "send"}}
+        ping = {"id": "p", "method": "ping"}
+        proxy.write(json.dumps([call, ping, [{**call, "id": "nested"}]]).encode())
+        got = {message["id"]: message for message in (proxy.tool.read(), proxy.tool.read())}
+        self.assertEqual((got["p"], got["c"]["params"]["_meta"]["oncelog/attempt"]), (ping, 1))
+        replies = [{"id": "c", "result": SENT}, {"id": "p", "result": {}}]
+        proxy.tool.write(json.dumps(replies).encode())
+        self.assertCountEqual([proxy.read(), proxy.read()], replies)
+        proxy.is_silent()
+        self.assertEqual([(c["state"], c["input"]) for c in self.calls()], [("done", {})])
+
+    def test_bad_lines(self):
+        proxy = Proxy(self)
+        for line, code in (
+            (b'{"id":1,"method":"tools/call","params":{"name":"send","n":NaN}}', -32700),
+            (b'{"id":1,"method":"tools/call","params":{"name":"\xff"}}', -32700),
+            (b"[" * 5000 + b"]" * 5000, -32700),
+            (b'{"method":"tools/call","params":{"name":"send"}}', -32600),
+        ):
+            proxy.write(b" \n" + line)
+            reply = proxy.read()
+            self.assertEqual((reply["id"], reply["error"]["code"]), (None, code))
+        deep = json.loads("[" * 300 + "]" * 300)
+        for params in (None, [], {}, {"name": 5}, {"name": "send", "arguments": {"a": deep}}):
+            proxy.send(id=1, method="tools/call", params=params)
+            self.assertIn("the tool was not called", words(proxy.result(1)))
+        proxy.is_silent()
+        self.assertEqual(self.calls(), [])
+        proxy.tool.write(b"Listening \xff")
+        self.assertEqual(proxy.line(), b"Listening \xff\n")
+
+    def test_an_id_serves_one_call_at_a_time(self):
+        proxy = Proxy(self)
+        running, waiting = proxy.begin(), proxy.call()
+        for number in (running["id"], waiting):
+            proxy.send(id=number, method="tools/call", params={"name": "pay"})
+            self.assertIn("its id is in use", proxy.read()["error"]["message"])
+        self.assertEqual([proxy.finish(running), proxy.result(waiting)], [SENT, SENT])
+        proxy.send(id=waiting, method="tools/call", params={"name": "pay"})
+        self.assertEqual(proxy.finish(proxy.tool.read()), SENT)
+
+    def test_large_and_deep_results(self):
+        proxy = Proxy(self, "--deliver-within", "1ms")
+        for size, stored in ((1 << 20, True), (17 << 20, False)):
+            result = {"content": [{"type": "text", "text": "x" * size}]}
+            request = proxy.begin("send", {"size": size})
+            self.assertTrue(proxy.finish(request, result) == result)
+            again = words(proxy.answers("send", {"size": size}))
+            self.assertTrue(again == words(result) if stored else "too large" in again, again[:99])
+        proxy.runs(result={**SENT, "deep": json.loads("[" * 300 + "]" * 300)})
+        self.assertEqual(self.states(), ["done"] * 3)
+
+
+class DeliveryTest(McpCase):
+    def test_an_equal_call_after_the_reply_is_a_new_call(self):
+        proxy = Proxy(self)
+        keys = {proxy.runs()["params"]["_meta"]["oncelog/key"] for _ in range(3)}
+        self.assertEqual((len(keys), self.states()), (3, ["done"] * 3))
+
+    def test_equal_calls_before_the_reply_share_it(self):
+        proxy = Proxy(self)
+        first = proxy.begin()
+        others = [proxy.call(), proxy.call("send", {"n": 1.0, "to": "x"})]
+        proxy.is_silent()
+        self.assertEqual([proxy.finish(first), *map(proxy.result, others)], [SENT] * 3)
+        self.assertEqual(self.states(), ["done"])
+        proxy.runs()
+
+    def test_a_slow_reply_is_given_again(self):
+        proxy = Proxy(self, "--deliver-within", "500ms")
+        replies = {
+            "done": {"result": SENT},
+            "failed": {"result": BOUNCED},
+            "refused": {"error": {"code": -32602, "message": "No.", "data": [1]}},
+        }
+        requests = {name: proxy.begin("send", {"is": name}) for name in replies}
+        time.sleep(0.5)
+        for name, reply in replies.items():
+            proxy.tool.send(id=requests[name]["id"], **reply)
+            self.assertEqual(proxy.read(), {"jsonrpc": "2.0", "id": requests[name]["id"], **reply})
+        proxy.process.terminate()
+        proxy.wait()
+        self.assertEqual(self.deliveries(), 0)
+        proxy = Proxy(self)
+        for name, reply in replies.items():
+            number = proxy.call("send", {"is": name})
+            self.assertEqual(proxy.read(), {"jsonrpc": "2.0", "id": number, **reply})
+            proxy.runs("send", {"is": name})
+
+    def test_a_call_cancelled_before_it_is_sent_never_runs(self):
+        proxy = Proxy(self)
+        self.server.signal(signal.SIGSTOP)
+        try:
+            proxy.cancel(proxy.call())
+        finally:
+            self.server.signal(signal.SIGCONT)
+        self.assertEqual(proxy.runs()["params"]["_meta"]["oncelog/attempt"], 2)
+        outcomes = [e["data"]["outcome"] for e in self.server.events(self.r, type="tool.result")]
+        self.assertEqual(outcomes, ["not_done", "done"])
+
+    def test_a_late_success_ends_the_doubt_and_a_late_error_does_not(self):
+        proxy = Proxy(self)
+        proxy.tool.answer(self.leave_in_doubt(proxy, "pay"), BOUNCED)
+        proxy.tool.send(id=self.leave_in_doubt(proxy, "put")["id"], error={"code": -32602})
+        proxy.tool.answer(self.leave_in_doubt(proxy))
+        self.reaches("maybe_done", "maybe_done", "done")
+        self.assertEqual(proxy.answers(), SENT)
+        proxy.doubts("pay")
+        proxy.doubts("put")
+
+    def test_a_cancellation_that_crosses_the_reply_keeps_the_result(self):
+        proxy = Proxy(self)
+        request = proxy.begin()
+        crossed = {"method": "notifications/cancelled", "params": {"requestId": request["id"]}}
+        # From the thread that reads the reply, as the proxy does not wait long for it.
+        proxy.take = lambda _: proxy.send(**crossed)
+        proxy.tool.answer(request)
+        self.assertEqual(proxy.tool.read()["method"], crossed["method"])
+        del proxy.take
+        self.assertEqual(proxy.answers(), SENT)
+        proxy.runs()
+
+    def test_a_call_that_ends_after_its_client_is_kept_for_the_next(self):
+        proxy = Proxy(self)
+        request = proxy.begin()
+        proxy.process.stdin.close()
+        self.assertEqual(self.states(), ["running"])
+        proxy.tool.answer(request)
+        self.assertEqual(proxy.tool.line(), b"")
+        proxy.end_tool()
+        proxy.wait()
+        self.assertEqual(Proxy(self).answers(_meta=MODERN), {**SENT, "resultType": "complete"})
+
+
+class OutcomeTest(McpCase):
+    def test_what_each_reply_means(self):
+        proxy = Proxy(self, "--unknown-errors", "pay")
+        for n, (tool, reply, state) in enumerate(
+            (
+                ("send", {"result": BOUNCED}, "failed"),
+                ("pay", {"result": BOUNCED}, "maybe_done"),
+                ("pay", {"result": SENT}, "done"),
+                ("send", {"error": {"code": -32602, "message": "Bounced."}}, "failed"),
+                ("pay", {"error": {"code": -32602, "message": "Bounced."}}, "maybe_done"),
+                ("send", {"error": {"code": -32603, "message": "Bounced."}}, "maybe_done"),
+                ("send", {"error": {"code": 1, "message": "Bounced."}}, "maybe_done"),
+                ("send", {"result": {**BOUNCED, "resultType": "novel"}}, "maybe_done"),
+            )
+        ):
+            with self.subTest(tool=tool, reply=reply):
+                number = proxy.begin(tool, {"n": n})["id"]
+                proxy.tool.send(id=number, **reply)
+                got = proxy.read()
+                self.assertEqual(self.states()[-1], state)
+                if state == "maybe_done":
+                    self.assertIn("may not have happened (Bounced.)", words(got["result"]))
+                    proxy.doubts(tool, {"n": n})
+                else:
+                    self.assertEqual(got, {"jsonrpc": "2.0", "id": number, **reply})
+
+    def test_every_error_can_be_a_doubt(self):
+        proxy = Proxy(self, "--unknown-errors", "*")
+        proxy.finish(proxy.begin(), BOUNCED)
+        proxy.doubts()
+
+    def test_the_commands_in_a_doubt_settle_it(self):
+        self.r += ODD_ID
+        proxy = Proxy(self)
+        first = proxy.begin()
+        proxy.cancel(first["id"])
+        lines = proxy.doubts().splitlines()
+        self.paste(next(line for line in lines if "did not" in line), "settle")
+        second = proxy.begin()
+        self.assertEqual(
+            second["params"]["_meta"], {**first["params"]["_meta"], "oncelog/attempt": 2}
+        )
+        proxy.cancel(second["id"])
+        self.paste(proxy.doubts(), "settle")
+        self.assertEqual(
+            proxy.answers(), {"content": [{"type": "text", "text": "This call is done."}]}
+        )
+
+    def test_repeat_comes_from_the_configuration_and_hints_need_trust(self):
+        tools = ("send", "read", "put", "strict", "configured", "a=b")
+        for flags, expected in (
+            ((), "unsafe unsafe unsafe unsafe keyed unsafe"),
+            (("--trust",), "unsafe safe safe unsafe keyed unsafe"),
+            (
+                ("--trust", "--repeat=put=unsafe", "--repeat=a=b=keyed", "--repeat=strict=safe"),
+                "unsafe safe unsafe unsafe keyed keyed",
+            ),
+        ):
+            self.r += "+"
+            proxy = Proxy(self, *flags)
+            proxy.result(proxy.request("tools/list", cursor="5"))
+            for tool in tools:
+                proxy.runs(tool)
+            self.assertEqual([call["repeat"] for call in self.calls()], expected.split())
+
+    def test_a_keyed_call_in_doubt_runs_again_with_its_key(self):
+        proxy = Proxy(self, "--repeat", "send=keyed")
+        first = proxy.begin()
+        proxy.tool.send(id=first["id"], error={"code": -32603, "message": "Lost."})
+        self.assertEqual(proxy.read()["error"]["message"], "Lost.")
+        meta = proxy.runs()["params"]["_meta"]
+        self.assertEqual(meta, {**first["params"]["_meta"], "oncelog/attempt": 2})
+
+    def test_approval_with_a_changed_input(self):
+        proxy = Proxy(self)
+        self.paste(proxy.complains("must approve", "held"), "approve")
+        self.assertEqual(proxy.runs("held")["params"]["arguments"], MAIL)
+        proxy.complains("must approve", "held")
+        self.says("approve", self.r, self.calls()[-1]["call"], "--input", '{"to": "y"}')
+        params = proxy.runs("held")["params"]
+        self.assertEqual(params["arguments"], {"to": "y"})
+        self.assertEqual(params["_meta"]["oncelog/key"], self.calls()[-1]["key"])
+        proxy.complains("must approve", "held")
+        self.says("refuse", self.r, self.calls()[-1]["call"], "--reason", "Enough.")
+        self.assertIn("Enough.", proxy.complains("was not run", "held"))
+        self.assertEqual(self.states(), ["done", "done", "cancelled"])
+
+    def test_results_from_a_person(self):
+        proxy = Proxy(self)
+        found = {"content": [{"type": "text", "text": "Found."}]}
+        for n, (tool, outcome, value, expected) in enumerate(
+            (
+                ("send", "done", {"id": 7}, found),
+                ("pay", "done", {"id": 7}, {**found, "structuredContent": {"id": 7}}),
+                ("pay", "done", {"id": "7"}, "SUCCEEDED"),
+                ("pay", "done", None, "SUCCEEDED"),
+                ("intricate", "done", {"id": 7}, "SUCCEEDED"),
+                ("pay", "failed", None, "Found."),
+                ("send", "abandoned", None, "Do not repeat it"),
+            )
+        ):
+            with self.subTest(tool=tool, outcome=outcome, value=value):
+                self.leave_in_doubt(proxy, tool, {"n": n})
+                self.settle(outcome, content="Found.", value=value)
+                if isinstance(expected, str):
+                    self.assertIn("Found.", proxy.complains(expected, tool, {"n": n}))
+                else:
+                    self.assertEqual(proxy.answers(tool, {"n": n}), expected)
+        proxy.complains("must approve", tool, {"n": n})
+
+    def test_results_from_a_probe(self):
+        proxy = Proxy(self)
+        found = {"content": [{"type": "text", "text": "Found."}]}
+        for tool, more in (("probed", {}), ("probed_pay", {"structuredContent": {"id": 7}})):
+            proxy.cancel(proxy.begin(tool)["id"])
+            self.assertEqual(proxy.answers(tool), found | more)
+
+    def test_a_success_that_the_client_will_turn_down_is_not_repeated(self):
+        proxy = Proxy(self)
+        proxy.result(proxy.request("tools/list", cursor="2"))
+        proxy.runs("pay", result={**SENT, "structuredContent": {"id": 7}})
+        proxy.runs("pay", result={**SENT, "structuredContent": {"id": "7"}})
+        self.assertIn("Sent.", proxy.complains("SUCCEEDED", "pay"))
+        self.assertEqual(self.states(), ["done", "done"])
+
+
+class OpenCallTest(McpCase):
+    def test_input_required_keeps_the_attempt_open(self):
+        proxy = Proxy(self)
+        first = proxy.runs(result=ASKS, _meta=MODERN)
+        self.assertEqual(proxy.answers(_meta=MODERN), ASKS)
+        proxy.runs(result={**ASKS, "requestState": "s2"}, _meta=MODERN, requestState="s1")
+        self.assertEqual(self.states(), ["running"])
+        last = proxy.runs(_meta=MODERN, requestState="s2", inputResponses={"a": {}})
+        self.assertEqual(last["params"]["_meta"], first["params"]["_meta"])
+        self.assertEqual(last["params"]["inputResponses"], {"a": {}})
+        self.assertEqual(self.states(), ["done"])
+
+    def test_an_answer_does_not_go_on_with_a_call_that_another_proxy_has_run(self):
+        first = Proxy(self)
+        first.runs(result=ASKS)
+        second = Proxy(self)
+        second.doubts(requestState="s1")
+        self.settle("not_done")
+        second.runs()
+        first.complains("taken over", requestState="s1")
+
+    def test_a_task_of_2026(self):
+        proxy = Proxy(self)
+        completed = {"taskId": "t", "status": "completed", "result": SENT}
+        proxy.runs(result=HANDLE, _meta=MODERN)
+        for status in ("working", "input_required"):
+            proxy.relays("tasks/get", {"taskId": "t", "status": status}, taskId="t")
+        proxy.relays("tasks/update", {}, taskId="t", inputResponses={})
+        self.assertEqual(proxy.answers(_meta=MODERN), HANDLE)
+        self.assertEqual(self.states(), ["running"])
+        for _ in range(2):
+            proxy.relays("tasks/get", completed, taskId="t")
+            self.assertEqual([call["value"] for call in self.calls()], [{"mcp_result": SENT}])
+        proxy.runs(result=HANDLE, _meta=MODERN)
+        proxy.tool.send(method="notifications/tasks", params={**completed, "result": BOUNCED})
+        self.assertEqual(proxy.read()["params"]["result"], BOUNCED)
+        self.assertEqual(self.states(), ["done", "failed"])
+
+    def test_a_task_that_fails_is_cancelled_or_is_forgotten_is_in_doubt(self):
+        proxy = Proxy(self)
+        for task, (method, reply) in {
+            "failed": ("tasks/get", {"result": {"status": "failed", "error": {"code": -32602}}}),
+            "stopped": ("tasks/get", {"result": {"status": "cancelled"}}),
+            "forgotten": ("tasks/get", {"error": {"code": -32602, "message": "No such task."}}),
+            "cancelled": ("tasks/cancel", {"result": {"resultType": "complete"}}),
+        }.items():
+            proxy.runs("send", {"is": task}, result={**HANDLE, "taskId": task})
+            number = proxy.request(method, taskId=task)
+            proxy.tool.send(id=proxy.tool.read()["id"], **reply)
+            self.assertEqual(proxy.read(), {"jsonrpc": "2.0", "id": number, **reply})
+            proxy.doubts("send", {"is": task})
+        proxy.relays("tasks/get", {"status": "completed", "result": SENT}, taskId="cancelled")
+        self.assertEqual(self.states(), [*["maybe_done"] * 3, "done"])
+
+    def test_a_task_of_2025(self):
+        proxy = Proxy(self)
+        proxy.runs(result=OLD_HANDLE, task={})
+        self.assertEqual(proxy.answers(task={}), OLD_HANDLE)
+        proxy.complains("still running")
+        proxy.relays("tasks/get", {"taskId": "t", "status": "completed"}, taskId="t")
+        self.assertEqual(self.states(), ["running"])
+        proxy.relays("tasks/result", SENT, taskId="t")
+        self.assertEqual(self.states(), ["done"])
+        proxy.runs(result=OLD_HANDLE, task={})
+        proxy.relays("tasks/get", {"taskId": "t", "status": "failed"}, taskId="t")
+        self.assertEqual(self.states(), ["done", "maybe_done"])
+        proxy.relays("tasks/result", BOUNCED, taskId="t")
+        self.assertEqual(self.states(), ["done", "failed"])
+
+    def test_a_client_that_asks_for_a_task_gets_our_own_answers_in_one(self):
+        def through_a_task():
+            task = proxy.answers(task={})["task"]["taskId"]
+            state = proxy.result(proxy.request("tasks/get", taskId=task))
+            self.assertEqual(state["status"], "completed")
+            result = proxy.result(proxy.request("tasks/result", taskId=task))
+            related = {"io.modelcontextprotocol/related-task": {"taskId": task}}
+            self.assertEqual(result["_meta"], related)
+            return words(result)
+
+        proxy = Proxy(self)
+        proxy.runs(result=OLD_HANDLE, task={})
+        proxy.kill()
+        proxy = Proxy(self)
+        self.assertIn("may or may not", through_a_task())
+        self.settle("done", content="Found.")
+        self.assertEqual(through_a_task(), "Found.")
+        until(self.deliveries, "the delivery")
+        proxy.runs(result=OLD_HANDLE, task={})
+
+
+class LifeTest(McpCase):
+    def test_a_dead_server_leaves_a_doubt_and_its_status(self):
+        proxy = Proxy(self, "--repeat", "read=safe")
+        unsafe, safe = proxy.begin()["id"], proxy.begin("read")["id"]
+        proxy.end_tool()
+        told = {reply["id"]: words(reply["result"]) for reply in (proxy.read(), proxy.read())}
+        self.assertIn("may or may not have happened", told[unsafe])
+        self.assertIn("safe to call it again", told[safe])
+        self.assertEqual(proxy.wait(), 3)
+        self.assertEqual(proxy.log.read_text(), "the tool's last words\n")
+        self.assertEqual(self.states(), ["maybe_done"] * 2)
+        self.assertIsNone(self.server.view(self.r)["lease"])
+
+    def test_all_that_a_server_wrote_before_its_end_is_relayed(self):
+        done = self.server.cli("mcp", "--run", self.r, "--", "seq", "30000")
+        self.assertEqual(done.returncode, 0)
+        self.assertEqual(done.stdout.split()[-1:], ["30000"])
+
+    def test_a_signal_ends_the_server_and_leaves_a_doubt(self):
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            self.r += "+"
+            proxy = Proxy(self)
+            proxy.begin()
+            proxy.process.send_signal(number)
+            self.assertEqual(proxy.wait(), 128 + signal.SIGTERM)
+            self.assertEqual(proxy.tool.line(), b"")
+            self.assertEqual(self.states(), ["maybe_done"])
+            self.assertIsNone(self.server.view(self.r)["lease"])
+
+    def test_a_server_that_will_not_end_is_killed(self):
+        proxy = Proxy(self)
+        os.kill(proxy.child["pid"], signal.SIGSTOP)
+        proxy.process.stdin.close()
+        self.assertEqual((proxy.wait(), proxy.tool.line()), (1, b""))
+
+    def test_a_second_proxy_fences_the_first_whose_result_still_counts(self):
+        first = Proxy(self)
+        request = first.begin()
+        second = Proxy(self)
+        second.doubts()
+        first.complains("taken over", "pay")
+        self.assertEqual(first.finish(request), SENT)
+        self.assertEqual(second.answers(), SENT)
+        second.process.terminate()
+        second.wait()
+        first.runs("pay")
+
+    def test_a_run_that_has_ended_takes_no_call(self):
+        proxy = Proxy(self)
+        proxy.runs()
+        self.add(ended())
+        proxy.complains("the run has ended", "pay")
+
+    def test_a_token_that_may_not_write_gets_no_tool_called(self):
+        Proxy(self, token="approver").complains("the tool was not called")
+
+    def test_the_server_gets_the_environment_less_the_token(self):
+        given = Proxy(self).child["env"]
+        self.assertEqual((given["OWN"], given.get("ONCELOG_TOKEN")), ("kept", None))
+
+    def test_while_oncelog_is_down_no_tool_is_called_and_no_result_is_lost(self):
+        self.server = self.serve(port=self.reserve_port())
+        proxy = Proxy(self)
+        proxy.runs("put", result=ASKS)
+        request = proxy.begin()
+        self.server.kill()
+        proxy.tool.answer(request)
+        refused = [proxy.call("pay"), proxy.call("put", requestState="s1")]
+        told = {reply["id"]: reply["result"] for reply in (proxy.read() for _ in range(3))}
+        self.assertEqual(told[request["id"]], SENT)
+        for number in refused:
+            self.assertIn("the tool was not called", words(told[number]))
+        number = proxy.call("pay")
+        proxy.is_silent()
+        self.server.start()
+        self.assertEqual(proxy.finish(proxy.tool.read()), SENT, number)
+        proxy.runs("put", requestState="s1")
+        self.assertEqual(self.states(), ["done"] * 3)
+
+    def test_wrong_calls(self):
+        for status, mentions, line in (
+            (2, "--run", "-- cat"),
+            (2, "COMMAND", "--run r"),
+            (2, "TOOL=safe", "--run r --repeat send=often -- cat"),
+            (2, "--deliver-within", "--run r --deliver-within soon -- cat"),
+            (1, "starting ./absent", "--run r -- ./absent"),
+        ):
+            done = oncelog("mcp", "--url", self.server.url, *line.split())
+            self.assertEqual((done.returncode, done.stdout), (status, ""), line)
+            self.assertIn(mentions, done.stderr)

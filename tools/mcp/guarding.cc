@@ -1,0 +1,215 @@
+// What becomes of a tools/call, and of its task.
+#include "base/json_writer.h"
+#include "tools/mcp/calls.h"
+
+namespace oncelog::mcp {
+
+void Calls::Serve(Request& request, const std::string& key, Action& action) {
+  if (action.open && Continue(request, key, action)) return;
+  const json::Object params(request["params"]);
+  if (action.ask_id.empty()) action.ask_id = cli::NewId();
+  const Result<Permit> call =
+      ledger_.Ask(action.ask_id, params["name"],
+                  params["arguments"] ? params["arguments"] : json::Value("{}"), RepeatOf(request));
+  if (call || HttpStatus(call.error().code) < 500) action.ask_id.clear();
+  if (!call) return Answer(request, key, Explainer::Unrecorded(call.error().message));
+  (*call)["execute"].is_true() ? Run(request, key, action, *call)
+                               : Replay(request, key, action, *call);
+}
+
+bool Calls::Continue(Request& request, const std::string& key, Action& action) {
+  // A person may take long to answer, and the call may have passed to another worker meanwhile.
+  if (const Result<void> held = ledger_.Confirm(*action.open); !held) {
+    if (held.error().code == Code::kFenced) {
+      action.open.reset();
+      return false;
+    }
+    Answer(request, key, Explainer::Unrecorded(held.error().message));
+    return true;
+  }
+  const json::Object params(request["params"]);
+  const json::Value interim(action.interim);
+  if (TaskIn(interim).empty() && (params["inputResponses"] || params["requestState"])) {
+    Run(request, key, action, Permit(*action.open));
+    return true;
+  }
+  // The client has lost that result, and may have it again if it can still read it.
+  const bool readable = interim["resultType"] || params["task"];
+  Write(request, ResultFor(json::Value(request.text),
+                           json::Value(readable ? action.interim : explain_.Open(*action.open))));
+  return true;
+}
+
+void Calls::Replay(Request& request, const std::string& key, Action& action, const Permit& call) {
+  const std::string state = call["state"].String();
+  if (state != "done" && state != "failed" && state != "cancelled" && state != "abandoned")
+    return Answer(request, key, explain_.Open(call));
+  if (const json::Value error = call["value"]["mcp_error"]; error && state == "failed")
+    return Deliver(request, ErrorFor(request["id"], error), call, action);
+  Answer(request, key, Explainer::Closed(call, json::Value(Describe(request))), &call, &action);
+}
+
+void Calls::Run(Request& request, const std::string& key, Action& action, const Permit& permit) {
+  const std::optional<std::string> line =
+      Exchange(request, Permitted(json::Value(request.text), permit));
+  if (!request.sent) {
+    if (!action.open) ledger_.Report(permit, "not_done", "");
+    return Answer(request, key, Complaint("oncelog: the tool was not called: its server is gone."));
+  }
+  action.open.reset();
+  if (!line) {
+    const char* cause = "it was cancelled, or its server ended";
+    ledger_.Report(permit, "unknown", "", cause);
+    Answer(request, key,
+           permit["repeat"].is("unsafe")
+               ? explain_.Doubt(permit, cause)
+               : Complaint("oncelog: the tool's server ended before it answered. It is safe to "
+                           "call it again with the same arguments."));
+    // An error after a cancellation may be no more than the tool's being stopped halfway.
+    const auto late = [this, permit](const std::string& text) {
+      const json::Object reply{json::Value(text)};
+      if (OutcomeOf(reply) == "done" && TaskIn(reply["result"]).empty()) Record(permit, reply);
+    };
+    Lock lock(mutex_);
+    request.on_late_reply = late;
+    const std::optional<std::string> meanwhile = request.reply;
+    lock.unlock();
+    if (meanwhile) late(*meanwhile);
+    return;
+  }
+
+  const json::Object reply{json::Value(*line)};
+  const std::string task = TaskIn(reply["result"]);
+  if (!task.empty() || reply["result"]["resultType"].is("input_required")) {
+    action.open = permit;
+    action.interim = reply["result"].text();
+    if (const Lock lock(mutex_); !task.empty()) tasks_[task] = {key, permit};
+    return Write(request, *line);
+  }
+  if (Record(permit, reply) != "unknown") {
+    return IsTurnedDown(permit, reply["result"]) ? Write(request, *line)
+                                                 : Deliver(request, *line, permit, action);
+  }
+  permit["repeat"].is("unsafe") ? Answer(request, key, explain_.Doubt(permit, WordsOf(reply)))
+                                : Write(request, *line);
+}
+
+std::string Calls::Record(const Permit& permit, const json::Object& reply) {
+  std::string outcome(OutcomeOf(reply));
+  const auto names = [&](const std::string& tool) {
+    return tool == "*" || permit["tool"].is(tool);
+  };
+  if (outcome == "failed" && std::ranges::any_of(options_.unknown_errors, names))
+    outcome = "unknown";
+  ledger_.Report(permit, outcome, ValueOf(reply));
+  return outcome;
+}
+
+bool Calls::IsTurnedDown(const Permit& permit, json::Value result) const {
+  return result && !result["isError"].is_true() &&
+         IsAccepted(json::Value(catalog_[permit["tool"]]), result["structuredContent"]) ==
+             Accepted::kNo;
+}
+
+void Calls::Answer(Request& request, const std::string& key, const std::string& result,
+                   const Permit* closed, const Action* action) {
+  const json::Value asked(request.text);
+  if (!asked["params"]["task"]) {
+    const std::string line = ResultFor(asked, json::Value(result));
+    return closed != nullptr ? Deliver(request, line, *closed, *action) : Write(request, line);
+  }
+  // Revision 2025-11-25: a client that asked for a task takes nothing else.
+  const std::string id = "oncelog-" + cli::NewId();
+  {
+    const Lock lock(mutex_);
+    tasks_[id] = {key, closed != nullptr ? *closed : Permit(), OfTask(json::Value(result), id)};
+  }
+  Write(request,
+        ResultFor(asked, json::Value(json::ObjectOf("task", json::Value(FinishedTask(id))))));
+}
+
+void Calls::FollowTask(Request& request, const std::string& id) {
+  Lock lock(mutex_);
+  const Task task = tasks_.contains(id) ? tasks_[id] : Task();
+  lock.unlock();
+  if (task.result.empty()) {
+    if (const auto line = Exchange(request, request.text)) FinishTask(request, id, *line);
+    return;
+  }
+  const bool whole = request["method"].is("tasks/result");
+  const std::string line =
+      ResultFor(json::Value(request.text), json::Value(whole ? task.result : FinishedTask(id)));
+  if (!whole || task.permit.view.empty()) return Write(request, line);
+  InTurn(task.action, TicketFor(task.action),
+         [&](Action& action) { Deliver(request, line, task.permit, action); });
+}
+
+// `line` is the server's word on the task, which may or may not end it.
+void Calls::FinishTask(Request& request, const std::string& id, const std::string& line) {
+  const json::Value message(line);
+  const json::Value state = message["params"] ? message["params"] : message["result"];
+  const bool whole = request["method"].is("tasks/result");
+  const bool has_result = whole || (state["status"].is("completed") && state["result"]);
+  const bool lost = state["status"].is("failed") || state["status"].is("cancelled") ||
+                    (request["method"].is("tasks/get") && message["error"]) ||
+                    (request["method"].is("tasks/cancel") && message["result"]);
+  Lock lock(mutex_);
+  const std::string key = tasks_.contains(id) ? tasks_[id].action : "";
+  lock.unlock();
+  if (key.empty() || (!has_result && !lost)) return Write(request, line);
+
+  InTurn(key, TicketFor(key), [&](Action& action) {
+    lock.lock();
+    auto held = tasks_.extract(id);
+    // After a doubt, tasks/result may still bring the outcome.
+    if (held && !has_result) tasks_[id] = {key, held.mapped().permit, "", true};
+    lock.unlock();
+    if (!held || (held.mapped().doubted && !has_result)) return Write(request, line);
+    const Permit& permit = held.mapped().permit;
+    if (action.open && TaskIn(json::Value(action.interim)) == id) action.open.reset();
+    const json::Object reply(whole ? message : state);
+    if (!has_result || OutcomeOf(reply) == "unknown" || reply["error"]) {
+      if (!held.mapped().doubted)
+        ledger_.Report(permit, "unknown", "", "Its task failed, was cancelled, or was forgotten.");
+      return Write(request, line);
+    }
+    Record(permit, reply) == "unknown" || IsTurnedDown(permit, reply["result"])
+        ? Write(request, line)
+        : Deliver(request, line, permit, action);
+  });
+}
+
+std::string Calls::RepeatOf(const Request& request) {
+  const json::Value tool = request["params"]["name"];
+  for (const std::string& given : options_.repeats) {
+    const std::size_t equals = given.rfind('=');
+    if (tool.is(given.substr(0, equals))) return given.substr(equals + 1);
+  }
+  return options_.trust && IsHintedSafe(json::Value(Describe(request))) ? "safe" : "";
+}
+
+// The tool's entry. A client may have the list from an earlier session, and then we ask for it.
+std::string Calls::Describe(const Request& request) {
+  const json::Object params(request["params"]);
+  const Deadline deadline = After(5'000);
+  for (std::string cursor = "null"; catalog_[params["name"]].empty() && After(0) < deadline;) {
+    const std::string id = json::Quoted("oncelog-" + cli::NewId());
+    json::Writer out;
+    out.BeginObject().Field("jsonrpc", "2.0").Field("id", json::Value(id));
+    out.Field("method", "tools/list").BeginObject("params").Optional("cursor", json::Value(cursor));
+    out.Optional("_meta", params["_meta"]).EndObject().EndObject();
+    Lock lock(mutex_);
+    const std::shared_ptr<Request> listing = requests_[id] = Admit(json::Value(out.Finish()));
+    listings_.insert(id);
+    lock.unlock();
+    const std::optional<std::string> reply = Exchange(*listing, listing->text, deadline);
+    if (!reply) break;
+    lock.lock();
+    requests_.erase(id);
+    cursor = json::Value(*reply)["result"]["nextCursor"].text();
+    if (!json::Value(cursor)) break;
+  }
+  return catalog_[params["name"]];
+}
+
+}  // namespace oncelog::mcp

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "tools/cli/commands.h"
+
+// `oncelog mcp`: a proxy between an MCP client and a stdio server. docs/adapters/mcp.md has its
+// rules.
+namespace oncelog::mcp {
+
+struct Options {
+  std::string run;
+  std::vector<std::string> command;
+  bool trust = false;
+  std::vector<std::string> repeats;         // TOOL=REPEAT.
+  std::vector<std::string> unknown_errors;  // Tools, or "*".
+  Millis deliver_within_ms = 30'000;
+};
+
+// Returns only if it cannot start. Otherwise it ends the process, with the server's status.
+Result<int> Proxy(cli::Session& session, const Options& options);
+
+}  // namespace oncelog::mcp
