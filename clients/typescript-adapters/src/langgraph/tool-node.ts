@@ -1,0 +1,203 @@
+// A ToolNode whose calls go through the log.
+import { setImmediate } from "node:timers/promises";
+
+import type { ToolCall } from "@langchain/core/messages";
+import { ToolInputParsingException } from "@langchain/core/tools";
+import { Validator } from "@langchain/core/utils/json_schema";
+import { interopSafeParseAsync, isInteropZodSchema } from "@langchain/core/utils/types";
+import {
+  isGraphDrained,
+  isGraphInterrupt,
+  type LangGraphRunnableConfig,
+} from "@langchain/langgraph";
+import { ToolNode, type ToolNodeOptions } from "@langchain/langgraph/prebuilt";
+import {
+  Abandoned,
+  type AnyTool,
+  Cancelled,
+  Failed,
+  type Json,
+  type NewEvent,
+  OncelogError,
+  Unstorable,
+} from "oncelog";
+
+import { HOLD, Hold } from "./hold.js";
+import { nameOf } from "./pieces.js";
+import { answer, keep, type Output, restore } from "./results.js";
+import { messagesOf, untold } from "./transcript.js";
+
+type Args = ToolCall["args"];
+
+/** As for a tool of the client. */
+export type ToolPolicy = Pick<
+  AnyTool,
+  "repeat" | "keyTtlMs" | "approval" | "approvalTtlMs" | "notDone" | "once" | "probe"
+>;
+
+export interface OncelogToolNodeOptions extends ToolNodeOptions {
+  /** By a tool's name. A tool without one is `unsafe`, unless the server's configuration differs. */
+  policies?: Record<string, ToolPolicy>;
+}
+
+const pauses = (error: unknown): boolean => isGraphInterrupt(error) || isGraphDrained(error);
+
+async function fits(schema: unknown, args: Args): Promise<boolean> {
+  if (isInteropZodSchema(schema)) return (await interopSafeParseAsync(schema, args)).success;
+  return new Validator(schema as object).validate(args).valid;
+}
+
+// The intents that wait to be written, by the message that asked for them.
+const gathering = new WeakMap<
+  Hold,
+  Map<unknown, { intents: NewEvent[]; written: Promise<void> }>
+>();
+
+/** Writes a message's intents together, inside its turn, even if each has a task of its own. */
+function intend(hold: Hold, state: unknown, intent: NewEvent): Promise<void> {
+  const messages = messagesOf(state);
+  const key = messages.at(-1)?.id ?? state;
+  const groups = gathering.get(hold) ?? new Map<unknown, never>();
+  gathering.set(hold, groups);
+  const intents = groups.get(key)?.intents ?? [];
+  intents.push(intent);
+  const build = (): NewEvent[] => {
+    const { told } = hold.thread;
+    const fresh = intents.filter(({ id }) => !told.has(id));
+    const turn = untold(messages, told, fresh).find((events) => events.includes(fresh[0]!));
+    return turn ?? fresh;
+  };
+  const written =
+    groups.get(key)?.written ??
+    setImmediate().then(() => {
+      groups.delete(key);
+      return hold.write(build);
+    });
+  groups.set(key, { intents, written });
+  return written;
+}
+
+// eslint-disable-next-line @typescript-eslint/no-explicit-any -- the default of ToolNode
+export class OncelogToolNode<T = any> extends ToolNode<T> {
+  readonly #policies: Map<string, ToolPolicy>;
+  // By the config of each run of this node, its calls so far.
+  readonly #calls = new WeakMap<object, { id?: string; output: Promise<Output> }[]>();
+
+  constructor(
+    tools: ToolNode["tools"],
+    { policies = {}, ...options }: OncelogToolNodeOptions = {},
+  ) {
+    super(tools, options);
+    this.#policies = new Map(Object.entries(policies));
+    for (const name of this.#policies.keys()) {
+      if (tools.some((tool) => tool.name === name)) continue;
+      throw new TypeError(`policies names ${JSON.stringify(name)}, which is none of the tools`);
+    }
+  }
+
+  // Leaving at the first error would abort the other calls, and put them in doubt.
+  protected override async run(input: unknown, config: LangGraphRunnableConfig): Promise<T> {
+    this.#calls.set(config, []);
+    try {
+      return await super.run(input, config);
+    } catch (first) {
+      const ends = await Promise.allSettled(this.#calls.get(config)!.map((each) => each.output));
+      const errors = ends.flatMap((end): unknown[] => ("reason" in end ? [end.reason] : []));
+      for (const error of errors) if (!pauses(error)) throw error;
+      // LangGraph hands out answers by position, and a call that is replayed asks for none.
+      if (errors.filter(isGraphInterrupt).length < 2) throw first;
+      throw new OncelogError(
+        "two calls of one task used interrupt(), and one could get the other's answer; give each " +
+          'call a task, with Send or createReactAgent\'s version "v2"',
+      );
+    }
+  }
+
+  protected override runTool(
+    call: ToolCall,
+    config: LangGraphRunnableConfig,
+    state: unknown,
+  ): Promise<Output> {
+    const calls = this.#calls.get(config) ?? [];
+    // Some providers give no ids, or the same one twice in a message.
+    const nth = calls.filter(({ id }) => id === call.id).length;
+    const name = nameOf(JSON.stringify([config.configurable?.checkpoint_ns, call.id, nth]));
+    const output = this.#guard(`call:${name}`, call, config, state);
+    calls.push({ id: call.id, output });
+    return output;
+  }
+
+  async #guard(
+    id: string,
+    call: ToolCall,
+    config: LangGraphRunnableConfig,
+    state: unknown,
+  ): Promise<Output> {
+    const hold: unknown = config.configurable?.[HOLD];
+    if (!(hold instanceof Hold)) {
+      throw new OncelogError("OncelogToolNode needs a graph with an OncelogSaver, and a thread_id");
+    }
+    const found = this.tools.find(({ name }) => name === call.name);
+    if (!found) return super.runTool(call, config, state);
+
+    const { signal } = config;
+    const { metadata } = found as { metadata?: Record<string, unknown> };
+    const policy = this.#policies.get(call.name) ?? {};
+    const { repeat, approval, notDone = [] } = policy;
+    const neverLeft = (error: unknown): boolean => {
+      if (pauses(error)) return true;
+      if (typeof notDone === "function") return notDone(error);
+      return notDone.some((type) => error instanceof type);
+    };
+    // Or ToolNode would turn an error, which may follow the effect, into "fix your mistakes".
+    const strict = Object.create(this, { handleToolErrors: { value: false } }) as this;
+    const run = async (args: Args): Promise<unknown> => {
+      try {
+        return await keep(
+          await super.runTool.call(strict, { ...call, args }, config, state),
+          metadata,
+        );
+      } catch (cause) {
+        if (!(cause instanceof Error) || neverLeft(cause) || signal?.aborted) throw cause;
+        // The exception may also come from another tool that this one used.
+        const refused =
+          cause instanceof ToolInputParsingException && !(await fits(found.schema, args));
+        throw refused || (repeat === "safe" && this.handleToolErrors)
+          ? new Failed(cause.message, { cause })
+          : cause;
+      }
+    };
+
+    await hold.untilStored(config);
+    const data = {
+      tool: call.name,
+      input: call.args,
+      provider_id: call.id || undefined,
+      repeat,
+      key_ttl_ms: policy.keyTtlMs,
+      approval,
+      approval_ttl_ms: policy.approvalTtlMs,
+      once: policy.once?.(call.args),
+    };
+    await intend(hold, state, { id, type: "tool.intent", data });
+    return hold.use(async (held) => {
+      const view = await held.client.getCall(held.id, id, { signal });
+      const tool = { ...policy, name: call.name, notDone: neverLeft, run };
+      try {
+        const input = view.changed ? view.input : (call.args as Json);
+        await held.perform({ ...view, input }, tool, { signal });
+      } catch (error) {
+        const own = (error as Failed | undefined)?.call?.call === id;
+        if (own && error instanceof Failed && !this.handleToolErrors) throw error;
+        if (own && [Failed, Cancelled, Abandoned].some((type) => error instanceof type)) {
+          return answer(call, `Error: ${(error as Error).message}`, "error");
+        }
+        // Done, with a result past the server's limits. The model is told that.
+        if (!(error instanceof Unstorable)) throw error;
+      }
+      const after = await held.client.getCall(held.id, id, { signal });
+      if (after.state !== "done") throw new OncelogError(`the call ${id} is ${after.state}`);
+      return restore(call, after, metadata);
+    });
+  }
+}
