@@ -1,0 +1,198 @@
+"""Tools and hand-offs that run only with the log's permission."""
+
+import contextlib
+import copy
+import json
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import agents
+from agents import FunctionTool, ItemHelpers, ModelBehaviorError, RunConfig, UserError
+from agents import tool as sdk
+from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
+from agents.tool_context import ToolContext
+
+from .._calls import OPEN_STATES, AnyTool, value_of
+from .._values import as_stored, same, text_of
+from ..errors import Failed, Unstorable
+from ..tools import Done, Errors, Once, Tool
+from ..views import Call, Repeat
+from ._exchange import Exchange
+
+_RULES = "_oncelog_rules"
+# Where the SDK reads a call's arguments. An error with no other frame came before the tool's code.
+_PARSERS = (__name__, "agents.tool", "agents.agent", "agents.mcp.util", "asyncio.tasks")
+
+
+@dataclass(frozen=True)
+class Rules:
+    tool: AnyTool
+    failed: Errors = ()
+
+
+def rules(
+    *,
+    repeat: Repeat | None = None,
+    probe: Callable[..., Any] | None = None,
+    failed: Errors = (),
+    not_done: Errors = (),
+    key_ttl_ms: int | None = None,
+    approval: bool = False,
+    approval_ttl_ms: int | None = None,
+    once: Once | None = None,
+) -> Callable[[FunctionTool], FunctionTool]:
+    """Gives a function tool the options of `oncelog.tool`. Put it above `@function_tool`.
+
+    `failed` lists the errors that are the tool's final answer, which the model then reads.
+    """
+    kinds = failed if isinstance(failed, tuple) else (failed,)
+    if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
+        raise TypeError("failed must be a subclass of Exception, or a tuple of them")
+
+    def decorate(tool: FunctionTool) -> FunctionTool:
+        if not isinstance(tool, FunctionTool):
+            raise TypeError("@rules takes a FunctionTool: put it above @function_tool")
+        stated = Tool(
+            _unbound,
+            name=tool.name,
+            repeat=repeat,
+            probe=probe,
+            not_done=not_done,
+            key_ttl_ms=key_ttl_ms,
+            approval=approval,
+            approval_ttl_ms=approval_ttl_ms,
+            once=once,
+        )
+        tool = copy.copy(tool)
+        setattr(tool, _RULES, Rules(stated, failed))
+        return tool
+
+    return decorate
+
+
+def _unbound() -> None:
+    """Stands for the function, which each call supplies."""
+
+
+def rules_of(tool: FunctionTool) -> Rules:
+    return getattr(tool, _RULES, None) or Rules(Tool(_unbound, name=tool.name))
+
+
+async def make_call(
+    exchange: Exchange, id: str, tool: AnyTool
+) -> tuple[Call, BaseException | None]:
+    """Makes at most one attempt. Gives the closed call, or raises why it is still open."""
+    call, error = await exchange.lease.api.get_call(exchange.run.id, id), None
+    if call["state"] in OPEN_STATES:
+        once = None if "once" in call else tool.once_for(call["input"])
+        call, error = await exchange.calls.wished(id, tool, once)
+    if call["state"] in OPEN_STATES:
+        value_of(exchange.run.id, call, error)
+    return call, error
+
+
+def guard(exchange: Exchange, tool: agents.Tool, config: RunConfig) -> agents.Tool:
+    if isinstance(tool, FunctionTool):
+        return _guard_function(exchange, tool, config)
+    local = isinstance(tool, agents.ComputerTool | agents.LocalShellTool | agents.ApplyPatchTool)
+    if local or (isinstance(tool, agents.ShellTool) and tool.executor):
+        raise UserError(
+            f"oncelog cannot guard a {type(tool).__name__}, and a replay would repeat its "
+            "effects. Offer it as a function tool"
+        )
+    return tool
+
+
+def _guard_function(exchange: Exchange, tool: FunctionTool, config: RunConfig) -> FunctionTool:
+    stated = rules_of(tool)
+    # The SDK turns errors and time-outs into text for the model, which would hide a doubt.
+    inner = sdk.set_function_tool_failure_error_function(copy.copy(tool), None)
+    inner.timeout_behavior = "raise_exception"
+
+    async def invoke(context: ToolContext[Any], arguments: str) -> Any:
+        context.run_config = config  # An agent that is used as a tool inherits it.
+
+        async def attempt(**input: Any) -> Any:
+            changed = not same(input, json.loads(arguments or "{}"))
+            try:
+                output = await sdk.invoke_function_tool(
+                    function_tool=inner,
+                    context=context,
+                    arguments=json.dumps(input) if changed else arguments,
+                )
+            except Exception as error:
+                if not isinstance(error, stated.failed) and not _bad_arguments(error):
+                    raise
+                text = await sdk.maybe_invoke_function_tool_failure_error_function(
+                    function_tool=tool, context=context, error=error
+                )
+                raise Failed(str(error) if text is None else text) from error
+            _check_finished(context)
+            return _storable(output)
+
+        bound = copy.copy(stated.tool)
+        bound.function = attempt
+        async with exchange.calling():
+            call, error = await make_call(exchange, exchange.call_for(context.tool_call), bound)
+            if call["state"] == "failed" and not sdk.resolve_function_tool_failure_error_function(
+                tool
+            ):
+                value_of(exchange.run.id, call, error)
+            return _output_of(exchange.run.id, call)
+
+    outer = copy.copy(inner)
+    outer.on_invoke_tool, outer.timeout_seconds = invoke, None
+    return outer
+
+
+def _bad_arguments(error: Exception) -> bool:
+    frames = traceback.walk_tb(error.__traceback__)
+    return isinstance(error, ModelBehaviorError) and all(
+        frame.f_globals.get("__name__") in _PARSERS for frame, _ in frames
+    )
+
+
+def _check_finished(context: ToolContext[Any]) -> None:
+    """An agent that is used as a tool also returns when it has only paused."""
+    scope = get_agent_tool_state_scope(context)
+    nested = context.tool_call and peek_agent_tool_run_result(context.tool_call, scope_id=scope)
+    if nested and nested.interruptions:
+        raise UserError(
+            f"the agent behind {context.tool_name} paused for an approval, which oncelog cannot "
+            "resume. Ask for approval of that tool as a whole, or use a hand-off"
+        )
+
+
+def _storable(output: Any) -> Any:
+    """JSON that gives the model what `output` would, or else the text that it would read."""
+    if isinstance(output, Done | Failed | str):
+        return output
+    many = isinstance(output, list | tuple)
+    parts = [
+        ItemHelpers._maybe_get_output_as_structured_function_output(part)
+        for part in (output if many else [output])
+    ]
+    if all(parts):
+        plain = [part.model_dump(mode="json", exclude_none=True) for part in parts if part]
+        return plain if many else plain[0]
+    with contextlib.suppress(Unstorable):
+        if output is not None and str(as_stored(output, "the output")) == str(output):
+            return output
+    return str(output)
+
+
+def _output_of(run: str, call: Call) -> Any:
+    """What the SDK gets for a closed call. It comes from the view, so a replay is no different."""
+    if "content" in call:
+        return text_of(call["content"])
+    if call["state"] == "done":
+        value = value_of(run, call)
+        return "This call is done." if value is None else value
+    words = {
+        "failed": "This call failed.",
+        "cancelled": "This call was cancelled, and never ran.",
+        "abandoned": "This call may or may not have happened. Nobody could find out.",
+    }
+    return f"{words[call['state']]} {call.get('reason', '')}".strip()
