@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import gc
 import os
 import uuid
 
@@ -12,6 +13,7 @@ from oncelog.langgraph import OncelogSaver
 
 for name in [name for name in os.environ if name.startswith(("LANGSMITH_", "LANGCHAIN_"))]:
     del os.environ[name]  # No tracing.
+gc.freeze()  # Each collection would walk all that LangGraph imported.
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ One import of LangGraph serves every process: this one only forks, and starts no
 
 import asyncio
 import collections
+import gc
 import json
 import os
 import signal
@@ -93,6 +94,7 @@ def forked(function, *args):
 
 
 if __name__ == "__main__":
+    gc.freeze()  # Or each child would copy every page that the imports filled.
     counts = collections.defaultdict(collections.Counter)
     for setup in sys.argv[1:]:
         kind, mode = setup.split()

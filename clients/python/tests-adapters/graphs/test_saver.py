@@ -182,7 +182,7 @@ def test_ten_times_the_steps_take_ten_times_the_bytes(saver, log, thread, kind):
         assert len(state["messages"]) == 2 * steps + 2
         return sum(len(json.dumps(event["data"])) for event in log.events(run))
 
-    ratio = size(40) / size(4)
+    ratio = size(30) / size(3)
     print(f"{kind}: {ratio:.1f} times the bytes")
     assert 7 < ratio < 11
 

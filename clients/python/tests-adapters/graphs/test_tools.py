@@ -199,6 +199,7 @@ def test_sub_agents_in_tools_each_go_on_from_their_own_checkpoint(saver, invoke,
 
     def delegate(to: str) -> str:
         """Has another agent send."""
+        wait_for(lambda: to == "a" or sent)  # LangGraph numbers subgraphs as they start.
         node = ToolNode([send], rules={"send": {"not_done": ConnectionRefusedError}})
         return results(agent(node, [[wish("send", to=to)]]).invoke(GO))[0]
 
