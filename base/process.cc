@@ -35,7 +35,14 @@ int Spawn(const Process::Options& options, int input, int output, pid_t& id) {
   argv.reserve(words.size() + 1);
   for (std::string& word : words) argv.push_back(word.data());
   argv.push_back(nullptr);
-  const int error = posix_spawnp(&id, argv[0], &files, &attributes, argv.data(), environ);
+  std::vector<char*> variables;
+  for (char** next = environ; *next != nullptr; ++next) {
+    const std::string_view variable(*next);
+    if (variable.substr(0, variable.find('=')) != options.hidden_variable)
+      variables.push_back(*next);
+  }
+  variables.push_back(nullptr);
+  const int error = posix_spawnp(&id, argv[0], &files, &attributes, argv.data(), variables.data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   return error;
@@ -45,7 +52,8 @@ int Spawn(const Process::Options& options, int input, int output, pid_t& id) {
 
 Result<std::unique_ptr<Process>> Process::Start(const Options& options) {
   // A file in memory rather than a pipe, so that a child that reads nothing blocks nobody.
-  const int input = memfd_create("input", MFD_CLOEXEC);
+  std::array<int, 2> feed = {options.piped_input ? -1 : memfd_create("input", MFD_CLOEXEC), -1};
+  const int input = !options.piped_input || pipe2(feed.data(), O_CLOEXEC) == 0 ? feed[0] : -1;
   std::array<int, 2> pipe = {-1, -1};
   const std::string_view text = options.input;
   const bool ready =
@@ -53,14 +61,15 @@ Result<std::unique_ptr<Process>> Process::Start(const Options& options) {
       (text.empty() || pwrite(input, text.data(), text.size(), 0) == std::ssize(text));
   pid_t id = 0;
   const int error = ready ? Spawn(options, input, pipe[1], id) : errno;
-  for (const int spent : {input, pipe[1], id == 0 || error != 0 ? pipe[0] : -1}) {
+  const bool failed = id == 0 || error != 0;
+  for (const int spent : {input, pipe[1], failed ? pipe[0] : -1, failed ? feed[1] : -1}) {
     if (spent >= 0) close(spent);
   }
-  if (id == 0 || error != 0) {
+  if (failed) {
     return Fail(Code::kIo, "starting {}: {}", options.command.front(),
                 std::generic_category().message(error));
   }
-  return std::unique_ptr<Process>(new Process(id, pipe[0]));
+  return std::unique_ptr<Process>(new Process(id, feed[1], pipe[0]));
 }
 
 Process::~Process() {

@@ -21,6 +21,8 @@ class Process {
     std::vector<std::string> command;
     std::string_view input = {};  // All of its standard input.
     std::filesystem::path directory = {};
+    bool piped_input = false;               // In place of `input`.
+    std::string_view hidden_variable = {};  // Left out of its environment.
   };
 
   static Result<std::unique_ptr<Process>> Start(const Options& options);
@@ -31,6 +33,8 @@ class Process {
   pid_t id() const { return id_; }
   // The pipe's read end, which stays ours to close.
   int output() const { return output_; }
+  // With `piped_input`, that pipe's write end, which is the caller's to close.
+  int input() const { return input_; }
   // Blocks for a line of output. Nothing at its end.
   std::optional<std::string> ReadLine() const;
 
@@ -40,10 +44,11 @@ class Process {
   int Wait() const;
 
  private:
-  Process(pid_t id, int output) : id_(id), output_(output) {}
+  Process(pid_t id, int input, int output) : id_(id), input_(input), output_(output) {}
   std::optional<int> Status(int flags) const;
 
   const pid_t id_;
+  const int input_;
   const int output_;
 };
 

@@ -13,10 +13,14 @@ add_library(oncelog_sinks
   sinks/spans.cc)
 target_link_libraries(oncelog_sinks PRIVATE oncelog_cli ${RDKAFKA} ${ZSTD} ZLIB::ZLIB spdlog::spdlog)
 
+add_library(oncelog_mcp
+  mcp/calls.cc mcp/catalog.cc mcp/guarding.cc mcp/ledger.cc mcp/messages.cc mcp/proxy.cc mcp/wire.cc)
+target_link_libraries(oncelog_mcp PRIVATE oncelog_cli spdlog::spdlog)
+
 add_executable(oncelog
   cli/main.cc cli/words_following.cc cli/words_operating.cc cli/words_orchestration.cc
   cli/words_runs.cc)
-target_link_libraries(oncelog PRIVATE oncelog_cli oncelog_sinks CLI11::CLI11)
+target_link_libraries(oncelog PRIVATE oncelog_cli oncelog_mcp oncelog_sinks CLI11::CLI11)
 # One thread frees much of what another allocates, which is slow in glibc. Sanitizers bring their own.
 if(NOT ONCELOG_SANITIZE)
   find_library(JEMALLOC jemalloc REQUIRED)

@@ -12,8 +12,6 @@
 namespace oncelog::cli {
 namespace {
 
-// Longer than the longest probe, and than any wait that we ask for.
-constexpr std::int64_t kReplyMs = 660'000;
 // Replies wrap values that were at the limit in their requests.
 constexpr std::size_t kReplyDepthMax = 2 * kJsonDepthMax;
 
@@ -46,8 +44,7 @@ Result<std::string> Api::Send(std::string_view method, std::string_view target,
     if (!headers) return Fail(headers);
     link_ = std::make_unique<Link>(*url, HttpClient::Options{.headers = *headers});
   }
-  Result<HttpClient::Reply> reply =
-      link_->Send(method, target, body, patient_ ? Deadline::max() : After(kReplyMs));
+  Result<HttpClient::Reply> reply = link_->Send(method, target, body, After(reply_ms_));
   if (!reply && reply.error().code == Code::kUnreachable) {
     if (reply.error().message.find("certificate") != std::string::npos) {
       return Fail(Code::kUnreachable,

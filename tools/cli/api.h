@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/limits.h"
 #include "base/result.h"
 
 namespace oncelog::cli {
@@ -34,8 +35,9 @@ class Api {
   // The reply as it came, for what is not JSON.
   Result<std::string> GetBytes(std::string_view target) { return Send("GET", target, "", true); }
 
-  // From now on it waits for a reply however long that takes.
-  void BePatient() { patient_ = true; }
+  // From now on it waits for a reply however long that takes, or so long.
+  void BePatient() { reply_ms_ = kDurationMsMax; }
+  void WaitAtMost(std::int64_t reply_ms) { reply_ms_ = reply_ms; }
 
   const std::string& url() const { return url_; }
 
@@ -45,7 +47,8 @@ class Api {
 
   const std::string url_;
   std::unique_ptr<Link> link_;
-  bool patient_ = false;
+  // Longer than the longest probe, and than any wait that we ask for.
+  std::int64_t reply_ms_ = 660'000;
 };
 
 // {`list`: [the items of all pages]}. `target` has its "?", and each page's cursor goes as

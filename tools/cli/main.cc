@@ -21,6 +21,7 @@ Program::Program() {
   AddRewinding();
   AddTransfer();
   AddSinks();
+  AddMcp();
   AddErasing();
   AddBackups();
   AddProofs();

@@ -93,6 +93,7 @@ class Program {
   void AddRewinding();
   void AddTransfer();
   void AddSinks();
+  void AddMcp();
   void AddErasing();
   void AddBackups();
   void AddProofs();

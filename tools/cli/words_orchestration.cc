@@ -1,5 +1,6 @@
-// The words of the commands for approvals, triggers, rewinds and forks.
+// The words of the commands for approvals, triggers, rewinds, forks and the MCP proxy.
 #include "tools/cli/program.h"
+#include "tools/mcp/mcp.h"
 
 namespace oncelog::cli {
 
@@ -90,6 +91,34 @@ void Program::AddRewinding() {
   fork.add_option("NEW", options.fork, "The new run's id")->required();
   fork.add_option("--at", options.at, "The seq; else the latest")
       ->check(CLI::Range(std::int64_t{1}, kIntegerMax).description(""));
+}
+
+void Program::AddMcp() {
+  auto [proxy, options] =
+      Remote<mcp::Options>("mcp", "Guard the tools of an MCP server, for any client",
+                           {"mcp --run mail -- node mail-server.js",
+                            "mcp --run files --trust --repeat upload=keyed -- ./files-server"},
+                           mcp::Proxy);
+  proxy.add_option("--run", options.run, "The run that records its calls; one for each proxy")
+      ->required()
+      ->check(AnId);
+  proxy.add_option("COMMAND", options.command, "The stdio server, after --")->required();
+  proxy.add_flag("--trust", options.trust, "Take readOnlyHint and idempotentHint to mean safe");
+  proxy.add_option("--repeat", options.repeats, "TOOL=safe, keyed or unsafe; may be repeated")
+      ->allow_extra_args(false)
+      ->check([](const std::string& text) {
+        return text.ends_with("=safe") || text.ends_with("=keyed") || text.ends_with("=unsafe")
+                   ? ""
+                   : "must be TOOL=safe, TOOL=keyed or TOOL=unsafe";
+      });
+  proxy
+      .add_option("--unknown-errors", options.unknown_errors,
+                  "A tool, or '*', whose isError is a doubt and no failure; may be repeated")
+      ->allow_extra_args(false);
+  AsDuration(proxy.add_option("--deliver-within", options.deliver_within_ms,
+                              "A later reply is kept for the next equal call; set it below the "
+                              "client's time-out (30s)"))
+      ->type_name("TIME");
 }
 
 }  // namespace oncelog::cli
