@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import queue
+import select
 import signal
 import socket
 import subprocess
@@ -400,13 +401,19 @@ class DeliveryTest(McpCase):
     def test_a_cancellation_that_crosses_the_reply_keeps_the_result(self):
         proxy = Proxy(self)
         request = proxy.begin()
-        crossed = {"method": "notifications/cancelled", "params": {"requestId": request["id"]}}
-        # From the thread that reads the reply, as the proxy does not wait long for it.
-        proxy.take = lambda _: proxy.send(**crossed)
-        proxy.tool.answer(request)
-        self.assertEqual(proxy.tool.read()["method"], crossed["method"])
+        # The client stops reading, so that a reply larger than the pipe is caught on its way.
+        stalled, go = threading.Event(), threading.Event()
+        self.addCleanup(go.set)
+        proxy.take = lambda _: (stalled.set(), go.wait())
+        proxy.tool.send(method="notifications/progress")
+        self.assertTrue(stalled.wait(PATIENCE))
         del proxy.take
-        self.assertEqual(proxy.answers(), SENT)
+        large = {**SENT, "padding": "x" * (2 << 20)}
+        proxy.tool.answer(request, large)
+        self.assertTrue(select.select([proxy.process.stdout], [], [], PATIENCE)[0])
+        proxy.cancel(request["id"])
+        go.set()
+        self.assertTrue(proxy.result(request["id"]) == large == proxy.answers())
         proxy.runs()
 
     def test_a_call_that_ends_after_its_client_is_kept_for_the_next(self):
@@ -530,6 +537,13 @@ class OutcomeTest(McpCase):
                 else:
                     self.assertEqual(proxy.answers(tool, {"n": n}), expected)
         proxy.complains("must approve", tool, {"n": n})
+
+    def test_a_person_can_give_a_whole_result(self):
+        proxy = Proxy(self)
+        whole = {**SENT, "structuredContent": {"id": 7, "date": "today"}}
+        self.leave_in_doubt(proxy, "intricate")
+        self.settle("done", value={"mcp_result": whole})
+        self.assertEqual(proxy.answers("intricate"), whole)
 
     def test_results_from_a_probe(self):
         proxy = Proxy(self)
@@ -709,10 +723,10 @@ class LifeTest(McpCase):
         self.assertEqual(told[request["id"]], SENT)
         for number in refused:
             self.assertIn("the tool was not called", words(told[number]))
-        number = proxy.call("pay")
+        proxy.call("pay")
         proxy.is_silent()
         self.server.start()
-        self.assertEqual(proxy.finish(proxy.tool.read()), SENT, number)
+        self.assertEqual(proxy.finish(proxy.tool.read()), SENT)
         proxy.runs("put", requestState="s1")
         self.assertEqual(self.states(), ["done"] * 3)
 
