@@ -18,6 +18,10 @@ Millis Clock::Steady() const {
   return duration_cast<milliseconds>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+void BorrowedClock::Correct(Millis told, Millis asked, Millis answered) {
+  offset_ = std::clamp<Millis>(offset_, told - answered - 1, told - asked + 1);
+}
+
 std::string FormatTime(Millis time) {
   // The years 0 to 9999. A damaged event can hold any number.
   time = std::clamp<Millis>(time, -62'167'219'200'000, 253'402'300'799'999);

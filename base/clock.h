@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -16,6 +17,18 @@ class Clock {
   virtual Millis Now() const;
   // Since some moment. It never jumps, so deadlines use it.
   virtual Millis Steady() const;
+};
+
+// Another machine's time of day, carried on by this one's steady clock.
+class BorrowedClock final : public Clock {
+ public:
+  Millis Now() const override { return Steady() + offset_; }
+  // That machine's clock showed `told` between two steady times. It moves no more than it must, so
+  // an answer that was slow does no harm.
+  void Correct(Millis told, Millis asked, Millis answered);
+
+ private:
+  std::atomic<Millis> offset_ = Clock::Now() - Clock::Steady();
 };
 
 // RFC 3339, UTC, with milliseconds.

@@ -55,6 +55,7 @@ constexpr auto kSpellings = std::to_array<Spelling>({
     {Code::kCorrupt, "corrupt", 500},
     {Code::kIo, "io", 500},
     {Code::kOverloaded, "overloaded", 503},
+    {Code::kUnavailable, "unavailable", 503},
     {Code::kOutcomeUnknown, "outcome_unknown", 503},
     {Code::kDiskFull, "disk_full", 507},
     {Code::kHeadMoved, "head_moved", 500},

@@ -53,6 +53,7 @@ enum class Code : std::uint8_t {
   kCorrupt,
   kIo,
   kOverloaded,
+  kUnavailable,
   kOutcomeUnknown,
   kDiskFull,
   // The rest never reach a client.

@@ -4,3 +4,5 @@ add_library(oncelog_log
 target_link_libraries(oncelog_log
   PUBLIC oncelog_schemas
   PRIVATE RocksDB::rocksdb-shared spdlog::spdlog Threads::Threads)
+
+add_subdirectory(postgres)

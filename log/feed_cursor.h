@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <sstream>
 #include <string>
 #include <string_view>
 
@@ -25,6 +26,20 @@ struct Lineage {
     next.earlier[id] = kept;
     for (auto& [name, limit] : next.earlier) limit = std::min(limit, kept);
     return next;
+  }
+
+  // As a store keeps it. Text that is none gives an empty id.
+  std::string ToText() const {
+    std::string text = id;
+    for (const auto& [name, limit] : earlier) text += fmt::format(" {} {}", name, limit);
+    return text;
+  }
+  static Lineage FromText(const std::string& text) {
+    std::istringstream words(text);
+    Lineage lineage{.id = ""};
+    words >> lineage.id;
+    for (std::string name; words >> name;) words >> lineage.earlier[name];
+    return lineage;
   }
 
   std::string Cursor(Position position) const { return fmt::format("{}-{}", id, position); }
@@ -51,5 +66,10 @@ struct Lineage {
     return position ? Result<std::uint64_t>(last - *position) : position;
   }
 };
+
+// Of a cursor that a store has given out.
+inline Position PositionIn(std::string_view cursor) {
+  return ParseCount(cursor.substr(cursor.find('-') + 1)).value_or(0);
+}
 
 }  // namespace oncelog::log

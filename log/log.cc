@@ -4,6 +4,19 @@
 
 namespace oncelog::log {
 
+Failure Sealed(std::string_view seal) {
+  return Fail(Code::kUnavailable, "{}", seal.substr(std::min(seal.size(), seal.find(':') + 2)));
+}
+
+std::size_t BytesOf(const Batch& batch) {
+  std::size_t bytes = 0;
+  for (const Extension& extension : batch.extensions) {
+    for (const Event& event : extension.events) bytes += event.bytes().size();
+  }
+  for (const Entry& entry : batch.entries) bytes += entry.value ? entry.value->size() : 0;
+  return bytes;
+}
+
 Result<void> AppendAndWait(Log& log, Batch batch) {
   const auto promise = std::make_shared<std::promise<Result<void>>>();
   log.Append(std::make_shared<const Batch>(std::move(batch)),

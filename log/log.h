@@ -10,11 +10,15 @@
 #include <string_view>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "base/result.h"
 #include "schemas/event.h"
 
 namespace oncelog::log {
+
+// Raised with every change to the stored format. A store with a higher one is refused.
+inline constexpr std::uint64_t kFormatVersion = 1;
 
 // An event's place in the feed, dense from 1.
 using Position = std::uint64_t;
@@ -74,11 +78,41 @@ struct Observer {
   std::function<void(std::size_t batches, std::size_t events, double seconds)> committed;
   // A run has new events that readers can see.
   std::function<void(std::string_view run)> grew;
+  // Another server has added an event of that type to the run. With no run, anything may have
+  // changed.
+  std::function<void(std::string_view run, std::string_view type)> elsewhere = nullptr;
 };
+
+// While this entry is there, the store opens only to be repaired or migrated. Its value is one of
+// the words below, perhaps an id, a colon, and the reason.
+inline constexpr std::string_view kSealKey = "!";
+inline constexpr std::string_view kBehind = "behind", kMoved = "moved", kArriving = "arriving";
+Failure Sealed(std::string_view seal);
+
+// What a store adds when other servers write to it too. Such a store also refuses, with kHeadMoved,
+// an event whose id its run has. Thread-safe; all but reachable_since blocks.
+class Shared {
+ public:
+  virtual Result<Head> HeadOf(std::string_view run) const = 0;
+  // Returns once the observer has been told of all that any server had acknowledged.
+  virtual Result<void> HearOthers() = 0;
+  // Since when this server has been in touch with the store, by the clock that all of them share.
+  virtual Millis reachable_since() const = 0;
+  // Log::Erase, unless the run's head is another by now.
+  virtual Result<void> EraseAt(const std::string& run, const Head& head,
+                               const std::vector<std::string>& entry_prefixes) = 0;
+  // Does `work` while no other server has the store open. Fails if one has.
+  virtual Result<void> Alone(const std::function<Result<void>()>& work) = 0;
+
+ protected:
+  ~Shared() = default;
+};
+
+struct Lineage;
 
 // Ordered, durable events. Thread-safe. A read sees every batch that has been acknowledged and
 // none that is not yet durable. Visitors return false to stop, and may read from the log.
-// Reads fail with kCorrupt, kIo, or under NoWait with kWouldBlock.
+// Reads fail with kCorrupt, kIo, kUnavailable, or under NoWait with kWouldBlock.
 class Log {
  public:
   using Done = std::function<void(const Result<void>&)>;
@@ -94,6 +128,7 @@ class Log {
   //   kKeyTaken        a claimed key holds something else. Nothing written; likewise.
   //   kOutcomeUnknown  may be on disk. No more writes are taken until the disk is well.
   //   kDiskFull        the same, for want of space.
+  //   kUnavailable     the database is away. Nothing written.
   virtual void Append(std::shared_ptr<const Batch> batch, Done done) = 0;
 
   virtual Result<std::optional<Event>> Get(std::string_view run, Seq seq) const = 0;
@@ -112,7 +147,7 @@ class Log {
   virtual Result<Position> PositionOf(const Event& event) const = 0;
   // The cursor just past the event at that position.
   virtual std::string CursorAt(Position position) const = 0;
-  // How many events follow the cursor. It fails as Follow does, and never waits for the disk.
+  // How many events follow the cursor. It fails as Follow does.
   virtual Result<std::uint64_t> CountAfter(std::string_view cursor) const = 0;
 
   virtual Result<std::optional<std::string>> GetEntry(std::string_view key) const = 0;
@@ -120,6 +155,10 @@ class Log {
   using EntryVisitor = std::function<bool(std::string_view key, std::string_view value)>;
   virtual Result<void> Scan(std::string_view prefix, std::string_view from,
                             const EntryVisitor& visit) const = 0;
+
+  virtual Lineage lineage() const = 0;
+  // Null unless other servers may write too.
+  virtual Shared* shared() const { return nullptr; }
 
   // The failure that has stopped writes, if there is one.
   virtual Result<void> Health() const = 0;
@@ -151,6 +190,9 @@ class NoWait {
  private:
   static inline thread_local bool active_ = false;
 };
+
+// About how much a batch has to write.
+std::size_t BytesOf(const Batch& batch);
 
 // Appends, and blocks until that is done.
 Result<void> AppendAndWait(Log& log, Batch batch);

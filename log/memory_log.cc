@@ -101,6 +101,8 @@ class MemoryLog final : public Log {
     return lineage_.CountAfter(cursor, feed_.size());
   }
 
+  Lineage lineage() const override { return lineage_; }
+
   Result<void> Health() const override { return {}; }
 
   Result<void> Erase(const std::string& run,

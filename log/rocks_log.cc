@@ -105,6 +105,8 @@ class RocksLog final : public Log {
     return store_->lineage().CountAfter(cursor, writer_.last());
   }
 
+  Lineage lineage() const override { return store_->lineage(); }
+
   Result<void> Health() const override { return writer_.Health(); }
 
   Result<void> Erase(const std::string& run,
@@ -172,7 +174,12 @@ Result<std::unique_ptr<Log>> OpenRocksLog(RocksOptions options) {
     }
     return Fail(fmt::format("cannot open the store in {}", directory), store);
   }
-  return std::make_unique<rocks::RocksLog>(std::move(*store), std::move(options.observer));
+  auto log = std::make_unique<rocks::RocksLog>(std::move(*store), std::move(options.observer));
+  const auto seal = options.sealed_too ? std::nullopt : log->GetEntry(kSealKey);
+  if (!seal) return Fail(seal);
+  if (const std::optional<std::string>& why = *seal)
+    return Fail(options.directory.native(), Result<void>(Sealed(*why)));
+  return log;
 }
 
 }  // namespace oncelog::log

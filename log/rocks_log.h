@@ -6,7 +6,7 @@
 
 #include "base/limits.h"
 #include "base/result.h"
-#include "log/log.h"
+#include "log/feed_cursor.h"
 
 namespace rocksdb {
 class Env;
@@ -14,14 +14,13 @@ class Env;
 
 namespace oncelog::log {
 
-// Raised with every change to the stored format. A store with a higher one is refused.
-inline constexpr std::uint64_t kFormatVersion = 1;
-
 struct RocksOptions {
   std::filesystem::path directory;
   std::size_t block_cache_bytes = 128 * kMiB;
   Observer observer = {};
-  rocksdb::Env* env = nullptr;  // For tests that fake the disk. Must outlive the log.
+  rocksdb::Env* env = nullptr;          // For tests that fake the disk. Must outlive the log.
+  std::optional<Lineage> lineage = {};  // For a store that is new.
+  bool sealed_too = false;
 };
 
 // Absolute, and with no slash at its end.

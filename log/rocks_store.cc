@@ -6,8 +6,6 @@
 #include <rocksdb/table.h>
 #include <spdlog/spdlog.h>
 
-#include <sstream>
-
 #include "log/rocks_layout.h"
 #include "log/rocks_wal.h"
 
@@ -192,10 +190,8 @@ Result<std::optional<Lineage>> ReadLineage(rocksdb::DB& db) {
   }
   const auto text = GetValue(db, Key(kMeta, "lineage"));
   if (!text) return Fail(text);
-  std::istringstream words(text->value_or(""));
-  Lineage lineage;
-  if (!(words >> lineage.id)) return Fail(Code::kCorrupt, "its id is missing");
-  for (std::string id; words >> id;) words >> lineage.earlier[id];
+  Lineage lineage = Lineage::FromText(text->value_or(""));
+  if (lineage.id.empty()) return Fail(Code::kCorrupt, "its id is missing");
   return lineage;
 }
 
@@ -222,7 +218,9 @@ Result<std::unique_ptr<Store>> Store::Open(const RocksOptions& options) {
   const auto lineage = ReadLineage(store->db());
   if (!lineage) return Fail(lineage);
   if (*lineage) store->lineage_ = **lineage;
-  if (auto set = *lineage ? Result<void>() : store->SetLineage({}); !set) return Fail(set);
+  if (auto set = *lineage ? Result<void>() : store->SetLineage(options.lineage.value_or(Lineage()));
+      !set)
+    return Fail(set);
   const auto looked = Walk(store->db(), Key(kErased), Key(kErased + 1), false,
                            [&](std::string_view, std::string_view) {
                              store->has_erased = true;
@@ -311,13 +309,11 @@ Result<void> Store::Compact() {
 }
 
 Result<void> Store::SetLineage(Lineage lineage) {
-  std::string text = lineage.id;
-  for (const auto& [id, limit] : lineage.earlier) text += fmt::format(" {} {}", id, limit);
   rocksdb::WriteBatch batch;
   rocksdb::WriteOptions options;
   options.sync = true;
   rocksdb::Status status = batch.Put(Key(kMeta, "format"), std::to_string(kFormatVersion));
-  if (status.ok()) status = batch.Put(Key(kMeta, "lineage"), text);
+  if (status.ok()) status = batch.Put(Key(kMeta, "lineage"), lineage.ToText());
   if (status.ok()) status = db_->Write(options, &batch);
   if (!status.ok()) return ToFailure(status, "writing the store's id");
   lineage_ = std::move(lineage);

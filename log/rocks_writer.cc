@@ -16,15 +16,6 @@ namespace {
 constexpr std::size_t kHeadsMax = 32'768;
 constexpr std::chrono::milliseconds kRetryPause(250);
 
-std::size_t BytesOf(const Batch& batch) {
-  std::size_t bytes = 0;
-  for (const Extension& extension : batch.extensions) {
-    for (const Event& event : extension.events) bytes += event.bytes().size();
-  }
-  for (const Entry& entry : batch.entries) bytes += entry.value ? entry.value->size() : 0;
-  return bytes;
-}
-
 // A write that failed may be found after reopening, so nothing may be built on its absence.
 Failure Stopped(const rocksdb::Status& status) {
   spdlog::critical("a write failed, and no more are taken until the disk is well: {}",

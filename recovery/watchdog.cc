@@ -170,6 +170,19 @@ void Watchdog::Schedule(const std::string& name, WatchedRun& run) {
   agenda_.emplace(run.wake_at = first, name);
 }
 
+bool Watchdog::Watches(const std::string& run) const {
+  const std::lock_guard lock(mutex_);
+  return runs_.contains(run);
+}
+
+std::vector<std::string> Watchdog::Watched() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> names;
+  names.reserve(runs_.size());
+  for (const auto& [name, run] : runs_) names.push_back(name);
+  return names;
+}
+
 std::vector<Alert> Watchdog::Alerts() const {
   const std::lock_guard lock(mutex_);
   const Millis now = clock_.Now();

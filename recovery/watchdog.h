@@ -54,6 +54,8 @@ class Watchdog {
   // The tools have changed: every doubt starts its probes anew.
   void Reconsider();
 
+  bool Watches(const std::string& run) const;
+  std::vector<std::string> Watched() const;
   // By run, then kind.
   std::vector<Alert> Alerts() const;
   // How many watched calls are in a state: `running` or `maybe_done`.

@@ -56,27 +56,29 @@ std::string ShardSchema(std::int64_t shard) {
 
 Index::Index(const log::Log& log, const std::string& file) : log_(log), database_(file) {
   const std::string version =
-      fmt::format("tables 1, rules {}, words {}", projector::kProjectorVersion, WordsVersion());
+      fmt::format("tables 2, rules {}, words {}", projector::kProjectorVersion, WordsVersion());
   database_.Execute(kSchema);
   database_.Run("INSERT OR IGNORE INTO place VALUES (1, ?, '')", {version});
   database_.Run("SELECT version, cursor FROM place", {}, [&](const Database::Columns& row) {
     cursor_ = row.Text(1);
-    outdated_ = row.Text(0) != version || !log_.CountAfter(cursor_);
+    const auto known = log_.CountAfter(cursor_);
+    status_ = StatusOf(known);
+    outdated_ = row.Text(0) != version || (!known && HttpStatus(known.error().code) < 500);
     return false;
   });
   if (outdated_)
     status_ = Fail(Code::kCorrupt, "the search index is of another version, or another history");
-  last_text_ = database_.Number("SELECT max(id) FROM texts");
 }
 
 bool Index::damaged() const {
   return outdated_ || (!database_.status() && database_.status().error().code == Code::kCorrupt);
 }
 
-void Index::Add(const Event& event, const std::vector<formats::Row>& rows, std::string_view tool) {
+void Index::Add(const Event& event, std::int64_t position, const std::vector<formats::Row>& rows,
+                std::string_view tool) {
   if (event.stripped() || IsServers(event.run())) return;
   if (event->kind() == fb::Kind::run_erased) return Forget(event.run());
-  Touched& run = Touch(event);
+  Touched& run = Touch(event, position);
   const std::optional<Millis> own = formats::OwnTime(event);
   // What the server adds, such as an expiry, is no sign of life.
   if (own && !IsServers(event.id())) run.at = own;
@@ -87,19 +89,18 @@ void Index::Add(const Event& event, const std::vector<formats::Row>& rows, std::
   if (text.empty()) return;
   if (run.title == 0 && event->kind() == fb::Kind::user_message) run.title = Signed(event->seq());
   database_.Run("INSERT INTO texts VALUES (?, ?, ?, ?, ?, ?)",
-                {++last_text_, run.id, Signed(event->seq()), NameOf(event.type()), NameOf(tool),
+                {position, run.id, Signed(event->seq()), NameOf(event.type()), NameOf(tool),
                  own.value_or(event->at())});
-  if (last_text_ == 1 || last_text_ % kShardTexts == 0)
-    database_.Execute(ShardSchema(last_text_ / kShardTexts));
-  AddWords(last_text_, text);
+  while (shards_ <= position / kShardEvents) database_.Execute(ShardSchema(shards_++));
+  AddWords(position, text);
 }
 
-Index::Touched& Index::Touch(const Event& event) {
+Index::Touched& Index::Touch(const Event& event, std::int64_t position) {
   if (const auto known = runs_.find(event.run()); known != runs_.end()) return known->second;
   std::int64_t id = database_.Number("SELECT id FROM runs WHERE name = ?", {event.run()});
   if (id == 0) {
-    id = database_.Number("INSERT INTO runs (name, life, at) VALUES (?, ?, ?) RETURNING id",
-                          {event.run(), ShortHex(event.hash()), event->at()});
+    id = database_.Number("INSERT INTO runs (id, name, life, at) VALUES (?, ?, ?, ?) RETURNING id",
+                          {position, event.run(), ShortHex(event.hash()), event->at()});
   }
   return runs_[std::string(event.run())] = {id};
 }
@@ -141,7 +142,7 @@ void Index::Tally(std::int64_t run, const Event& event, const formats::Row& row)
 }
 
 void Index::AddWords(std::int64_t id, std::string_view text) {
-  database_.Run(fmt::format("INSERT INTO words_{} (rowid, text) VALUES (?, ?)", id / kShardTexts),
+  database_.Run(fmt::format("INSERT INTO words_{} (rowid, text) VALUES (?, ?)", id / kShardEvents),
                 {id, WordsOf(text)});
 }
 
@@ -157,7 +158,7 @@ void Index::Forget(std::string_view run) {
   const std::int64_t id = database_.Number("DELETE FROM runs WHERE name = ? RETURNING id", {run});
   if (id == 0) return;
   forgot_ = true;
-  database_.Run("SELECT DISTINCT id / ? FROM texts WHERE run = ?", {kShardTexts, id},
+  database_.Run("SELECT DISTINCT id / ? FROM texts WHERE run = ?", {kShardEvents, id},
                 [&](const Database::Columns& row) {
                   stale_shards_.insert(row.Integer(0));
                   return true;
@@ -178,7 +179,7 @@ void Index::RebuildShard(std::int64_t shard) {
   database_.Run(
       "SELECT t.id, r.name, t.seq FROM texts t CROSS JOIN runs r ON r.id = t.run WHERE t.id >= ? "
       "AND t.id < ? ORDER BY t.id",
-      {shard * kShardTexts, (shard + 1) * kShardTexts}, add);
+      {shard * kShardEvents, (shard + 1) * kShardEvents}, add);
 }
 
 void Index::Commit(const std::string& cursor) {

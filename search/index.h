@@ -10,9 +10,10 @@
 
 namespace oncelog::search {
 
-// So many texts share one table of words. FTS5 cannot be made to forget a word for certain, so an
-// erasure builds anew the tables that the run is in.
-inline constexpr std::int64_t kShardTexts = 50'000;
+// A text's id is its position, and so the same on every server. So many share one table of words.
+// FTS5 cannot be made to forget a word for certain, so an erasure builds anew the tables that the
+// run is in.
+inline constexpr std::int64_t kShardEvents = 100'000;
 
 // Writes what the feed brings to the database, in batches. After a failure it is of no more use.
 // It holds no text, only words and where they occur. For one thread at a time.
@@ -29,7 +30,8 @@ class Index {
   const std::string& cursor() const { return cursor_; }
 
   void Begin() { database_.Run("BEGIN"); }
-  void Add(const Event& event, const std::vector<formats::Row>& rows, std::string_view tool);
+  void Add(const Event& event, std::int64_t position, const std::vector<formats::Row>& rows,
+           std::string_view tool);
   // Removes the run, unless it is a later one than an erasure has taken from the log.
   void ForgetIfErased(const std::string& run);
   void Commit(const std::string& cursor);
@@ -43,7 +45,7 @@ class Index {
     std::int64_t title = 0;
   };
 
-  Touched& Touch(const Event& event);
+  Touched& Touch(const Event& event, std::int64_t position);
   Database::Value NameOf(std::string_view text);
   void SetLabels(std::int64_t run, const Event& event);
   void Tally(std::int64_t run, const Event& event, const formats::Row& row);
@@ -56,7 +58,7 @@ class Index {
   Result<void> status_;
   bool outdated_ = false;
   std::string cursor_;
-  std::int64_t last_text_ = 0;
+  std::int64_t shards_ = 0;  // So many are known to be there.
   // Of the batch.
   std::map<std::string, Touched, std::less<>> runs_;
   std::map<std::string, std::int64_t, std::less<>> names_;

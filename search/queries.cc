@@ -140,7 +140,7 @@ Result<void> WriteHits(json::Writer& out, Database& database, const log::Log& lo
     return true;
   };
   out.BeginArray("hits");
-  for (std::int64_t shard = from / kShardTexts; from > 0 && shard >= 0 && next == 0 && status;
+  for (std::int64_t shard = from / kShardEvents; from > 0 && shard >= 0 && next == 0 && status;
        --shard) {
     database.Run(
         fmt::format("SELECT t.id, r.name, t.seq, t.at, (SELECT text FROM names WHERE id = t.tool) "

@@ -204,6 +204,7 @@ Config ReadTop(Section& top) {
   if (const auto data = top.Text("data")) {
     config.data = *data == kInMemory ? *data : (top.directory() / *data).native();
   }
+  config.postgres = top.Text("postgres").value_or("");
   config.listen = top.Text("listen").value_or(config.listen);
   if (const auto url = ParseUrl("http://" + config.listen); !url || url->authority == url->host) {
     top.Refuse("listen", R"(must be HOST:PORT, such as "127.0.0.1:7447")");
@@ -216,6 +217,8 @@ Config ReadTop(Section& top) {
   top.Read("request_mib", config.request_bytes, kRequestMiBMin, kMiBMax, kMiB);
   top.Read("max_connections", config.max_connections, 1, 1'000'000);
   config.search = top.Flag("search", config.search);
+  if (const auto name = top.Text("search_directory"))
+    config.search_directory = (top.directory() / *name / "search").native();
   if (auto tools = top.Table("tools")) {
     for (const auto& [name, node] : tools->table()) {
       if (auto tool = tools->Table(name.str()))

@@ -18,12 +18,14 @@ inline constexpr std::string_view kInMemory = ":memory:";
 // docs/configuration.md explains each.
 struct Config {
   std::string data = "./oncelog-data";
+  std::string postgres;  // A URL. It wins over `data`.
   std::string listen = "127.0.0.1:7447";
   std::size_t run_cache_bytes = 128 * kMiB;
   std::size_t block_cache_bytes = 128 * kMiB;
   std::size_t request_bytes = 512 * kMiB;
   std::size_t max_connections = 10'000;
   bool search = true;
+  std::string search_directory;
   recovery::Tools tools;
   Tokens tokens;
   Tls tls;

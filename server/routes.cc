@@ -242,7 +242,7 @@ Async<Response> GetExport(Exchange& exchange) {
 }
 
 Async<Response> GetAlerts(Exchange& exchange) {
-  co_return Json(exchange.service.Alerts(exchange.caller));
+  co_return Json(co_await exchange.service.Alerts(exchange.caller));
 }
 
 Async<Response> GetVerdict(Exchange& exchange) {
@@ -269,8 +269,12 @@ Async<Response> GetInclusion(Exchange& exchange) {
 }
 
 Async<Response> GetHealth(Exchange& exchange) {
+  const Result<void> health = exchange.service.Health();
+  // The cause is left to the log, since this route needs no token.
+  if (!health && health.error().code == Code::kUnavailable)
+    co_return Fail(Code::kUnavailable, "the database is away, or the store is sealed");
   // Still 200: reads go on, and a restart would not help.
-  const char* status = exchange.service.Health() ? "ok" : "read_only";
+  const char* status = health ? "ok" : "read_only";
   co_return Json(json::ObjectOf("status", status, "version", ONCELOG_VERSION));
 }
 

@@ -8,6 +8,7 @@
 #include <boost/asio/signal_set.hpp>
 
 #include "log/memory_log.h"
+#include "log/postgres/log.h"
 #include "log/rocks_log.h"
 #include "server/routes.h"
 #include "server/screen.h"
@@ -16,9 +17,18 @@
 namespace oncelog::server {
 namespace {
 
-Result<std::unique_ptr<log::Log>> OpenLog(const Config& config, log::Observer observer) {
+Result<std::unique_ptr<log::Log>> OpenLog(const Config& config,
+                                          const std::shared_ptr<BorrowedClock>& clock,
+                                          log::Observer observer) {
+  if (!config.postgres.empty())
+    return log::OpenPostgresLog({config.postgres, std::move(observer), clock});
   if (config.data == kInMemory) return log::NewMemoryLog(std::move(observer));
   return log::OpenRocksLog({config.data, config.block_cache_bytes, std::move(observer)});
+}
+
+std::string IndexDirectory(const Config& config) {
+  if (!config.search_directory.empty()) return config.search_directory;
+  return config.data == kInMemory || !config.postgres.empty() ? "" : config.data + "/search";
 }
 
 // Connections, probes and table files all take descriptors, and the usual soft limit is 1,024.
@@ -47,15 +57,19 @@ class Server {
     http_ = std::move(*http);
     if (!http_->on_loopback() && !config_.tls)
       spdlog::warn("without [tls], tokens and payloads cross the network in the clear");
-    auto opened = service::Service::Open(
-        {.open_log = std::bind_front(OpenLog, std::cref(config_)),
-         .tools = config_.tools,
-         .cache_bytes = config_.run_cache_bytes,
-         .reindex = reindex,
-         .retention = config_.retention,
-         .budget = budget_.get(),
-         .search = config_.search,
-         .index_directory = config_.data == kInMemory ? "" : config_.data + "/search"});
+    // Servers that share a database all go by its clock.
+    const auto borrowed = std::make_shared<BorrowedClock>();
+    const bool embedded = config_.postgres.empty();
+    auto opened =
+        service::Service::Open({.open_log = std::bind_front(OpenLog, std::cref(config_), borrowed),
+                                .tools = config_.tools,
+                                .cache_bytes = config_.run_cache_bytes,
+                                .reindex = reindex,
+                                .clock = embedded ? std::make_shared<Clock>() : borrowed,
+                                .retention = config_.retention,
+                                .budget = budget_.get(),
+                                .search = config_.search,
+                                .index_directory = IndexDirectory(config_)});
     if (!opened) return Fail(opened);
     service_ = std::move(*opened);
 
@@ -71,7 +85,8 @@ class Server {
     asio::co_spawn(context_, http_->Serve(), Rethrow);
     asio::co_spawn(context_, service_->Watch(), Rethrow);
 
-    spdlog::info("oncelog {} keeps its log in {}", ONCELOG_VERSION, config_.data);
+    spdlog::info("oncelog {} keeps its log in {}", ONCELOG_VERSION,
+                 embedded ? config_.data : log::DescribePostgres(config_.postgres).value_or(""));
     spdlog::info("the console is at {}/", http_->url());
     fmt::print("listening on {}\n", http_->url());
     static_cast<void>(std::fflush(stdout));

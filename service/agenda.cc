@@ -81,6 +81,11 @@ void Agenda::PutOff(const std::string& run, Millis now) {
   hold.until = now + hold.rest_ms;
 }
 
+void Agenda::ForgetFloors() {
+  const std::lock_guard lock(mutex_);
+  for (auto& [agenda, floor] : floors_) floor.clear();
+}
+
 void Agenda::Wake() {
   const std::lock_guard lock(mutex_);
   std::erase_if(holds_, [](const auto& hold) { return hold.second.until != kNever; });

@@ -40,6 +40,8 @@ class Agenda {
   void PutOff(const std::string& run, Millis now);
   // Ends every rest.
   void Wake();
+  // Another server may have added entries anywhere.
+  void ForgetFloors();
 
  private:
   struct Hold {

@@ -5,6 +5,28 @@
 
 namespace oncelog::service {
 
+namespace {
+
+// On a shared store a resend may be at another server now. Whether that has got no run, and cannot
+// get one along with this transaction.
+Result<bool> TakeTicket(Transaction& transaction, const ResumeRequest& request) {
+  const log::Log& log = transaction.history().log();
+  if (log.shared() == nullptr || !request.claimed) return true;
+  const std::string table = index::ClaimPrefix(request.worker, request.id);
+  const std::string key = Key(index::kClaimTickets, table.substr(1, 3));
+  const auto ticket = log.GetEntry(key);
+  if (!ticket) return Fail(ticket);
+  bool first = true;
+  const auto scanned = log.Scan(table, "", [&](std::string_view held, std::string_view) {
+    return first = !transaction.caller().Sees(index::RunOf(held, table));
+  });
+  if (!scanned) return Fail(scanned);
+  if (first) transaction.staged().Claim(key, *ticket, ShortHex(transaction.state().hash));
+  return first;
+}
+
+}  // namespace
+
 Result<ClaimRequest> ParseClaim(json::Value body) {
   Fields fields(body, "");
   fields.AllowOnly({"worker", "id", "labels", "ttl_ms", "wait_ms"});
@@ -61,6 +83,8 @@ Result<Attempted> TryToClaim(Transaction& transaction, const recovery::Watchdog&
         unfinished ? ViewOf(transaction.history(), state, transaction.now(), "") : Fail(unfinished);
     if (!view) return Fail(view);
     if (*unfinished || !HasWork(state, view->now, view->outside)) return Attempted{.held_up = true};
+    const Result<bool> first = TakeTicket(transaction, request.lease);
+    if (!first.value_or(false)) return first ? Result<Attempted>(Attempted()) : Fail(first);
   }
   const Result<Epoch> epoch = BeginLease(transaction, watchdog, request.lease);
   // An id that this run has seen before spoils only this run.

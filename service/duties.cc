@@ -15,6 +15,18 @@ void Duties::Note(const log::Entry& entry) {
   if (entry.key.front() == index::kListeners) listeners_.NoteChange();
 }
 
+void Duties::NoteElsewhere(std::string_view run, std::string_view type) {
+  agenda_.ForgetFloors();
+  listeners_.NoteGrowth();
+  if (run.empty()) listeners_.NoteLoss();
+  if (run.starts_with(kTriggerRuns) && type != "trigger.fired") listeners_.NoteChange();
+}
+
+void Duties::LookAgain() {
+  agenda_.ForgetFloors();
+  agenda_.Wake();
+}
+
 bool Duties::AnyDue() const {
   return agenda_.MayHaveDue(index::DutyAgenda(), clock_.Now()) ||
          (listeners_.HasWork() && clock_.Steady() >= listen_at_);

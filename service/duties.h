@@ -13,10 +13,13 @@ class Duties {
   Duties(log::Log& log, Runs& runs, const Clock& clock)
       : log_(log), runs_(runs), clock_(clock), listeners_(log, runs) {}
 
-  // These three may be called from any thread, and do not block. An entry is shown once durable.
+  // These may be called from any thread, and do not block. An entry is shown once durable.
   void Note(const log::Entry& entry);
   void NoteGrowth() { listeners_.NoteGrowth(); }
   bool AnyDue() const;
+  // Likewise, for Observer::elsewhere.
+  void NoteElsewhere(std::string_view run, std::string_view type);
+  void LookAgain();
 
   // Does a part of what is due. It blocks, and is for one thread. False if it got nothing done.
   bool Do();

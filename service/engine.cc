@@ -30,7 +30,10 @@ bool WouldBlock(const Result<void>& result) {
 }  // namespace
 
 Engine::Engine(Runs& runs) : runs_(runs) {
-  pools_.emplace_back(std::max(4U, std::thread::hardware_concurrency()));
+  // On a shared store they mostly wait for the database, each on a connection.
+  constexpr unsigned kSharedThreads = 8;
+  pools_.emplace_back(runs.shared() ? kSharedThreads
+                                    : std::max(4U, std::thread::hardware_concurrency()));
   while (pools_.size() < kLanes) pools_.emplace_back(1);
 }
 

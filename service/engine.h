@@ -19,7 +19,16 @@ class Engine {
   enum Weight : bool { kLight, kHeavy };
 
   // Work that can take minutes has a thread for its kind, and so holds up no request.
-  enum Lane : std::uint8_t { kRequests, kChores, kProofs, kDuties, kConsumers, kSearches, kLanes };
+  enum Lane : std::uint8_t {
+    kRequests,
+    kChores,
+    kProofs,
+    kDuties,
+    kConsumers,
+    kSearches,
+    kPeers,
+    kLanes
+  };
 
   // `runs` must outlive it.
   explicit Engine(Runs& runs);

@@ -128,8 +128,14 @@ Result<void> Eraser::Finish() {
       const std::vector<std::string> own = {
           Key(index::kSnapshots, run), Key(index::kSnapshotSeqs, run),
           Key(index::kClosedCalls, run), Key(index::kActions, run), Key(index::kImportedTo, run)};
-      if (auto removed = runs_.Remove(run, [&] { return log_.Erase(run, own); }); !removed)
-        return removed;
+      // Read first: another server may finish this erasure, and the id be used again, at any time.
+      log::Shared* shared = log_.shared();
+      const Result<log::Head> head = shared != nullptr ? shared->HeadOf(run) : log::Head();
+      if (!head) return Fail(head);
+      const auto remove = [&] {
+        return shared != nullptr ? shared->EraseAt(run, *head, own) : log_.Erase(run, own);
+      };
+      if (auto removed = runs_.Remove(run, remove); !removed) return removed;
       gone.insert(gone.end(), own.begin(), own.end());
       gone.push_back(Key(index::kRuns, run));
       finished.entries.push_back({Key(index::kErasing, run), std::nullopt});

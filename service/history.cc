@@ -81,7 +81,12 @@ Result<std::optional<Event>> History::Find(std::string_view id) const {
   for (const auto& staged : staged_) {
     if (const auto found = staged->ids.find(id); found != staged->ids.end()) seq = found->second;
   }
-  if (!*seq) seq = log_.Find(run_, id);
+  if (!*seq && hoped_ != nullptr && base_->OpenCall(id) == nullptr) {
+    hoped_->emplace_back(id);
+  } else if (!*seq) {
+    seq = log_.Find(run_, id);
+    if (seq && base_ != nullptr && *seq > base_->version) return std::nullopt;
+  }
   if (!seq) return Fail(seq);
   if (!*seq) return std::nullopt;
   Result<Event> event = Read(**seq);

@@ -49,6 +49,14 @@ class History final : public projector::Past {
   // Counts each event that Read gives from now on. `meter` must outlive it.
   void MeterWith(Meter& meter) { meter_ = &meter; }
 
+  // For a shared store, which may be ahead of `base`: Find then overlooks the later events. With
+  // `hoped` it takes an id that it would have to look up for new, and adds it there. Both must
+  // outlive it.
+  void StandAt(const projector::State& base, std::vector<std::string>* hoped) {
+    base_ = &base;
+    hoped_ = hoped;
+  }
+
   // Whether it has no events. The store's filters can tell, so this is far quicker than a load.
   Result<bool> IsNew() const;
   // The last epoch of an erased run that had this id, if there was one.
@@ -99,6 +107,8 @@ class History final : public projector::Past {
   std::string run_;
   std::vector<std::shared_ptr<const Staged>> staged_;
   Meter* meter_ = nullptr;
+  const projector::State* base_ = nullptr;
+  std::vector<std::string>* hoped_ = nullptr;
 };
 
 Failure NoSuchRun(std::string_view run);

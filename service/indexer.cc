@@ -1,4 +1,5 @@
 #include "service/indexer.h"
+#include "log/feed_cursor.h"
 
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
@@ -79,15 +80,16 @@ void Indexer::Follow() {
 }
 
 Result<void> Indexer::Advance(const std::function<bool()>& go_on) {
-  if (auto opened = Open(); !opened || lag() == 0) return opened;
+  if (auto opened = Open(); !opened || log_.CountAfter(index_->cursor()) == 0U) return opened;
   std::size_t events = 0;
   std::size_t bytes = 0;
   Result<RowReader::Derived> derived;
   index_->Begin();
   const Result<std::string> cursor =
-      log_.Follow(index_->cursor(), "", [&](const Event& event, std::string_view) {
+      log_.Follow(index_->cursor(), "", [&](const Event& event, std::string_view past) {
         derived = rows_.Read(event, false);
-        if (derived) index_->Add(event, derived->rows, derived->tool);
+        if (derived)
+          index_->Add(event, search::Signed(log::PositionIn(past)), derived->rows, derived->tool);
         bytes += event.bytes().size();
         return derived && ++events < kBatchEvents && bytes < kBatchBytes && go_on();
       });
@@ -107,9 +109,8 @@ Result<void> Indexer::Open() {
   for (int tries = 0; !index_ && tries < 2; ++tries) {
     std::error_code error;
     if (!directory_.empty()) std::filesystem::create_directory(directory_, error);
-    index_.emplace(log_, directory_.empty()
-                             ? ":memory:"
-                             : std::filesystem::absolute(directory_ / "index.sqlite"));
+    index_.emplace(
+        log_, directory_.empty() ? "" : std::filesystem::absolute(directory_ / "index.sqlite"));
     opened = Check();
     if (opened) NotePlace(index_->cursor());
   }
@@ -144,6 +145,7 @@ Result<std::string> Indexer::Answer(Deadline deadline, const Question& ask) {
   const auto in_time = [&] { return After(0) < deadline; };
   // What arrives meanwhile is not waited for.
   const auto behind = [&] { return log_.CountAfter(asked_at).value_or(0) - wanted < lag(); };
+  if (auto reachable = log_.CountAfter(""); !reachable) return Fail(reachable);
   while (behind() && in_time() && Advance(in_time)) {
   }
   if (auto opened = Open(); !opened) return Fail(opened);

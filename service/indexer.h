@@ -16,7 +16,7 @@ namespace oncelog::service {
 // nothing of. Thread-safe; all but lag() blocks.
 class Indexer {
  public:
-  // An empty directory stands for memory. `log` must outlive it.
+  // With no directory it uses a temporary file. `log` must outlive it.
   Indexer(const log::Log& log, std::filesystem::path directory);
   ~Indexer();
 

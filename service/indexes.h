@@ -47,10 +47,14 @@ inline constexpr char kApprovals = 'z';
 inline constexpr char kOnceUsers = 'y';  // The runs that have an open call with that string.
 
 inline constexpr char kConsumers = 'C';  // Claimed.
+// Only where several servers share the store. Both are claimed.
+inline constexpr char kClaimTickets = 'I';  // So that a claim's id takes no two runs at once.
+inline constexpr char kRenewed = 'R';       // Until when a lease lasts, if no event says so.
 
 // Whether Reindex can rebuild the table from the events.
 inline bool IsCache(char table) {
-  return table != kImportedTo && table != kSigningKey && table != kErasing && table != kConsumers;
+  return table != kImportedTo && table != kSigningKey && table != kErasing && table != kConsumers &&
+         table != log::kSealKey.front();
 }
 
 inline std::string SnapshotKey(std::string_view run, Seq seq) { return Key(kSnapshots, run, seq); }

@@ -1,5 +1,6 @@
 #include "service/leases.h"
 
+#include "base/text.h"
 #include "projector/fence.h"
 #include "service/append.h"
 
@@ -24,6 +25,33 @@ Result<Epoch> SameLeaseAgain(const projector::State& state, const Event& began,
   }
   if (!state.holds(began->epoch())) return Fenced(state, began->epoch());
   return began->epoch();
+}
+
+// On a shared store the watchdog only says when to look. The time runs from the lease's latest
+// event or renewal, or from when this server could reach the store again.
+Result<Millis> LeaseLeft(Transaction& transaction, const recovery::Watchdog& watchdog) {
+  // An event is dated before its commit, and the lease lasts from the reply.
+  constexpr Millis kCommitMs = 100;
+  const projector::State& state = transaction.state();
+  const log::Log& log = transaction.history().log();
+  if (log.shared() == nullptr || !state.lease) return watchdog.LeaseLeft(transaction.run(), state);
+  const std::string key = Key(index::kRenewed, transaction.run());
+  const auto renewed = transaction.history().Entry(key);
+  if (!renewed) return Fail(renewed);
+  const Millis ttl_ms = state.lease->ttl_ms;
+  const Millis now = transaction.setting().clock;
+  Millis until = std::max<Millis>(log.shared()->reachable_since() + ttl_ms,
+                                  ParseCount(renewed->value_or("")).value_or(0));
+  const auto read =
+      log.Read(transaction.run(), {0, state.version + 1, true}, [&](const Event& event) {
+        const Millis lasts = event->at() + ttl_ms + kCommitMs;
+        if (event->epoch() == state.epoch) until = std::max(until, lasts);
+        return lasts > std::max(until, now);
+      });
+  if (!read) return Fail(read);
+  // So that it does not end behind a renewal that has succeeded.
+  if (until <= now) transaction.staged().Claim(key, *renewed, std::nullopt);
+  return until - now;
 }
 
 Failure LeaseHeld(const projector::State& state, std::string_view worker, Millis left) {
@@ -62,9 +90,11 @@ Result<Epoch> BeginLease(Transaction& transaction, const recovery::Watchdog& wat
     }
   }
   if (const auto& lease = transaction.state().lease) {
-    const Millis left = watchdog.LeaseLeft(transaction.run(), transaction.state());
-    if (left > 0 && !request.take_over) return LeaseHeld(transaction.state(), lease->worker, left);
-    const auto ended = EndLease(transaction, left > 0 ? LeaseEnd::taken : LeaseEnd::expired);
+    const Result<Millis> left = LeaseLeft(transaction, watchdog);
+    if (!left) return Fail(left);
+    if (*left > 0 && !request.take_over)
+      return LeaseHeld(transaction.state(), lease->worker, *left);
+    const auto ended = EndLease(transaction, *left > 0 ? LeaseEnd::taken : LeaseEnd::expired);
     if (!ended) return Fail(ended);
   }
   const Result<Epoch> last = transaction.history().LastEpoch(transaction.state());
@@ -76,7 +106,8 @@ Result<Epoch> BeginLease(Transaction& transaction, const recovery::Watchdog& wat
   const Result<Event> began = transaction.Add(
       request.id.empty() ? fmt::format("oncelog:lease-began:{}", epoch) : request.id, "lease.began",
       data.EndObject().Finish(), epoch);
-  if (!began) return Fail(began);
+  const Result<void> renewed = began ? RenewForAll(transaction, epoch, kRecordingMs) : Fail(began);
+  if (!renewed) return Fail(renewed);
   return epoch;
 }
 
@@ -107,10 +138,30 @@ Result<void> KeepOrRelease(Transaction& transaction, const LeaseRequest& request
   return Fenced(state, request.epoch);
 }
 
-Result<void> ExpireLease(Transaction& transaction, const recovery::Watchdog& watchdog) {
+Result<void> RenewForAll(Transaction& transaction, Epoch epoch, Millis extra_ms) {
   const projector::State& state = transaction.state();
-  if (!state.lease || watchdog.LeaseLeft(transaction.run(), state) > 0) return {};
-  return EndLease(transaction, LeaseEnd::expired);
+  if (transaction.history().log().shared() == nullptr || !state.holds(epoch)) return {};
+  for (const log::Extension& extension : transaction.staged().batch.extensions) {
+    const auto under_it = [&](const Event& event) { return event->epoch() == epoch; };
+    if (extra_ms == 0 && std::ranges::any_of(extension.events, under_it)) return {};
+  }
+  const std::string key = Key(index::kRenewed, transaction.run());
+  const auto renewed = transaction.history().Entry(key);
+  if (!renewed) return Fail(renewed);
+  transaction.staged().Claim(
+      key, *renewed, std::to_string(transaction.setting().clock + state.lease->ttl_ms + extra_ms));
+  return {};
+}
+
+Result<void> ExpireLease(Transaction& transaction, recovery::Watchdog& watchdog) {
+  const projector::State& state = transaction.state();
+  const Result<Millis> left = LeaseLeft(transaction, watchdog);
+  if (!left || !state.lease) return StatusOf(left);
+  if (*left <= 0) return EndLease(transaction, LeaseEnd::expired);
+  if (transaction.history().log().shared() != nullptr)
+    watchdog.Renew(transaction.run(), state.epoch,
+                   std::min<Millis>(*left - state.lease->ttl_ms, 0));
+  return {};
 }
 
 }  // namespace oncelog::service

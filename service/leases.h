@@ -9,6 +9,9 @@
 // Beginning, renewing and ending leases. The watchdog keeps their time; the events keep them safe.
 namespace oncelog::service {
 
+// Time for recovery's findings to be written, on top of the probes' own.
+inline constexpr Millis kRecordingMs = 5'000;
+
 struct ResumeRequest {
   std::string worker;
   std::string id;
@@ -33,7 +36,11 @@ Result<LeaseRequest> ParseLease(json::Value body);
 Result<void> KeepOrRelease(Transaction& transaction, const LeaseRequest& request,
                            json::Writer& reply);
 
+// On a shared store, gives the lease its full time and `extra_ms` where every server sees it. The
+// transaction's own events do that too, if it has any under the lease.
+Result<void> RenewForAll(Transaction& transaction, Epoch epoch, Millis extra_ms = 0);
+
 // Ends the open lease if its time has run out.
-Result<void> ExpireLease(Transaction& transaction, const recovery::Watchdog& watchdog);
+Result<void> ExpireLease(Transaction& transaction, recovery::Watchdog& watchdog);
 
 }  // namespace oncelog::service

@@ -27,6 +27,11 @@ Result<Listeners::Listener> Listeners::Load(const std::string& run, std::string_
 }
 
 Result<void> Listeners::Reload() {
+  if (lost_.exchange(false)) {
+    saved_.reset();
+    by_type_.clear();
+    listeners_.clear();
+  }
   if (!saved_) {
     const auto entry = log_.GetEntry(Key(index::kListenedTo));
     if (!entry) return Fail(entry);
@@ -111,6 +116,12 @@ Result<void> Listeners::Listen() {
         if (full) behind_ = true;
         return !full;
       }));
+  // What was read may lie past a trigger that another server has just set.
+  if (status && log_.shared() != nullptr && read_to > heard_) status = log_.shared()->HearOthers();
+  if (status && log_.shared() != nullptr && changed_) {
+    behind_ = true;
+    return {};
+  }
   for (const auto& [event, position] : matching) {
     if (status) status = Hear(event, position);
     // What can never fire must not keep all other triggers from firing.

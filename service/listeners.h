@@ -13,9 +13,11 @@ class Listeners {
   // Both must outlive it.
   Listeners(log::Log& log, Runs& runs) : log_(log), runs_(runs) {}
 
-  // These three may be called from any thread, and do not block.
+  // These may be called from any thread, and do not block.
   void NoteChange() { changed_ = true; }
   void NoteGrowth() { behind_ = true; }
+  // The store may have gone back in time.
+  void NoteLoss() { lost_ = changed_ = true; }
   bool HasWork() const { return changed_ || (any_ && behind_); }
 
   // Reads a part of what is new, and fires what matches. It blocks, and is for one thread.
@@ -41,6 +43,7 @@ class Listeners {
   std::atomic<bool> changed_ = true;
   std::atomic<bool> behind_ = true;
   std::atomic<bool> any_ = false;
+  std::atomic<bool> lost_ = false;
 
   ByRun listeners_;
   std::multimap<std::string_view, const ByRun::value_type*> by_type_;

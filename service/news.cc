@@ -47,6 +47,11 @@ void News::Tell(std::string_view topic) {
   for (auto [next, end] = waiters_.equal_range(topic); next != end; ++next) Wake(next->second);
 }
 
+void News::TellAll() {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [topic, waiter] : waiters_) Wake(waiter);
+}
+
 void News::Close() {
   const std::lock_guard lock(mutex_);
   closed_ = true;

@@ -35,6 +35,7 @@ class News {
   void Grew(std::string_view run);
   // For a topic that is no run, and so is nothing to the feed.
   void Tell(std::string_view topic);
+  void TellAll();
   // Ends every wait, now and later.
   void Close();
   bool closed() const;

@@ -7,6 +7,7 @@
 #include <future>
 
 #include "base/json_writer.h"
+#include "log/postgres/log.h"
 #include "log/rocks_log.h"
 #include "service/reindex.h"
 #include "service/runs.h"
@@ -112,6 +113,22 @@ Result<Restored> Restore(const fs::path& backups, std::uint32_t number, const fs
   // This replaces an empty directory, and no other.
   if (auto placed = PutInPlace(store, other, 0); !placed) return Fail(placed);
   return Restored{*backup, *restored};
+}
+
+Result<std::size_t> RepairPostgres(const std::string& url, bool nothing_lost) {
+  const log::PostgresOptions options{
+      .url = url, .alone = true, .gone_back = !nothing_lost, .create = false};
+  const auto log = log::OpenPostgresLog(options);
+  const auto entry = log ? (*log)->GetEntry(log::kSealKey) : Fail(log);
+  if (!entry) return Fail(entry);
+  const std::string seal = entry->value_or("");
+  if (seal.starts_with(log::kArriving) || (nothing_lost && seal.starts_with(log::kMoved)))
+    return log::Sealed(seal);
+  Result<std::size_t> restored = nothing_lost ? 0 : MarkRestored(**log, *options.clock, "repair");
+  if (!restored) return restored;
+  const Result<void> unsealed =
+      log::AppendAndWait(**log, {{}, {}, {{std::string(log::kSealKey), std::nullopt}}});
+  return unsealed ? restored : Fail(unsealed);
 }
 
 Result<Repaired> Repair(const fs::path& data) {

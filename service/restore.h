@@ -37,4 +37,8 @@ struct Repaired {
 // Replaces a store by one made of what can still be read. If it is stopped, the store is as it was.
 Result<Repaired> Repair(const std::filesystem::path& data);
 
+// For a store in PostgreSQL that has gone back in time: marks its runs as restored, and unseals it.
+// With `nothing_lost` it only unseals it. Servers may be running. Returns how many runs it marked.
+Result<std::size_t> RepairPostgres(const std::string& url, bool nothing_lost);
+
 }  // namespace oncelog::service

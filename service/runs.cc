@@ -6,6 +6,8 @@ namespace oncelog::service {
 
 namespace {
 
+constexpr int kWaryOperations = 16;
+
 void Merge(const log::Batch& part, log::Batch& whole) {
   whole.extensions.insert(whole.extensions.end(), part.extensions.begin(), part.extensions.end());
   whole.entries.insert(whole.entries.end(), part.entries.begin(), part.entries.end());
@@ -50,11 +52,13 @@ Runs::Outcome Runs::Transact(const std::string& run, const Operation& operation,
 Runs::Outcome Runs::Try(const std::string& run, const Operation& operation, Erased erased,
                         std::shared_ptr<Cached>& busy) {
   Transaction::Setting setting{log_, tools_, canon_, clock_.Now(), {}};
+  const bool hoping = shared() && log::NoWait::active();
   std::vector<Held> all;
   const auto join = [&](const std::string& name) -> Result<Transaction*> {
     for (const Held& held : all) {
       if (held.cached->run == name) return held.transaction.get();
     }
+    if (hoping && !all.empty()) return Fail(Code::kWouldBlock, "the store must be asked");
     const std::shared_ptr<Cached> cached = Touch(name);
     std::unique_lock lock(cached->mutex, std::defer_lock);
     if (all.empty() && !log::NoWait::active()) {
@@ -79,6 +83,8 @@ Runs::Outcome Runs::Try(const std::string& run, const Operation& operation, Eras
 
   const bool refused = (*first)->state().erased && erased == kRefuseErased;
   Outcome outcome{refused ? projector::Erased(run) : operation(**first)};
+  if (hoping && (!outcome.result || !(*first)->HopesGetChecked()))
+    return {Fail(Code::kWouldBlock, "the store must be asked")};
   outcome.wrote = outcome.result && Write(all);
   std::uint64_t latest = 0;
   for (const auto& [cached, lock, transaction] : all) {
@@ -121,24 +127,62 @@ Result<void> Runs::Remove(const std::string& run, const std::function<Result<voi
 }
 
 Result<void> Runs::Refresh(Cached& cached) {
+  const log::Shared* shared = log_.shared();
+  const bool asks = shared != nullptr && !log::NoWait::active();
+  if (asks && !cached.under_way.empty())
+    static_cast<void>(Outcome{{}, cached.under_way.back().commit}.Await());
   bool failed = false;
   std::erase_if(cached.under_way, [&](const UnderWay& batch) {
     const auto result = batch.commit->result();
-    failed |= result && !*result;
+    if (result && !*result && !std::exchange(failed, true)) cached.state = batch.before;
     return result.has_value();
   });
   if (failed) {
     // The batches that were built on it expect a head that the run never had, and fail as well.
     cached.under_way.clear();
-    cached.state = nullptr;
+    cached.wary = kWaryOperations;
   }
-  if (cached.state) return {};
+  if (asks) return CatchUp(cached, *shared);
+  if (shared == nullptr) return cached.state ? Result<void>() : Reload(cached);
+  const bool likely =
+      cached.state && cached.state->version > 0 && !cached.state->erased && cached.wary == 0;
+  return likely ? Result<void>() : Fail(Code::kWouldBlock, "the store must be asked");
+}
 
+Result<void> Runs::Reload(Cached& cached) {
+  cached.state = nullptr;
   Result<History::Loaded> loaded = History(log_, cached.run).Load();
   if (!loaded) return Fail(loaded);
   cached.state = std::make_shared<const projector::State>(std::move(loaded->state));
   cached.schedule = loaded->schedule;
   return {};
+}
+
+Result<void> Runs::CatchUp(Cached& cached, const log::Shared& shared) {
+  // Past so many events, a snapshot may be nearer.
+  constexpr Seq kReplayedMax = 1000;
+  cached.wary = std::max(cached.wary - 1, 0);
+  if (cached.state && cached.state->version > 0 && !cached.state->erased) {
+    const Result<log::Head> head = shared.HeadOf(cached.run);
+    if (!head || *head == log::Head{cached.state->version, cached.state->hash})
+      return StatusOf(head);
+    cached.wary = kWaryOperations;
+    if (head->version > cached.state->version &&
+        head->version < cached.state->version + kReplayedMax) {
+      const History history(log_, cached.run);
+      auto state = std::make_shared<projector::State>(*cached.state);
+      bool linked = true;
+      const auto read = history.ReadAll("", state->version, head->version, [&](const Event& event) {
+        cached.schedule.Count(event);
+        return linked = history.Replay(*state, event).has_value();
+      });
+      cached.state = std::move(state);
+      if (read && linked && cached.state->hash == head->hash) return {};
+    }
+  }
+  // Another server's erasure can take the events from under a load.
+  const Result<void> loaded = Reload(cached);
+  return !loaded && loaded.error().code == Code::kCorrupt ? Reload(cached) : loaded;
 }
 
 bool Runs::Write(const std::vector<Held>& all) {
@@ -166,7 +210,8 @@ bool Runs::Write(const std::vector<Held>& all) {
   const std::lock_guard in_order(append_mutex_);
   ++appended_;
   for (const Change& change : changes) {
-    change.cached->under_way.push_back({change.staged, commit, appended_});
+    change.cached->under_way.push_back(
+        {change.staged, commit, appended_, shared() ? change.before : nullptr});
     change.cached->state = change.after;
   }
   log_.Append(std::move(batch),

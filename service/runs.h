@@ -18,6 +18,7 @@ Result<void> FirstFailure(const std::vector<Result<void>>& results);
 
 // The recently used runs, and the one way to read or change a run's state. Thread-safe.
 // An operation builds on batches that are still under way, so one run's appends share syncs too.
+// On a shared store, an operation that may block first brings its runs up to date.
 class Runs {
  public:
   // Told of each batch once it is durable, in order, from the thread that writes.
@@ -69,6 +70,7 @@ class Runs {
   // If the run's last event is run.erased, has `remove` take it out of the log, and forgets it.
   Result<void> Remove(const std::string& run, const std::function<Result<void>()>& remove);
 
+  bool shared() const { return log_.shared() != nullptr; }
   Canon& canon() { return canon_; }
   std::size_t bytes() const;
 
@@ -77,6 +79,7 @@ class Runs {
     std::weak_ptr<const Staged> staged;  // Weak, so that bodies leave memory once they are written.
     std::shared_ptr<Commit> commit;
     std::uint64_t number = 0;  // Its place among all that were handed to the log.
+    std::shared_ptr<const projector::State> before;  // On a shared store: what to go back to.
   };
   struct Cached {
     std::string run;
@@ -85,6 +88,7 @@ class Runs {
     index::SnapshotSchedule schedule;
     std::vector<UnderWay> under_way;
     std::shared_ptr<TaskBook> tasks;
+    int wary = 0;  // So many operations ask the store first, since another server wrote lately.
     std::size_t bytes = 0;  // Guarded by the cache's mutex.
   };
   using Recency = std::list<std::shared_ptr<Cached>>;
@@ -102,6 +106,8 @@ class Runs {
   std::shared_ptr<Cached> Touch(const std::string& run);
   void Weigh(Cached& cached, std::size_t bytes);
   Result<void> Refresh(Cached& cached);
+  Result<void> Reload(Cached& cached);
+  Result<void> CatchUp(Cached& cached, const log::Shared& shared);
   bool Write(const std::vector<Held>& all);
 
   log::Log& log_;

@@ -26,7 +26,8 @@ Result<std::unique_ptr<Service>> Service::Open(Options options) {
   std::unique_ptr<Service> service(new Service(std::move(options)));
   Service* self = service.get();
   auto log = self->options_.open_log({std::bind_front(&Metrics::CountSync, &self->metrics_),
-                                      std::bind_front(&News::Grew, &self->news_)});
+                                      std::bind_front(&News::Grew, &self->news_),
+                                      std::bind_front(&Service::NoteElsewhere, self)});
   if (!log) return Fail(log);
   self->log_ = std::move(*log);
   if (auto indexed = Reindex(*self->log_, self->options_.reindex); !indexed) return Fail(indexed);
@@ -34,6 +35,7 @@ Result<std::unique_ptr<Service>> Service::Open(Options options) {
                                             self->options_.cache_bytes,
                                             std::bind_front(&Service::NoteDurable, self)));
   self->duties_.emplace(*self->log_, *self->runs_, self->clock_);
+  self->has_duties_ = true;
   self->tree_.emplace(*self->log_);
   self->rows_.emplace(*self->log_);
   if (self->options_.search) {
@@ -72,6 +74,15 @@ void Service::NoteDurable(const Staged& staged, const projector::State& before,
   metrics_.CountCalls(staged, before, after);
 }
 
+void Service::NoteElsewhere(std::string_view run, std::string_view type) {
+  run.empty() ? news_.TellAll() : news_.Grew(run);
+  if (has_duties_) duties_->NoteElsewhere(run, type);
+  if (!MayNeedAttention(type)) return;
+  peers_.Note(run);
+  work_.Wake();
+  news_.Tell(kWorkTopic);
+}
+
 void Service::Reconfigure(recovery::Tools tools, Retention retention) {
   tools_.Replace(std::move(tools));
   watchdog_.Reconsider();
@@ -90,6 +101,7 @@ Async<std::string> Service::Write(const Caller& caller, const std::string& run, 
     json::Writer reply;
     if (auto written = write(transaction, reply.Reserve(512).BeginObject()); !written)
       return written;
+    if (auto renewed = RenewForAll(transaction, epoch); !renewed) return renewed;
     // Under the run's lock, so that no expiry can slip in behind a renewal that succeeded.
     watchdog_.Renew(run, epoch);
     text = reply.EndObject().Finish();

@@ -22,6 +22,7 @@
 #include "service/metrics.h"
 #include "service/news.h"
 #include "service/pages.h"
+#include "service/peers.h"
 #include "service/transcripts.h"
 #include "service/tree.h"
 
@@ -43,7 +44,7 @@ class Service {
     Budget* budget = nullptr;  // For replies. It must outlive the service.
     bool search = false;
     std::filesystem::path index_directory =
-        {};  // Empty for memory. It is deleted if there is no search.
+        {};  // Empty for a temporary file. It is deleted if there is no search.
   };
 
   // Opens the log, and shows the watchdog the runs that have an open lease, a doubt or an alert.
@@ -107,7 +108,7 @@ class Service {
   Async<std::string> ListRecent(RunQuery query);
 
   Result<void> Health() const { return log_->Health(); }
-  std::string Alerts(const Caller& caller) const;
+  Async<std::string> Alerts(const Caller& caller);
   Async<std::string> MetricsText();
 
   Async<std::string> Erase(const Caller& caller, std::string run, std::string body);
@@ -142,6 +143,11 @@ class Service {
   Result<void> WatchOpenRuns();
   void NoteDurable(const Staged& staged, const projector::State& before,
                    const projector::State& after);
+  void NoteElsewhere(std::string_view run, std::string_view type);
+  // Brings the watchdog up to all that other servers have acknowledged. It blocks.
+  Result<void> ReviewPeers();
+  // Gives the lease its full time, and `extra_ms`.
+  Async<void> Renew(const std::string& run, Epoch epoch, Millis extra_ms = 0);
 
   // A transaction for the holder of `epoch`, whose lease it renews. Returns the reply that it
   // wrote.
@@ -176,6 +182,9 @@ class Service {
   // Whether it is time for the configured retention. If so, it is not again until that has run.
   bool TakeRetention();
   asio::awaitable<void> DoRetention();
+  // On a shared store these two go on until Stop.
+  asio::awaitable<void> WatchPeers();
+  asio::awaitable<void> FinishErasures();
 
   const Options options_;
   const Clock& clock_;
@@ -188,11 +197,13 @@ class Service {
   recovery::Watchdog watchdog_;
   recovery::Prober prober_;
   Agenda work_;
+  Peers peers_;
   std::set<std::string> claiming_;  // The claims with an id that are looking for a run now.
   bool doing_agenda_ = false;
   std::optional<Runs> runs_;
   std::optional<Duties> duties_;
-  std::unique_ptr<log::Log> log_;  // After all that its last callbacks use.
+  std::atomic<bool> has_duties_ = false;  // The log tells of other servers before then.
+  std::unique_ptr<log::Log> log_;         // After all that its last callbacks use.
   std::optional<RowReader> rows_;
   std::optional<Indexer> indexer_;
   std::optional<Eraser> eraser_;

@@ -44,13 +44,18 @@ Async<std::string> Service::Consumers(const Caller& caller, std::string name) {
 
 Async<std::string> Service::PutConsumer(const Caller& caller, std::string name,
                                         std::optional<std::string> body) {
-  return engine_->Answer(Engine::kConsumers,
-                         [this, &caller, name = std::move(name), body = std::move(body)] {
-                           if (!body) return RemoveConsumer(*log_, caller, name);
-                           return WithFields(*body, [&](Fields& fields) {
-                             return SaveConsumer(*log_, caller, name, fields, clock_.Now());
-                           });
-                         });
+  return engine_->Answer(
+      Engine::kConsumers, [this, &caller, name = std::move(name), body = std::move(body)] {
+        const auto save = [&](Fields& fields) {
+          return SaveConsumer(*log_, caller, name, fields, clock_.Now());
+        };
+        for (;;) {
+          Result<std::string> reply =
+              body ? WithFields(*body, save) : RemoveConsumer(*log_, caller, name);
+          // Another server has changed it meanwhile.
+          if (!Runs::WasOvertaken(StatusOf(reply))) return reply;
+        }
+      });
 }
 
 Async<std::string> Service::AskIndex(Indexer::Question question) {

@@ -59,7 +59,12 @@ Async<Service::Found> Service::FindWork(const Caller& caller, const ClaimRequest
   std::set<std::string, std::less<>> passed;
   Result<Agenda::Taken> taken;
   const std::function<void()> look = [&] {
-    taken = Candidate(*log_, work_, caller, request, passed, clock_.Now());
+    Result<void> heard;
+    if (log::Shared* shared = log_->shared(); shared != nullptr && passed.empty()) {
+      heard = shared->HearOthers();
+      work_.ForgetFloors();
+    }
+    taken = heard ? Candidate(*log_, work_, caller, request, passed, clock_.Now()) : Fail(heard);
   };
   Result<Attempted> attempted;
   const Runs::Operation claim = [&](Transaction& transaction) {

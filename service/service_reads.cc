@@ -153,7 +153,11 @@ Async<EventPage> Service::Events(EventQuery& query, Millis wait_ms) {
   co_return page;
 }
 
-std::string Service::Alerts(const Caller& caller) const {
+Async<std::string> Service::Alerts(const Caller& caller) {
+  Result<void> reviewed;
+  const std::function<void()> review = [&] { reviewed = ReviewPeers(); };
+  if (log_->shared() != nullptr) co_await engine_->Offload(review);
+  if (!reviewed) co_return Fail(reviewed);
   json::Writer out;
   out.BeginObject().BeginArray("alerts");
   for (const recovery::Alert& alert : watchdog_.Alerts()) {
@@ -165,7 +169,7 @@ std::string Service::Alerts(const Caller& caller) const {
                            : out.Field("rewind_to", json::Value());
     out.Field("since", FormatTime(alert.since)).EndObject();
   }
-  return out.EndArray().EndObject().Finish();
+  co_return out.EndArray().EndObject().Finish();
 }
 
 Async<std::string> Service::MetricsText() {

@@ -15,8 +15,6 @@ namespace {
 using projector::State;
 
 constexpr Millis kWatchIntervalMs = 50;
-// Time for the findings to be written, on top of the probes' own.
-constexpr Millis kRecordingMs = 5'000;
 
 }  // namespace
 
@@ -38,8 +36,17 @@ Async<std::string> Service::Resumed(const Caller& caller, const std::string& run
   // The lease's time begins with the reply, however long recovery takes.
   watchdog_.Renew(run, epoch, kRecordingMs);
   Result<std::string> reply = co_await Recovered(caller, run, epoch, {});
-  watchdog_.Renew(run, epoch);
-  co_return reply;
+  const Result<void> renewed = co_await Renew(run, epoch);
+  co_return renewed ? reply : Fail(renewed);
+}
+
+Async<void> Service::Renew(const std::string& run, Epoch epoch, Millis extra_ms) {
+  watchdog_.Renew(run, epoch, extra_ms);
+  if (epoch == 0 || log_->shared() == nullptr) co_return Result<void>();
+  const Runs::Operation renew = [&](Transaction& transaction) {
+    return RenewForAll(transaction, epoch, extra_ms);
+  };
+  co_return co_await engine_->Transact(run, Engine::kHeavy, renew);
 }
 
 Async<std::string> Service::Recover(const Caller& caller, std::string run, std::string body) {
@@ -95,7 +102,8 @@ Async<void> Service::Probe(const std::string& run, const std::vector<Step>* only
   for (const recovery::Question& question : *questions) {
     longest = std::max(longest, tools_[question.tool].probe_timeout_ms);
   }
-  watchdog_.Renew(run, epoch, longest + kRecordingMs);
+  const Result<void> renewed = co_await Renew(run, epoch, longest + kRecordingMs);
+  if (!renewed) co_return renewed;
   const std::vector<recovery::Finding> findings = co_await prober_.Ask(std::move(*questions));
   for (const recovery::Finding& finding : findings) metrics_.CountProbe(finding.answer);
   const Caller server;
@@ -166,6 +174,38 @@ asio::awaitable<void> Service::DoAgenda() {
   doing_agenda_ = false;
 }
 
+Result<void> Service::ReviewPeers() {
+  if (log_->shared() == nullptr) return {};
+  const Result<void> heard = log_->shared()->HearOthers();
+  return heard ? peers_.Review(*log_, *runs_, watchdog_) : heard;
+}
+
+asio::awaitable<void> Service::WatchPeers() {
+  // Longer than a look at the store, so that a busy run is caught up with in few steps.
+  constexpr Millis kReviewEveryMs = 200;
+  const std::function<void()> review = [this] {
+    static_cast<void>(peers_.Review(*log_, *runs_, watchdog_));
+  };
+  for (std::size_t round = 0; !stopping(); ++round) {
+    co_await engine_->Offload(review, Engine::kPeers);
+    // A duty can be added with no event, by a server that then dies.
+    if (round % 5 == 0) duties_->LookAgain();
+    co_await SleepUntil(After(kReviewEveryMs));
+  }
+}
+
+asio::awaitable<void> Service::FinishErasures() {
+  constexpr Millis kFinishEveryMs = 10'000;
+  const std::string topic = "\nnothing";
+  const asio::any_io_executor executor = co_await asio::this_coro::executor;
+  News::Subscription stop(news_, topic, executor);
+  const std::function<void()> finish = [this] { static_cast<void>(eraser_->Finish()); };
+  while (!stopping()) {
+    co_await stop.Wait(After(kFinishEveryMs));
+    if (!stopping()) co_await engine_->Offload(finish, Engine::kChores);
+  }
+}
+
 asio::awaitable<void> Service::DoDuties() {
   for (recovery::Duty& duty : watchdog_.TakeDue()) co_await DoDuty(std::move(duty));
   co_await DoAgenda();
@@ -183,8 +223,11 @@ asio::awaitable<void> Service::Watch() {
       --under_way;
     });
   };
+  const bool shared = log_->shared() != nullptr;
+  if (shared) start(WatchPeers());
+  if (shared) start(FinishErasures());
   while (!stopping() || under_way > 0) {
-    if (!stopping()) {
+    if (!stopping() && (!shared || Health())) {
       for (recovery::Duty& duty : watchdog_.TakeDue()) start(DoDuty(std::move(duty)));
       if (TakeRetention()) start(DoRetention());
       if (duties_->AnyDue() && !std::exchange(doing_agenda_, true)) start(DoAgenda());

@@ -84,6 +84,12 @@ Result<std::shared_ptr<const Canon::Tasks>> Canon::Read(const log::Log& log) {
   return tasks_;
 }
 
+void Canon::Forget() {
+  const std::lock_guard lock(mutex_);
+  version_ = 0;
+  tasks_ = std::make_shared<Tasks>();
+}
+
 Result<void> TaskBook::CatchUp(const History& history, const State& state) {
   for (const auto& [type, lines] :
        {std::pair("task.added", &added_), std::pair("task.closed", &closed_)}) {

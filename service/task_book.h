@@ -23,6 +23,8 @@ class Canon {
   using Tasks = std::map<std::string, std::shared_ptr<const Task>>;
 
   Result<std::shared_ptr<const Tasks>> Read(const log::Log& log);
+  // For a store that may have gone back in time.
+  void Forget();
 
  private:
   std::mutex mutex_;

@@ -39,7 +39,15 @@ Transaction::Transaction(const Setting& setting, const std::string& run,
       base_(std::move(base)),
       now_(std::max(setting.clock, base_->at)),
       history_(setting.log, run, With(std::move(under_way), staged_)),
-      tasks_(tasks) {}
+      tasks_(tasks) {
+  if (setting.log.shared() != nullptr)
+    history_.StandAt(*base_, log::NoWait::active() ? &hoped_ : nullptr);
+}
+
+bool Transaction::HopesGetChecked() const {
+  return next_ && std::ranges::all_of(
+                      hoped_, [&](const std::string& id) { return staged_->ids.contains(id); });
+}
 
 Result<Event> Transaction::Add(projector::Draft& draft, Epoch epoch, bool imported) {
   fb::EventT& fields = draft.event;
@@ -102,13 +110,17 @@ Result<void> Transaction::AddOwn(std::string_view what, std::string type, const 
 
 std::shared_ptr<Staged> Transaction::Finish(index::SnapshotSchedule& schedule, bool check_head) {
   log::Batch& batch = staged_->batch;
+  const bool shared = setting_.log.shared() != nullptr;
   if (!next_) {
+    check_head |= shared && !batch.claims.empty();
     // An erased run's events are on their way out, so its head says nothing.
     if (check_head && !base_->erased)
       batch.extensions.push_back({run(), {base_->version, base_->hash}, {}});
     return check_head || !batch.claims.empty() ? staged_ : nullptr;
   }
   index::AddChanges(run(), *base_, *next_, batch.entries);
+  if (shared && base_->lease && !next_->lease)
+    batch.entries.push_back({Key(index::kRenewed, run()), std::nullopt});
   if (staged_->unfinished_import == true) {
     staged_->Put(Key(index::kWatched, run()), std::to_string(next_->version));
   } else if (staged_->unfinished_import && !recovery::NeedsWatching(*next_)) {

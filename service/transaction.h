@@ -73,6 +73,11 @@ class Transaction {
   // For an import. While more of the run's history is to come, the server must add nothing to it.
   void NoteImport(bool unfinished) { staged_->unfinished_import = unfinished; }
 
+  // On a shared store the network thread asks nothing. It hopes that the cached run is the latest
+  // and
+  // that ids are new, and the store checks both as it writes. Whether that will check all.
+  bool HopesGetChecked() const;
+
   // What to write, with its index entries; null if there is nothing. With `check_head` there always
   // is.
   std::shared_ptr<Staged> Finish(index::SnapshotSchedule& schedule, bool check_head);
@@ -87,6 +92,7 @@ class Transaction {
   std::shared_ptr<projector::State> next_;
   const std::shared_ptr<Staged> staged_ = std::make_shared<Staged>();
   History history_;
+  std::vector<std::string> hoped_;
   std::shared_ptr<TaskBook>& tasks_;
 };
 

@@ -6,6 +6,8 @@
 #include <thread>
 
 #include "log/memory_log.h"
+#include "log/postgres/connection.h"
+#include "log/postgres/log.h"
 #include "log/rocks_log.h"
 #include "tests/log_fixtures.h"
 #include "tools/cli/children.h"
@@ -16,11 +18,32 @@ namespace {
 using testing::ElementsAre;
 using testing::IsEmpty;
 
+// tests/postgres/run starts one, and names it here, less the database.
+const char* PostgresServer() {
+  return std::getenv("ONCELOG_TEST_POSTGRES");
+}  // NOLINT(concurrency-mt-unsafe)
+
+std::string NewDatabase() {
+  const std::string name = "test_" + Hex(Random());
+  const std::string server = PostgresServer();
+  log::postgres::Connection::Open(server + "postgres", [] { return true; })
+      .value()
+      ->RunScript("CREATE DATABASE " + name)
+      .value();
+  return server + name;
+}
+
+std::vector<std::string> Stores() {
+  if (PostgresServer() != nullptr) return {"Postgres"};
+  return {"Memory", "RocksDb"};
+}
+
 class Conformance : public testing::TestWithParam<std::string> {
  protected:
   std::unique_ptr<log::Log> Open(const std::string& name) {
     const log::Observer observer{nullptr, [this](std::string_view) { ++grown_; }};
     if (GetParam() == "Memory") return log::NewMemoryLog(observer);
+    if (GetParam() == "Postgres") return log::OpenPostgresLog({NewDatabase(), observer}).value();
     return log::OpenRocksLog({scratch_.path() / name, 8 * kMiB, observer}).value();
   }
 
@@ -145,7 +168,7 @@ TEST_P(Conformance, TheFeedGoesOnFromAnyCursor) {
   Add("a", head, {"y"});
   const std::vector<std::string> all = FeedOf(*log_);
   ASSERT_EQ(all.size(), 602U);
-std::size_t left = all.size();
+  std::size_t left = all.size();
   std::string cursor;
   for (const std::string& expected : all) {
     std::string past;
@@ -157,7 +180,7 @@ std::size_t left = all.size();
                           })
                  .value();
     ASSERT_EQ(cursor, past);
-ASSERT_EQ(log_->CountAfter(cursor).value(), --left);
+    ASSERT_EQ(log_->CountAfter(cursor).value(), --left);
   }
   EXPECT_THAT(FeedOf(*log_, cursor), IsEmpty());
   EXPECT_THAT(FeedOf(*log_, "", "y"), ElementsAre("b:1", "a:601"));
@@ -232,7 +255,7 @@ TEST_P(Conformance, ErasureLeavesTrueHashesInTheFeedAndFreesTheRun) {
   EXPECT_THAT(seen, ElementsAre("r a", "r b", "r2 a{}", "r last{}", "r anew{}"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Store, Conformance, testing::Values("Memory", "RocksDb"),
+INSTANTIATE_TEST_SUITE_P(Store, Conformance, testing::ValuesIn(Stores()),
                          [](const auto& named) { return named.param; });
 
 }  // namespace

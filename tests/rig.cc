@@ -5,6 +5,7 @@
 
 #include <boost/asio/co_spawn.hpp>
 
+#include "log/feed_cursor.h"
 #include "log/memory_log.h"
 #include "server/routes.h"
 #include "service/service.h"
@@ -56,6 +57,7 @@ class TappedLog final : public log::Log {
   Result<std::uint64_t> CountAfter(std::string_view cursor) const override {
     return inner_.CountAfter(cursor);
   }
+  log::Lineage lineage() const override { return inner_.lineage(); }
   Result<void> Health() const override { return inner_.Health(); }
   Result<void> Erase(const std::string& run, const std::vector<std::string>& prefixes) override {
     return inner_.Erase(run, prefixes);

@@ -33,7 +33,9 @@ def environment(**extra):
     kept = {
         name: value
         for name, value in os.environ.items()
-        if name not in ("ONCELOG_URL", "ONCELOG_TOKEN") and not name.lower().endswith("_proxy")
+        if name not in ("ONCELOG_URL", "ONCELOG_TOKEN", "ONCELOG_POSTGRES")
+        and not name.startswith("PG")
+        and not name.lower().endswith("_proxy")
     }
     return {**kept, **extra}
 

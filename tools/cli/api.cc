@@ -1,5 +1,6 @@
 #include "tools/cli/api.h"
 
+#include <boost/algorithm/string/split.hpp>
 #include <boost/algorithm/string/trim.hpp>
 
 #include "base/hash.h"
@@ -25,7 +26,10 @@ Result<Headers> TokenHeaders() {
   return Headers{{"Authorization", "Bearer " + token}};
 }
 
-Api::Api(std::string url) : url_(std::move(url)) {}
+Api::Api(std::string url) : url_(std::move(url)) {
+  boost::split(servers_, url_, [](char c) { return c == ','; });
+  for (std::string& server : servers_) boost::trim(server);
+}
 
 Api::~Api() = default;
 
@@ -37,8 +41,22 @@ Result<std::string> Api::Post(std::string_view target, std::string_view body) {
 
 Result<std::string> Api::Send(std::string_view method, std::string_view target,
                               std::string_view body, bool bytes) {
+  for (std::size_t left = servers_.size();;) {
+    Result<std::string> reply = SendToFirst(method, target, body, bytes);
+    if (reply || HttpStatus(reply.error().code) < 500) return reply;
+    link_ = nullptr;
+    std::ranges::rotate(servers_, servers_.begin() + 1);
+    const Code code = reply.error().code;
+    if (--left == 0 ||
+        (code != Code::kUnreachable && code != Code::kUnavailable && method != "GET"))
+      return reply;
+  }
+}
+
+Result<std::string> Api::SendToFirst(std::string_view method, std::string_view target,
+                                     std::string_view body, bool bytes) {
   if (!link_) {
-    const Result<Url> url = ParseUrl(url_);
+    const Result<Url> url = ParseUrl(servers_.front());
     if (!url) return Fail(url);
     const Result<Headers> headers = TokenHeaders();
     if (!headers) return Fail(headers);

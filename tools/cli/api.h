@@ -17,7 +17,7 @@ Result<std::vector<std::pair<std::string, std::string>>> TokenHeaders();
 
 class Link;
 
-// A blocking client for one server.
+// A blocking client. Of several URLs with commas, it keeps to one until that fails.
 class Api {
  public:
   explicit Api(std::string url);
@@ -40,12 +40,16 @@ class Api {
   void WaitAtMost(std::int64_t reply_ms) { reply_ms_ = reply_ms; }
 
   const std::string& url() const { return url_; }
+  const std::vector<std::string>& servers() const { return servers_; }
 
  private:
   Result<std::string> Send(std::string_view method, std::string_view target, std::string_view body,
                            bool bytes = false);
+  Result<std::string> SendToFirst(std::string_view method, std::string_view target,
+                                  std::string_view body, bool bytes);
 
   const std::string url_;
+  std::vector<std::string> servers_;  // The one in use comes first.
   std::unique_ptr<Link> link_;
   // Longer than the longest probe, and than any wait that we ask for.
   std::int64_t reply_ms_ = 660'000;

@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "log/postgres/log.h"
 #include "tools/cli/api.h"
 
 namespace oncelog::cli {
@@ -22,7 +23,9 @@ ScratchDirectory::~ScratchDirectory() {
 
 Result<std::unique_ptr<Process>> StartSelf(std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), {std::filesystem::read_symlink("/proc/self/exe"), "--child"});
-  return Process::Start({std::move(arguments)});
+  // Or the demo and the benchmark would fill that database.
+  return Process::Start(
+      {.command = std::move(arguments), .hidden_variable = log::kPostgresVariable});
 }
 
 Result<Listener> StartListener(std::vector<std::string> arguments) {

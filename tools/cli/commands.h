@@ -202,7 +202,18 @@ Result<void> ForEachExported(Api& api, const std::string& run,
                              bool blobs = false);
 
 // These need no server.
-Result<int> Repair(const std::string& data, bool json);
+struct RepairOptions {
+  std::string data;
+  std::string postgres;
+  bool nothing_lost = false;
+};
+Result<int> Repair(const RepairOptions& options, bool json);
+
+struct MigrateOptions {
+  std::string from;
+  std::string to;
+};
+Result<int> Migrate(const MigrateOptions& options, bool json);
 Result<int> Compact(const std::string& data, bool json);
 
 struct RestoreOptions {

@@ -45,17 +45,19 @@ class Program {
   std::pair<CLI::App&, Options&> Remote(const std::string& name, const std::string& about,
                                         std::initializer_list<std::string_view> examples, Act act) {
     auto added = Command<Options>(name, about, examples, [this, act](const Options& options) {
-      const std::string fallback = UrlFromEnvironment().value_or(std::string(kDefaultUrl));
+      const std::string fallback =
+          FromEnvironment("ONCELOG_URL").value_or(std::string(kDefaultUrl));
       Session session{Api(url_.empty() ? fallback : url_), json_, !url_.empty()};
       return act(session, options);
     });
-    added.first.add_option("--url", url_,
-                           fmt::format("The server; else ONCELOG_URL, else {}", kDefaultUrl));
+    added.first.add_option(
+        "--url", url_,
+        fmt::format("The server, or several with commas; else ONCELOG_URL, else {}", kDefaultUrl));
     return added;
   }
 
-  static std::optional<std::string> UrlFromEnvironment() {
-    const char* url = std::getenv("ONCELOG_URL");  // NOLINT(concurrency-mt-unsafe): no threads yet.
+  static std::optional<std::string> FromEnvironment(const char* name) {
+    const char* url = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): no threads yet.
     return url != nullptr && *url != '\0' ? std::optional<std::string>(url) : std::nullopt;
   }
 

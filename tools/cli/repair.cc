@@ -1,6 +1,7 @@
-// `repair` and `restore`, which make a store that has gone back in time.
+// `repair`, `restore` and `migrate`, which make a store of another.
 #include "base/json_writer.h"
 #include "base/text.h"
+#include "service/migrate.h"
 #include "service/restore.h"
 #include "tools/cli/output.h"
 
@@ -36,10 +37,41 @@ void PrintRestored(std::size_t runs) {
       Counted(runs, "run"));
 }
 
+Result<int> RepairPostgres(const RepairOptions& options, bool json) {
+  const Result<std::size_t> restored =
+      service::RepairPostgres(options.postgres, options.nothing_lost);
+  if (!restored) return Fail(restored);
+  if (json) return PrintJson(json::ObjectOf("restored_runs", *restored));
+  if (!options.nothing_lost) PrintRestored(*restored);
+  fmt::print("The store is unsealed. Servers that are running go on by themselves.\n");
+  return 0;
+}
+
 }  // namespace
 
-Result<int> Repair(const std::string& data, bool json) {
-  const Result<service::Repaired> repaired = service::Repair(data);
+Result<int> Migrate(const MigrateOptions& options, bool json) {
+  const Clock clock;
+  Millis said_at = 0;
+  const auto migrated = service::Migrate(
+      options.from, options.to, [&](std::string_view doing, std::uint64_t done, std::uint64_t of) {
+        if (done != of && clock.Steady() < said_at + 1000) return;
+        said_at = clock.Steady();
+        fmt::print(stderr, "oncelog: {}: {}{}\n", doing, done,
+                   of > 0 ? fmt::format(" of {}", of) : "");
+      });
+  if (!migrated) return Fail(migrated);
+  if (json)
+    return PrintJson(json::ObjectOf("events", migrated->events, "entries", migrated->entries));
+  fmt::print(
+      "Moved {}, and the copy equals the source byte for byte. Serve the copy; the source now "
+      "refuses to.\n",
+      Counted(migrated->events, "event"));
+  return 0;
+}
+
+Result<int> Repair(const RepairOptions& options, bool json) {
+  if (!options.postgres.empty()) return RepairPostgres(options, json);
+  const Result<service::Repaired> repaired = service::Repair(options.data);
   if (!repaired) return Fail(repaired);
   const log::Salvaged& salvaged = repaired->salvaged;
   const std::uint64_t lost = std::max(salvaged.had, salvaged.events) - salvaged.events;

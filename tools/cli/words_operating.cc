@@ -1,4 +1,5 @@
 // The words of the commands that run, guard and measure a store.
+#include "log/postgres/log.h"
 #include "server/serve.h"
 #include "tools/bench/bench.h"
 #include "tools/cli/program.h"
@@ -8,24 +9,35 @@ namespace oncelog::cli {
 
 void Program::AddServe() {
   struct Options {
-    std::string data, listen, config;
+    std::string data, postgres, listen, config;
     bool reindex = false, no_search = false;
   };
   auto [serve, options] = Command<Options>(
       "serve", "Run the server",
       {"serve", "serve --data /var/lib/oncelog --config oncelog.toml",
+       "serve --postgres postgresql://oncelog@db-1,db-2/agents",
        "serve --data :memory: --listen 127.0.0.1:0"},
       [](const Options& given) -> Result<int> {
         auto config =
             given.config.empty() ? Result<server::Config>() : server::LoadConfig(given.config);
         if (!config) return Fail(config);
         if (!given.data.empty()) config->data = given.data;
+        config->postgres = given.postgres.empty()
+                               ? FromEnvironment(log::kPostgresVariable).value_or(config->postgres)
+                               : given.postgres;
+        // No probe may get the password.
+        unsetenv(log::kPostgresVariable);  // NOLINT(concurrency-mt-unsafe): no threads yet.
         if (!given.listen.empty()) config->listen = given.listen;
         if (given.no_search) config->search = false;
         const Result<void> served = server::Serve(std::move(*config), given.reindex);
         return served ? Result<int>(0) : Fail(served);
       });
   serve.add_option("--data", options.data, "The store's directory (./oncelog-data), or :memory:");
+  serve
+      .add_option("--postgres", options.postgres,
+                  "Keep the log in this database; it wins over --data")
+      ->type_name("URL")
+      ->check(NotEmpty);
   serve.add_option("--listen", options.listen,
                    "HOST:PORT (127.0.0.1:7447); port 0 takes a free one");
   serve.add_option("--config", options.config, "A TOML file; flags win over it");
@@ -94,12 +106,34 @@ void Program::AddBackups() {
       [this](const std::string& directory) { return Compact(directory, json_); });
   compact.add_option("--data", store, "The store's directory")->required();
 
-  auto [repair, data] = Command<std::string>(
-      "repair", "Rebuild a stopped, damaged store from what is left, and say what is gone",
-      {"repair --data ./oncelog-data"},
-      [this](const std::string& directory) { return Repair(directory, json_); });
-  repair.add_option("--data", data, "The store's directory; the damaged one is kept beside it")
-      ->required();
+  auto [repair, what] = Command<RepairOptions>(
+      "repair", "Make a store that is damaged, or has gone back in time, safe to go on with",
+      {"repair --data ./oncelog-data", "repair --postgres postgresql://oncelog@db-1/agents"},
+      [this](const RepairOptions& given) { return Repair(given, json_); });
+  CLI::App* store_of = repair.add_option_group("Store")->require_option(1);
+  store_of->add_option("--data", what.data,
+                       "A stopped store's directory; the damaged one is kept beside it");
+  CLI::Option* url = store_of
+                         ->add_option("--postgres", what.postgres,
+                                      "A database that was restored, or has lost commits")
+                         ->type_name("URL")
+                         ->check(NotEmpty);
+  repair
+      .add_flag("--nothing-lost", what.nothing_lost,
+                "Only unseal it: you know that it has every commit")
+      ->needs(url);
+
+  auto [migrate, way] = Command<MigrateOptions>(
+      "migrate", "Move a stopped store between RocksDB and PostgreSQL; it can be resumed",
+      {"migrate --from ./oncelog-data --to postgresql://oncelog@db-1/agents",
+       "migrate --from postgresql://oncelog@db-1/agents --to ./oncelog-data"},
+      [this](const MigrateOptions& given) { return Migrate(given, json_); });
+  migrate.add_option("--from", way.from, "A directory or a URL. It refuses to serve afterwards")
+      ->required()
+      ->check(NotEmpty);
+  migrate.add_option("--to", way.to, "A new directory, or a database with no store")
+      ->required()
+      ->check(NotEmpty);
 }
 
 void Program::AddProofs() {
@@ -157,7 +191,7 @@ void Program::AddBench() {
        "bench --resume 1000,100000"},
       [this](bench::Options given) {
         given.json = json_;
-        if (given.url.empty()) given.url = UrlFromEnvironment().value_or("");
+        if (given.url.empty()) given.url = FromEnvironment("ONCELOG_URL").value_or("");
         return bench::Bench(given);
       });
   bench.add_option("--url", options.url,

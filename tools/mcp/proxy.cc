@@ -61,7 +61,9 @@ bool EndsSoon(const Process& process) {
 }  // namespace
 
 Result<int> Proxy(cli::Session& session, const Options& options) {
-  if (auto url = ParseUrl(session.api.url()); !url) return Fail(url);
+  for (const std::string& server : session.api.servers()) {
+    if (auto url = ParseUrl(server); !url) return Fail(url);
+  }
   const auto started = Process::Start(
       {.command = options.command, .piped_input = true, .hidden_variable = "ONCELOG_TOKEN"});
   if (!started) return Fail(started);

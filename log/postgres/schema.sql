@@ -1,0 +1,162 @@
+-- Format 1. docs/postgres.md says what each table is for.
+
+-- One row. Appends only read it.
+CREATE TABLE oncelog.store (
+  format bigint NOT NULL,
+  lineage text NOT NULL,
+  identity text NOT NULL,  -- These three are what admit() last saw.
+  timeline text NOT NULL,
+  guarded boolean NOT NULL
+);
+
+-- A head is the version and the hash, or empty. `was` only carries append()'s condition.
+CREATE TABLE oncelog.heads (run bytea PRIMARY KEY, head bytea NOT NULL, was bytea)
+  WITH (fillfactor = 50);
+
+-- A chunk is the events of one commit.
+CREATE SEQUENCE oncelog.chunks;
+CREATE TABLE oncelog.events (
+  chunk bigint NOT NULL,
+  place bigint NOT NULL,
+  seq bigint NOT NULL,
+  erased boolean NOT NULL DEFAULT false,
+  run bytea NOT NULL,
+  id bytea NOT NULL,
+  type bytea NOT NULL,
+  body bytea NOT NULL,
+  PRIMARY KEY (chunk, place)
+);
+-- Expressions, so that a query has one index that it can use, whatever the statistics say.
+CREATE UNIQUE INDEX by_seq ON oncelog.events (run, seq) WHERE NOT erased;
+CREATE UNIQUE INDEX by_id ON oncelog.events ((run || '\x00'::bytea || id)) WHERE NOT erased;
+CREATE INDEX by_type ON oncelog.events ((run || '\x00'::bytea || type), seq) WHERE NOT erased;
+
+-- A chunk gets its positions only after its commit, so none can appear behind a reader.
+CREATE TABLE oncelog.unplaced (chunk bigint NOT NULL, events bigint NOT NULL, writer bigint NOT NULL)
+  WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000, vacuum_truncate = off);
+CREATE TABLE oncelog.feed (
+  last bigint PRIMARY KEY,
+  chunk bigint NOT NULL UNIQUE,
+  events bigint NOT NULL,
+  writer bigint NOT NULL
+);
+
+-- A value is null only inside append().
+CREATE TABLE oncelog.entries (key bytea PRIMARY KEY, value bytea)
+  WITH (fillfactor = 80, autovacuum_vacuum_scale_factor = 0.02);
+
+-- A dump that is restored gets other ids for its tables, or lies in another cluster.
+CREATE FUNCTION oncelog.identity() RETURNS text LANGUAGE sql AS $$
+  SELECT system_identifier || ' ' || 'oncelog.store'::regclass::oid FROM pg_control_system()
+$$;
+CREATE FUNCTION oncelog.timeline() RETURNS text LANGUAGE sql AS $$
+  SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)
+$$;
+CREATE FUNCTION oncelog.guarded() RETURNS boolean LANGUAGE sql AS $$
+  SELECT current_setting('synchronous_standby_names') <> ''
+$$;
+
+-- Seals the store if it has gone back in time. The caller says what it knows to have been there.
+CREATE FUNCTION oncelog.admit(known_lineage text, seen bigint, seen_mark bigint, wrote bigint,
+                              wrote_as bigint, seal_key bytea, seal text)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+  was oncelog.store := (SELECT s FROM oncelog.store s);
+  why text;
+BEGIN
+  IF was.identity <> oncelog.identity() THEN
+    why := 'it is a copy, as from a dump or an upgrade';
+  ELSIF was.timeline <> oncelog.timeline() AND NOT was.guarded THEN
+    why := 'it was promoted or recovered, and had no synchronous standby';
+  ELSIF was.lineage = known_lineage AND (
+      (seen > 0 AND NOT EXISTS (
+        SELECT FROM oncelog.feed WHERE last = seen AND chunk # writer = seen_mark))
+      OR (wrote > 0 AND NOT EXISTS (
+        SELECT FROM oncelog.feed WHERE chunk = wrote AND writer = wrote_as
+        UNION ALL SELECT FROM oncelog.unplaced WHERE chunk = wrote AND writer = wrote_as))) THEN
+    why := 'it lacks events that a server has acknowledged or read';
+  END IF;
+  IF why IS NOT NULL THEN
+    INSERT INTO oncelog.entries VALUES (seal_key, convert_to(format(seal, why), 'UTF8'))
+      ON CONFLICT DO NOTHING;
+  END IF;
+  UPDATE oncelog.store
+    SET identity = oncelog.identity(), timeline = oncelog.timeline(), guarded = oncelog.guarded()
+    WHERE (identity, timeline) <> (oncelog.identity(), oncelog.timeline());
+END $$;
+
+-- Gives positions to the chunks that have committed, and returns the last. Only its callers wait
+-- for each other. A run's later chunk has the higher number, since that is drawn under its lock.
+CREATE FUNCTION oncelog.place(OUT last_placed bigint, OUT mark bigint) LANGUAGE plpgsql AS $$
+BEGIN
+  IF EXISTS (SELECT FROM oncelog.unplaced) THEN
+    PERFORM pg_advisory_xact_lock(1869505381, 1);
+    WITH taken AS (DELETE FROM oncelog.unplaced RETURNING *)
+    INSERT INTO oncelog.feed
+      SELECT (SELECT coalesce(max(last), 0) FROM oncelog.feed) + sum(events) OVER (ORDER BY chunk),
+             chunk, events, writer
+      FROM taken;
+  END IF;
+  SELECT last, chunk # writer INTO last_placed, mark FROM oncelog.feed ORDER BY last DESC LIMIT 1;
+END $$;
+
+-- One group, whole or not at all. Runs and keys come sorted, so that locks are taken in one order.
+-- It returns ('chunk', its number), or else each 'run' and 'key' that was not as expected, or 'shut'.
+CREATE FUNCTION oncelog.append(
+  known_lineage text, seal_key bytea, writer_id bigint,
+  runs bytea[], heads_before bytea[], heads_after bytea[],
+  claimed bytea[], claimed_before bytea[], keys bytea[], values_after bytea[],
+  event_runs bytea[], seqs bigint[], ids bytea[], types bytea[], bodies bytea[])
+RETURNS TABLE (what text, name bytea) LANGUAGE plpgsql AS $$
+DECLARE
+  moved bytea[];
+  taken bytea[];
+  drawn bigint := 0;
+BEGIN
+  IF current_setting('fsync') <> 'on' OR EXISTS (
+      SELECT FROM oncelog.entries WHERE key = seal_key
+      UNION ALL SELECT FROM oncelog.store WHERE lineage <> known_lineage) THEN
+    RETURN QUERY SELECT 'shut', NULL::bytea;
+    RETURN;
+  END IF;
+  BEGIN
+    WITH tried AS (
+      INSERT INTO oncelog.heads AS h SELECT * FROM unnest(runs, heads_after, heads_before)
+      ON CONFLICT (run) DO UPDATE SET head = excluded.head, was = NULL WHERE h.head = excluded.was
+      RETURNING run, was)
+    SELECT array_agg(run) INTO moved
+      FROM (SELECT unnest(runs) EXCEPT SELECT run FROM tried WHERE coalesce(was, '') = '') r (run);
+
+    IF cardinality(claimed) > 0 THEN
+      -- This locks each key, a free one too, and changes none.
+      INSERT INTO oncelog.entries SELECT unnest(claimed)
+        ON CONFLICT (key) DO UPDATE SET value = NULL WHERE false;
+      SELECT array_agg(c.key) INTO taken FROM unnest(claimed, claimed_before) c (key, value)
+        WHERE c.value IS DISTINCT FROM (SELECT e.value FROM oncelog.entries e WHERE e.key = c.key);
+    END IF;
+    IF moved IS NOT NULL OR taken IS NOT NULL THEN RAISE SQLSTATE 'OL001'; END IF;
+
+    IF cardinality(seqs) > 0 THEN
+      drawn := nextval('oncelog.chunks');
+      INSERT INTO oncelog.events (run, seq, id, type, body, place, chunk)
+        SELECT e.*, drawn FROM unnest(event_runs, seqs, ids, types, bodies) WITH ORDINALITY e;
+      INSERT INTO oncelog.unplaced VALUES (drawn, cardinality(seqs), writer_id);
+    END IF;
+    IF cardinality(keys) > 0 THEN
+      INSERT INTO oncelog.entries
+        SELECT * FROM unnest(keys, values_after) n (key, value) WHERE value IS NOT NULL
+        ON CONFLICT (key) DO UPDATE SET value = excluded.value;
+      DELETE FROM oncelog.entries WHERE key = ANY (ARRAY(
+        SELECT key FROM unnest(keys, values_after) n (key, value) WHERE value IS NULL));
+    END IF;
+    RETURN QUERY SELECT 'chunk', int8send(drawn);
+  EXCEPTION
+    WHEN SQLSTATE 'OL001' THEN
+      RETURN QUERY SELECT 'run', unnest(moved) UNION ALL SELECT 'key', unnest(taken);
+    WHEN unique_violation THEN
+      SELECT array_agg(n.run) INTO moved FROM unnest(event_runs, ids) n (run, id)
+        WHERE (SELECT true FROM oncelog.events e WHERE NOT erased
+               AND e.run || '\x00'::bytea || e.id = n.run || '\x00'::bytea || n.id);
+      RETURN QUERY SELECT 'run', unnest(coalesce(moved, runs));
+  END;
+END $$;
