@@ -12,7 +12,8 @@ import { RUN_EVENTS } from "./histories.js";
 import { INSTALLED, output, stopAll } from "./processes.js";
 import { markdown } from "./report.js";
 
-const SECTIONS = "appends feed steps kills resume scale live orchestration search size".split(" ");
+const SECTIONS =
+  "appends postgres feed steps kills resume scale live orchestration search size".split(" ");
 const PEERS = "oncelog disk redis postgres restate dbos langgraph temporal pi".split(" ");
 const IN_MEMORY = ["tmpfs", "ramfs"];
 

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import fs from "node:fs";
 import net from "node:net";
 import path from "node:path";
+import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 
 export { sleep };
@@ -41,6 +42,14 @@ export async function stopAll() {
 export function output(command, args, options) {
   const defaults = { encoding: "utf8", stdio: "pipe", timeout: 1_800_000, maxBuffer: 1 << 28 };
   return execFileSync(command, args.map(String), { ...defaults, ...options }).trim();
+}
+
+/** As output(), without blocking. Standard error goes to `dir`/log. */
+export async function outputAsync(dir, command, args, options) {
+  const child = start(dir, command, args, { ...options, stdout: "pipe" });
+  const [said, [code, signal]] = await Promise.all([text(child.stdout), child.ended]);
+  if (code !== 0) throw new Error(`${command} ended with ${code ?? signal}`);
+  return said.trim();
 }
 
 export async function until(what, test, everyMs = 50) {

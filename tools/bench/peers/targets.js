@@ -52,6 +52,20 @@ export function targets(samples) {
   againstPeers("p99, 64 clients, against BEST", tail, ["postgres"], { atMost: true, must: 1 });
   againstPeers("p99, 64 clients, against BEST", tail, ["redis"], { atMost: true, aim: 1 });
 
+  for (const [work, subject, base, bounds] of [
+    ["64 clients", "1 server", "the plain insert", { must: 1, aim: 2 }],
+    ["64 clients", "2 servers", "the plain insert"],
+    ["64 clients", "3 servers", "the plain insert"],
+    ["64 clients", "3 servers that share each run", "the plain insert"],
+    ["64 clients", "2 servers", "1 server"],
+    ["64 clients", "3 servers", "1 server"],
+    ["64 clients", "3 servers that share each run", "3 servers"],
+    ["1 client", "1 server", "the plain insert"],
+  ]) {
+    const [ours, other] = [subject, base].map((x) => series("postgres", work, "perSecond", x));
+    compare(`Appends/s on PostgreSQL, ${work}: ${subject} against BEST`, ours, [other], bounds);
+  }
+
   for (const [work, bounds] of [
     ["32 runs", { must: 2, aim: 5 }],
     ["1 run", { must: 1.5, aim: 3 }],

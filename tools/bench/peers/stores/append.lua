@@ -1,6 +1,7 @@
--- For wrk: appends of 1 KiB. Arguments: a file of text, how many runs, the epoch, a UUID, a type.
+-- For wrk: appends of 1 KiB. Arguments: a file of text, how many runs, the epoch, a UUID, a type,
+-- and the first run's number.
 -- There is no response(), so wrk only counts replies and their errors.
-local pool, runs, fence, prefix, kind
+local pool, runs, fence, prefix, kind, first
 local sent = 0
 
 function init(args)
@@ -9,12 +10,13 @@ function init(args)
   fence = args[3] ~= "0" and '"epoch":' .. args[3] .. "," or ""
   prefix = args[4]:sub(1, 8)
   kind = args[5]
+  first = tonumber(args[6])
   math.randomseed(tonumber(prefix, 16))
 end
 
 function request()
   sent = sent + 1
-  local run = fence ~= "" and sent % runs or math.random(runs) - 1
+  local run = first + (fence ~= "" and sent % runs or math.random(runs) - 1)
   local at = math.random(#pool - 1024)
   -- Ids come in no order, as a client's random ones do.
   local id = string.format("%08x-%s-%d", math.random(2 ^ 31 - 1), prefix, sent)
@@ -54,7 +56,10 @@ function done(summary, latency)
   local errors = 0
   for _, count in pairs(summary.errors) do errors = errors + count end
   local each = math.floor(summary.requests / tonumber(os.getenv("CLIENTS")))
-  print(string.format('{"count":%d,"errors":%d,"perSecond":%f,"p99Ms":%f}',
-    summary.requests, errors, summary.requests * 1e6 / summary.duration,
-    measured_p99(latency, math.floor(summary.duration / math.max(each, 1))) / 1000))
+  -- Finding the p99 can take seconds of CPU, which are no part of the load.
+  local began = os.clock()
+  local p99 = measured_p99(latency, math.floor(summary.duration / math.max(each, 1)))
+  print(string.format('{"count":%d,"errors":%d,"perSecond":%f,"p99Ms":%f,"reportUs":%f}',
+    summary.requests, errors, summary.requests * 1e6 / summary.duration, p99 / 1000,
+    (os.clock() - began) * 1e6))
 end

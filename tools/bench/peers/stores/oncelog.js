@@ -6,9 +6,9 @@ import path from "node:path";
 import { createInterface } from "node:readline";
 
 import { checkStored, sum, text } from "../figures.js";
-import { filesUnder, HOST, output, sleep, start } from "../processes.js";
+import { filesUnder, HOST, output, outputAsync, sleep, start } from "../processes.js";
 
-const LEASED_RUNS = 64;
+export const LEASED_RUNS = 64;
 const INDEXING_MS_MAX = 1_800_000;
 export const SEARCH_OFF = "search = false\n";
 
@@ -17,6 +17,14 @@ export const settings = () =>
   "of `x.*`. `wrk`, with one thread, posts an `x.bench` event under the epoch, each " +
   "with a new id and another payload. wrk adds made-up samples to its latencies for each slow " +
   "reply; they are taken out, since the other generators add none.";
+
+const lastJson = (said) => JSON.parse(said.split("\n").at(-1));
+
+function appended(said) {
+  const result = lastJson(said);
+  if (result.errors > 0) throw new Error(`${result.errors} appends failed`);
+  return result;
+}
 
 class Server {
   #agent = new http.Agent({ keepAlive: true });
@@ -61,26 +69,43 @@ class Server {
     fs.writeFileSync(path.join(this.dir, "payloads"), pool, { flush: true });
   }
 
-  /** Runs a script beside this file under wrk, and returns the JSON that it prints last. */
-  wrk(script, clients, seconds, args) {
+  #wrkCommand(script, clients, seconds, args) {
     const pool = path.join(this.dir, "payloads");
     if (!fs.existsSync(pool)) this.usePayloads(text(32 << 20));
-    const said = output(
+    return [
       "wrk",
       [
         ...["-t1", "-c", clients, "-d", seconds, "--timeout", 60],
         ...["-s", path.join(import.meta.dirname, script), this.url, "--", pool, ...args],
       ],
       { env: { ...process.env, CLIENTS: clients } },
-    );
-    return JSON.parse(said.split("\n").at(-1));
+    ];
   }
 
-  /** Appends to run-0, run-1 and so on: in turn under `epoch`, or at random if that is 0. */
-  append({ clients, seconds, runs, epoch, type = "x.bench" }) {
-    const result = this.wrk("append.lua", clients, seconds, [runs, epoch, randomUUID(), type]);
-    if (result.errors > 0) throw new Error(`${result.errors} appends failed`);
-    return result;
+  #appendCommand({ clients, seconds, runs, first = 0, epoch, type = "x.bench" }) {
+    const args = [runs, epoch, randomUUID(), type, first];
+    return this.#wrkCommand("append.lua", clients, seconds, args);
+  }
+
+  /** Runs a script beside this file under wrk, and returns the JSON that it prints last. */
+  wrk(script, clients, seconds, args) {
+    return lastJson(output(...this.#wrkCommand(script, clients, seconds, args)));
+  }
+
+  /** Appends to run-`first` and those after it: in turn under `epoch`, or at random if that is 0. */
+  append(load) {
+    return appended(output(...this.#appendCommand(load)));
+  }
+
+  /** As append(), but other loads can run beside it. */
+  async appendAsync(load) {
+    return appended(await outputAsync(this.dir, ...this.#appendCommand(load)));
+  }
+
+  /** Takes run-`first` and those after it, each under epoch 1 and with one event. */
+  async lease(runs, first = 0) {
+    for (let run = first; run < first + runs; run++)
+      await this.json(`/v1/runs/run-${run}/resume`, { worker: "bench", ttl_ms: 3_600_000 });
   }
 
   peakMiB() {
@@ -130,10 +155,11 @@ class Server {
   }
 }
 
-/** Serves the store in `dir`/data, with `config` as its TOML. */
-export async function startOncelog(dir, config = "") {
+/** Serves the store in `dir`/data, or the one at the URL `postgres`, with `config` as its TOML. */
+export async function startOncelog(dir, config = "", postgres) {
   fs.writeFileSync(path.join(dir, "oncelog.toml"), config);
-  const args = ["serve", "--data", "data", "--listen", `${HOST}:0`, "--config", "oncelog.toml"];
+  const store = postgres ? ["--postgres", postgres] : ["--data", "data"];
+  const args = ["serve", ...store, "--listen", `${HOST}:0`, "--config", "oncelog.toml"];
   const child = start(dir, process.env.ONCELOG, args, { stdout: "pipe" });
   for await (const line of createInterface({ input: child.stdout })) {
     const url = line.match(/^listening on (\S+)/)?.[1];
@@ -145,8 +171,7 @@ export async function startOncelog(dir, config = "") {
 export async function appender(dir, clients, { config, type, pool } = {}) {
   const server = await startOncelog(dir, config);
   if (pool) server.usePayloads(pool);
-  for (let run = 0; run < LEASED_RUNS; run++)
-    await server.json(`/v1/runs/run-${run}/resume`, { worker: "bench", ttl_ms: 3_600_000 });
+  await server.lease(LEASED_RUNS);
   let [counted, windows] = [0, 0];
   return {
     server,

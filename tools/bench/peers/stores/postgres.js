@@ -2,6 +2,7 @@
 import fs from "node:fs";
 import path from "node:path";
 
+import { familyCpuUs } from "../cpu.js";
 import { checkStored, p99, text } from "../figures.js";
 import { freePort, HOST, output, start, until } from "../processes.js";
 
@@ -37,21 +38,27 @@ export async function startPostgres(dir) {
   output("sync", ["--file-system", dir]);
   const port = await freePort();
   const args = ["-D", data, "-h", HOST, "-p", port, "-k", "", ...SETTINGS.map((x) => `--${x}`)];
-  start(dir, bin("postgres"), args, { ...user, stopSignal: "SIGQUIT" });
+  const { pid } = start(dir, bin("postgres"), args, { ...user, stopSignal: "SIGQUIT" });
   const url = `postgresql://bench@${HOST}:${port}/postgres`;
   const sql = (query) => output(bin("psql"), ["-XAtc", query, url]);
   await until("PostgreSQL", () => sql("SELECT 1"));
-  return { url, sql };
+  return { url, sql, cpuUs: () => familyCpuUs(pid) };
+}
+
+/** A server that has run for a while overwrites old WAL files, and does not stop to make new ones. */
+export function warmWal({ sql }) {
+  // A switch does nothing unless something was written since the last.
+  sql("SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal() FROM generate_series(1, 16)");
+  sql("CHECKPOINT");
 }
 
 export async function appender(dir, clients) {
-  const { url, sql } = await startPostgres(dir);
+  const database = await startPostgres(dir);
+  const { url, sql } = database;
   sql(`CREATE TABLE runs (id int PRIMARY KEY, epoch int, version bigint) WITH (fillfactor = 10);
     CREATE TABLE events (run int, version bigint, body text, PRIMARY KEY (run, version));
     INSERT INTO runs SELECT i, 1, 0 FROM generate_series(0, 63) i`);
-  // A server that has run for a while overwrites old WAL files, and does not stop to make new ones.
-  for (let i = 0; i < 16; i++) sql("UPDATE runs SET epoch = 1; SELECT pg_switch_wal()");
-  sql("CHECKPOINT");
+  warmWal(database);
   const script = path.join(dir, "append.sql");
   fs.writeFileSync(
     script,
@@ -61,12 +68,17 @@ export async function appender(dir, clients) {
   );
   let counted = 0;
   return {
+    database,
+    counted: () => counted,
     // pgbench exits 2 after an error. A fenced statement is none, but check() would miss its row.
     load(seconds) {
       const logs = fs.mkdtempSync(path.join(dir, "pgbench-"));
       const args = ["-n", "-M", "prepared", "-f", script, "-c", clients, "-T", seconds, "--log"];
       const said = output(bin("pgbench"), [...args, url], { cwd: logs });
-      counted += Number(said.match(/actually processed: (\d+)/)[1]);
+      const count = Number(said.match(/actually processed: (\d+)/)[1]);
+      if (count === 0)
+        throw new Error(`pgbench spent all ${seconds} s connecting: the machine is too busy`);
+      counted += count;
       const log = fs.readFileSync(path.join(logs, fs.readdirSync(logs)[0]), "utf8");
       const times = log
         .trim()
