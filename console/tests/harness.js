@@ -10,6 +10,8 @@ import { after } from "node:test";
 import { chromium } from "playwright-core";
 
 const BINARY = process.env.ONCELOG ?? join(import.meta.dirname, "../../build/oncelog");
+// It would win over a server's own directory.
+delete process.env.ONCELOG_POSTGRES;
 
 const browser = await chromium.launch({ executablePath: process.env.CHROMIUM });
 const servers = [];

@@ -28,7 +28,7 @@ class Lease:
         self.view = resumed
         self._lost: ApiError | None = None
         period = ttl_ms / 3000
-        self._renewer = Api(transport.hurried(max(period, HURRY_SECONDS)))
+        self._renewer = Api(transport.hurried(max(period, HURRY_SECONDS)).round_within(period))
         self._stop: Callable[[], object] = lambda: None
         if self.epoch:
             self._stop = self.io.every(period, self._renew_quietly)

@@ -65,6 +65,8 @@ def local(dir: str | os.PathLike[str], *, config: str | os.PathLike[str] | None 
         # In its own session, so that Ctrl-C leaves the server up while a run is released.
         keeper = subprocess.Popen(
             ["/bin/sh", "-c", _KEEPER, "oncelog-local", *command],
+            # ONCELOG_POSTGRES would win over --data.
+            env={name: value for name, value in os.environ.items() if name != "ONCELOG_POSTGRES"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,

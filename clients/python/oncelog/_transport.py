@@ -6,13 +6,14 @@ import os
 import random
 import ssl
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
 import httpx
 
 from ._io import Io
+from ._servers import Servers
 from ._values import decode, encode, given
 from .errors import ApiError, Unreachable, refusal
 
@@ -21,6 +22,8 @@ logger = logging.getLogger("oncelog")
 _RESEND_STATUSES = (502, 503, 504)
 _PAUSE_FIRST = 0.05
 _PAUSE_MAX = 2.0
+_SHARE_SECONDS_MIN = 0.1
+_LOOPBACK = {"127.0.0.1": "all://127.0.0.1", "::1": "all://[::1]", "localhost": "all://localhost"}
 # The server may hang up on a larger request, which would look like a lost reply.
 _REQUEST_BYTES_MAX = 64 * 1024 * 1024
 
@@ -44,8 +47,8 @@ def _refusal(response: httpx.Response) -> ApiError:
     return refusal(status, problem.get("code", "http"), problem.get("detail", ""), **problem)
 
 
-def _authorities(scheme: str, ca_file: str | os.PathLike[str] | None) -> ssl.SSLContext | bool:
-    if scheme == "http":
+def _authorities(tls: bool, ca_file: str | os.PathLike[str] | None) -> ssl.SSLContext | bool:
+    if not tls:
         # Loading the system's certificates is slow, and plain HTTP needs none.
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # Not left to httpx, which is told to ignore the environment for loopback.
@@ -67,30 +70,28 @@ def _untrusted(error: BaseException | None) -> bool:
 
 def _never_began(failure: Exception) -> bool:
     if isinstance(failure, ApiError):
-        return failure.code == "overloaded"
-    return isinstance(failure, httpx.ConnectError | httpx.ConnectTimeout)
+        return failure.code in ("overloaded", "unavailable")
+    return isinstance(failure, httpx.ConnectError | httpx.ConnectTimeout) or _untrusted(failure)
 
 
 class Transport:
     def __init__(
         self,
         make_io: Callable[..., Io],
-        url: str | None,
+        url: str | Sequence[str] | None,
         token: str | None,
         ca_file: str | os.PathLike[str] | None,
         timeout: float,
         resend_for: float,
     ) -> None:
-        self.url = (url or os.environ.get("ONCELOG_URL") or "http://127.0.0.1:7447").strip()
-        self.url = self.url.rstrip("/")
-        parts = urlsplit(self.url)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ValueError(f"the server's URL must be like http://HOST:PORT, not {self.url!r}")
+        self._servers = Servers(url)
+        self.url = ",".join(self._servers.urls)
+        parts = [urlsplit(each) for each in self._servers.urls]
         token = (os.environ.get("ONCELOG_TOKEN", "") if token is None else token).strip()
         if not (token.isascii() and token.isprintable()):
             raise ValueError("the token must be printable ASCII")
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
-        # What points the command line at the same server.
+        # What points the command line at the same servers.
         self.environment = {"ONCELOG_URL": self.url, "ONCELOG_TOKEN": token}
         if ca_file:
             self.environment["SSL_CERT_FILE"] = os.path.abspath(ca_file)
@@ -103,8 +104,9 @@ class Transport:
             # A renewal must never queue behind other requests.
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=32),
             # A proxy from the environment cannot reach this machine's loopback.
-            trust_env=parts.hostname not in ("127.0.0.1", "::1", "localhost"),
-            verify=_authorities(parts.scheme, ca_file),
+            trust_env=any(each.hostname not in _LOOPBACK for each in parts),
+            mounts=dict.fromkeys(_LOOPBACK.values()),
+            verify=_authorities(any(each.scheme == "https" for each in parts), ca_file),
         )
 
     async def get(self, path: str, **query: Any) -> Any:
@@ -132,26 +134,28 @@ class Transport:
         read = self._reply_timeout
         if read is not None:
             read += query.get("wait_ms", wait_ms) / 1000
-        request = httpx.Request(
-            method,
-            self.url + path + ("?" + urlencode(query, doseq=True) if query else ""),
-            headers=self._headers | ({"Content-Type": content_type} if content else {}),
-            content=content,
-            extensions={"timeout": httpx.Timeout(self._timeout, read=read).as_dict()},
-        )
+        target = path + ("?" + urlencode(query, doseq=True) if query else "")
+        headers = self._headers | ({"Content-Type": content_type} if content else {})
+        timeout = httpx.Timeout(self._timeout, read=read).as_dict()
+        urls = self._servers.urls
         deadline = None
         pause = _PAUSE_FIRST
+        # The failures of this round, by server, and the longest Retry-After among them.
+        tried: dict[int, Exception] = {}
+        asked = 0
         while True:
             failure: Exception
-            wait = random.uniform(pause / 2, pause)
+            index = self._servers.pick(tried)
+            request = httpx.Request(
+                method,
+                urls[index] + target,
+                headers=headers,
+                content=content,
+                extensions={"timeout": timeout},
+            )
             try:
                 response = await self.io.send(request)
             except (httpx.TransportError, ssl.SSLError) as error:  # httpx 0.23 lets the latter by.
-                if _untrusted(error):
-                    raise Unreachable(
-                        f"the certificate of {self.url} is not trusted ({error}); "
-                        "name its authority in ca_file or SSL_CERT_FILE"
-                    ) from error
                 failure = error
             else:
                 if response.is_success:
@@ -161,14 +165,25 @@ class Transport:
                     self._on_refusal(failure)
                     raise failure
                 retry_after = response.headers.get("retry-after", "")
-                wait += int(retry_after) if retry_after.isdecimal() else 0
+                asked = max(asked, int(retry_after) if retry_after.isdecimal() else 0)
+            self._servers.leave(index)
+            tried[index] = failure
+            if sum(map(_untrusted, tried.values())) == len(urls):
+                raise Unreachable(
+                    f"the certificate of {self.url} is not trusted ({failure}); "
+                    "name its authority in ca_file or SSL_CERT_FILE"
+                ) from failure
             if not self._may_resend(failure):
                 raise Unreachable(
-                    f"no answer from {self.url} to {method} {path} ({failure!r}); "
+                    f"no answer from {urls[index]} to {method} {path} ({failure!r}); "
                     "it was not sent again, since the server may still be at it"
                 ) from failure
             # From the first failure, so that a long wait for news does not use up the time.
             deadline = deadline or time.monotonic() + self._resend_for
+            if len(tried) < len(urls):
+                if pause == _PAUSE_FIRST and self._resend_for:
+                    logger.warning("no answer from %s (%r); trying the next", urls[index], failure)
+                continue
             left = deadline - time.monotonic()
             if left <= 0:
                 raise Unreachable(
@@ -177,14 +192,23 @@ class Transport:
                 ) from failure
             if pause == _PAUSE_FIRST:
                 logger.warning("no answer from %s (%r); sending again", self.url, failure)
-            await self.io.sleep(min(wait, left))
+            await self.io.sleep(min(random.uniform(pause / 2, pause) + asked, left))
             pause = min(pause * 2, _PAUSE_MAX)
+            tried, asked = {}, 0
 
     def hurried(self, seconds: float) -> "Transport":
         """The same connections, for a request that is not worth a long wait."""
         other = copy.copy(self)
         other._timeout = other._reply_timeout = min(self._timeout, seconds)
         other._resend_for = min(self._resend_for, seconds)
+        return other
+
+    def round_within(self, seconds: float) -> "Transport":
+        """The same connections, where several servers that hang take `seconds` between them."""
+        other = copy.copy(self)
+        if (count := len(self._servers.urls)) > 1:
+            share = max(seconds / count, _SHARE_SECONDS_MIN)
+            other._timeout = other._reply_timeout = min(self._timeout, share)
         return other
 
     def patient(self, seconds: float | None) -> "Transport":
@@ -195,7 +219,7 @@ class Transport:
         return other
 
     def unrepeated(self) -> "Transport":
-        """The same connections, for a caller that resends by itself."""
+        """The same connections, for a caller that resends by itself once each server has failed."""
         other = copy.copy(self)
         other._resend_for = 0
         return other

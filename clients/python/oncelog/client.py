@@ -1,7 +1,7 @@
 """The two clients. Each is safe to share: one between threads, the other between tasks."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from . import _pool, tools
@@ -16,7 +16,7 @@ class AsyncClient(Api):
 
     def __init__(
         self,
-        url: str | None = None,
+        url: str | Sequence[str] | None = None,
         *,
         token: str | None = None,
         ca_file: str | os.PathLike[str] | None = None,
@@ -67,6 +67,9 @@ class AsyncClient(Api):
 class Client:
     """Talks to the server at `url` (default $ONCELOG_URL) with `token` (default $ONCELOG_TOKEN).
 
+    Several servers of one store are a list, or one string with commas. The client keeps to one,
+    and moves to the next when that fails.
+
     `ca_file` (default $SSL_CERT_FILE) holds the authorities to trust for https, as PEM.
 
     A request that has no reply after `timeout` seconds, or whose connection fails, is sent again
@@ -75,7 +78,7 @@ class Client:
 
     def __init__(
         self,
-        url: str | None = None,
+        url: str | Sequence[str] | None = None,
         *,
         token: str | None = None,
         ca_file: str | os.PathLike[str] | None = None,

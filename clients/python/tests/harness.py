@@ -20,6 +20,8 @@ import oncelog
 ROOT = pathlib.Path(__file__).resolve().parents[3]
 BINARY = str(pathlib.Path(os.environ.get("ONCELOG") or ROOT / "build/oncelog").resolve())
 PATIENCE = 120
+# It would win over a server's --data.
+os.environ.pop("ONCELOG_POSTGRES", None)
 
 
 def wait_for(condition):

@@ -17,6 +17,9 @@ export interface Reply {
   json?: unknown;
 }
 
+/** Overload, a database that is away, or a proxy whose server is. */
+export const TRY_AGAIN = new Set([502, 503, 504]);
+
 /** How far a sending got. */
 export interface Progress {
   connected?: boolean;
@@ -45,12 +48,14 @@ const IDLE_MS = 600_000;
 
 export class Connections {
   readonly #origin: string;
+  readonly #prefix: string;
   readonly #connect: ReturnType<typeof buildConnector>;
   readonly #all = new Set<Connection>();
   readonly #idle: Connection[] = [];
 
-  constructor(origin: string, ca: Buffer | undefined) {
+  constructor(origin: string, prefix: string, ca: Buffer | undefined) {
     this.#origin = origin;
+    this.#prefix = prefix;
     this.#connect = buildConnector({ ca, timeout: 0, keepAliveInitialDelay: KEEP_ALIVE_MS });
   }
 
@@ -66,7 +71,7 @@ export class Connections {
       const drop = (): void => this.#drop(connection);
       signal?.addEventListener("abort", drop);
       connection.client.dispatch(
-        { path, method, headers, body },
+        { path: this.#prefix + path, method, headers, body },
         {
           onConnect: () => {
             progress.connected = true;

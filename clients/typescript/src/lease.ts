@@ -4,6 +4,7 @@ import { path, type Request, type Transport } from "./transport.js";
 
 // A connection that has gone quiet is given up while there is still time for another.
 const RENEWAL_TIMEOUT_MS_MIN = 1000;
+const SHARE_MS_MIN = 100;
 
 export class Lease {
   readonly #lost = new AbortController();
@@ -52,7 +53,10 @@ export class Lease {
     if (this.lost.aborted) return;
     const { signal } = (this.#renewing = new AbortController());
     const everyMs = this.ttlMs / 3;
-    const timeoutMs = Math.max(everyMs, RENEWAL_TIMEOUT_MS_MIN);
+    const { serverCount } = this.transport;
+    // Several servers share one period, so that those that hang leave time for one that is up.
+    const leastMs = serverCount > 1 ? SHARE_MS_MIN : RENEWAL_TIMEOUT_MS_MIN;
+    const timeoutMs = Math.max(everyMs / serverCount, leastMs);
     let underWay = false;
     const timer = setInterval(() => {
       if (underWay) return;

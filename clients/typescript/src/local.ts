@@ -54,8 +54,10 @@ async function start(dir: string, options: LocalOptions): Promise<LocalClient | 
   // With --child, a worker that is killed leaves no server behind to hold the store's lock.
   const words = ["--child", "serve", `--data=${dir}`, "--listen", "127.0.0.1:0"];
   if (options.config !== undefined) words.push(`--config=${options.config}`);
+  // ONCELOG_POSTGRES would win over --data.
+  const env = { ...process.env, ONCELOG_POSTGRES: undefined };
   // Detached, so that Ctrl-C leaves it up while a run is released.
-  const server = spawn(binary, words, { detached: true, stdio: ["ignore", "pipe", "pipe"] });
+  const server = spawn(binary, words, { env, detached: true, stdio: ["ignore", "pipe", "pipe"] });
   let said = "";
   server.stderr
     .setEncoding("utf8")

@@ -1,5 +1,11 @@
 // Requests that are ready at one moment share an HTTP request, which costs more than what it holds.
-import type { Connections, Progress, Reply, Sending } from "./connections.js";
+import {
+  type Connections,
+  type Progress,
+  type Reply,
+  type Sending,
+  TRY_AGAIN,
+} from "./connections.js";
 import { parse, stringify } from "./json.js";
 
 interface Waiting {
@@ -21,7 +27,8 @@ export class Together {
 
   constructor(
     private readonly connections: Connections,
-    private readonly prefix: string,
+    /** There is another server, so what this one cannot serve is not put to it again. */
+    private readonly oneOfSeveral: boolean,
   ) {}
 
   /** A request with no other under way goes at once, and so does a large one. */
@@ -55,21 +62,26 @@ export class Together {
 
   async #sendGroup(group: Waiting[]): Promise<void> {
     const requests = group.map(({ sending: { path, body } }) => {
-      return `{"path":${JSON.stringify(path.slice(this.prefix.length))},"body":${body as string}}`;
+      return `{"path":${JSON.stringify(path)},"body":${body as string}}`;
     });
     const first = group[0] as Waiting;
     const body = `{"requests":[${requests.join(",")}]}`;
-    const sending = { ...first.sending, path: `${this.prefix}/v1/together`, body };
+    const sending = { ...first.sending, path: "/v1/together", body };
     const reply = await this.connections.send(sending, first.progress).catch((error: unknown) => {
       for (const { progress } of group) Object.assign(progress, first.progress);
       throw error;
     });
+    if (this.oneOfSeveral && TRY_AGAIN.has(reply.status)) {
+      return group.forEach(({ resolve }) => resolve(reply));
+    }
     // One bad request spoils its group, and each must hear only of its own fault.
     if (reply.status !== 200) return group.forEach((one) => this.#sendAlone(one));
     const { replies } = parse(reply.text) as { replies: { status: number; body: unknown }[] };
     group.forEach((one, i) => {
       const { status, body: json } = replies[i] as (typeof replies)[number];
-      if (status >= 500) this.#sendAlone(one);
+      // `outcome_unknown` also stands for a reply that did not fit into the group's.
+      const away = status === 503 && (json as { code?: string }).code !== "outcome_unknown";
+      if (status >= 500 && !(away && this.oneOfSeveral)) this.#sendAlone(one);
       else one.resolve({ status, headers: [], text: status === 200 ? "" : stringify(json), json });
     });
   }

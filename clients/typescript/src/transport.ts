@@ -4,15 +4,18 @@ import { validateHeaderValue } from "node:http";
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { Connections, type Progress, type Reply, type Sending } from "./connections.js";
+import { type Progress, type Reply, type Sending, TRY_AGAIN } from "./connections.js";
 import { ApiError, hasCode, refusal, Unreachable } from "./errors.js";
 import { parse, stringify } from "./json.js";
 import { binaryOf, type Program, runProgram, type Words } from "./program.js";
-import { Together } from "./together.js";
+import { type Server, Servers } from "./servers.js";
 
 export interface ClientOptions {
-  /** Default: `ONCELOG_URL`, else `http://127.0.0.1:7447`. */
-  url?: string;
+  /**
+   * Default: `ONCELOG_URL`, else `http://127.0.0.1:7447`. Several servers of one store are a list,
+   * or one string with commas. The client keeps to one, and moves to the next when that fails.
+   */
+  url?: string | readonly string[];
   /** Default: `ONCELOG_TOKEN`. */
   token?: string;
   /** A PEM file of the authorities to trust for https, in place of Node's own. */
@@ -54,8 +57,6 @@ export interface Request {
 
 const BACKOFF_MS_MIN = 20;
 const BACKOFF_MS_MAX = 1000;
-// Overload, or a proxy whose server is away.
-const TRY_AGAIN = new Set([502, 503, 504]);
 
 /** A path whose `${}` parts stay one segment each. */
 export function path(parts: TemplateStringsArray, ...ids: string[]): string {
@@ -85,26 +86,19 @@ function retryAfterMs({ headers }: Reply): number {
 }
 
 export class Transport {
+  /** All the servers' URLs, with commas. */
   readonly url: string;
   readonly #program: Program;
-  readonly #prefix: string;
-  readonly #connections: Connections;
-  readonly #together: Together;
+  readonly #servers: Servers;
   readonly #headers: string[] = [];
   readonly #retryMs: number;
   readonly #timeoutMs: number;
 
   constructor(options: ClientOptions) {
     const given = options.url ?? (process.env.ONCELOG_URL || "http://127.0.0.1:7447");
-    const url = URL.canParse(given) ? new URL(given) : undefined;
-    if (url?.protocol !== "http:" && url?.protocol !== "https:") {
-      throw new TypeError(`the server's URL must begin with http:// or https://, not "${given}"`);
-    }
-    this.#prefix = url.pathname.replace(/\/$/, "");
-    this.url = url.origin + this.#prefix;
     const ca = options.caFile === undefined ? undefined : readFileSync(options.caFile);
-    this.#connections = new Connections(url.origin, ca);
-    this.#together = new Together(this.#connections, this.#prefix);
+    this.#servers = new Servers(given, ca);
+    this.url = this.#servers.all.map(({ url }) => url).join(",");
     this.#retryMs = options.retryMs ?? 60_000;
     this.#timeoutMs = options.timeoutMs ?? 60_000;
     const token = (options.token ?? process.env.ONCELOG_TOKEN)?.trim();
@@ -117,7 +111,11 @@ export class Transport {
     this.#program = { binary: binaryOf(options), env };
   }
 
-  /** Runs the `oncelog` program against this server, with this client's token. */
+  get serverCount(): number {
+    return this.#servers.all.length;
+  }
+
+  /** Runs the `oncelog` program against these servers, with this client's token. */
   command<T>(words: Words, signal?: AbortSignal): Promise<T> {
     return runProgram(this.#program, words, signal);
   }
@@ -138,7 +136,7 @@ export class Transport {
   }
 
   close(): void {
-    this.#connections.close();
+    for (const { connections } of this.#servers.all) connections.close();
   }
 
   async #send(request: Request): Promise<Reply> {
@@ -147,30 +145,38 @@ export class Transport {
     let giveUpAt: number | undefined;
     for (let backoffMs = BACKOFF_MS_MIN; ; backoffMs = Math.min(2 * backoffMs, BACKOFF_MS_MAX)) {
       let cause: unknown;
-      const progress: Progress = {};
       let waitMs = backoffMs * (0.5 + Math.random() / 2);
-      try {
-        const way = request.shared ? this.#together : this.#connections;
-        const reply = await way.send(sending, progress);
-        if (reply.status === 200 || reply.status === 204) return reply;
-        waitMs = Math.max(waitMs, retryAfterMs(reply));
-        throw refusal(reply.status, reply.text);
-      } catch (error) {
-        request.signal?.throwIfAborted();
-        if (error instanceof ApiError && !TRY_AGAIN.has(error.status)) throw error;
-        cause = error;
+      let untrusted = 0;
+      // One round: each server once, with no pause between them.
+      for (const tried: Server[] = []; tried.length < this.serverCount;) {
+        if (tried.length > 0) request.stopResending?.throwIfAborted();
+        const server = this.#servers.pick(tried);
+        const progress: Progress = {};
+        try {
+          const way = request.shared ? server.together : server.connections;
+          const reply = await way.send(sending, progress);
+          if (reply.status === 200 || reply.status === 204) return reply;
+          waitMs = Math.max(waitMs, retryAfterMs(reply));
+          throw refusal(reply.status, reply.text);
+        } catch (error) {
+          request.signal?.throwIfAborted();
+          if (error instanceof ApiError && !TRY_AGAIN.has(error.status)) throw error;
+          cause = error;
+        }
+        this.#servers.leave(server);
+        tried.push(server);
+        if (progress.untrusted && ++untrusted === this.serverCount) {
+          const advice = "its certificate is not trusted: see caFile and NODE_EXTRA_CA_CERTS";
+          throw new Unreachable(this.url, cause, advice);
+        }
+        if (request.long && progress.connected && !hasCode(cause, "overloaded", "unavailable")) {
+          const advice = "the request was not sent again, since the server may still be at it";
+          throw new Unreachable(server.url, cause, advice);
+        }
+        // Counted from the first failure, since a long poll may have waited for minutes.
+        giveUpAt ??= performance.now() + this.#retryMs;
       }
-      if (progress.untrusted) {
-        const advice = "its certificate is not trusted: see caFile and NODE_EXTRA_CA_CERTS";
-        throw new Unreachable(this.url, cause, advice);
-      }
-      if (request.long && progress.connected && !hasCode(cause, "overloaded")) {
-        const advice = "the request was not sent again, since the server may still be at it";
-        throw new Unreachable(this.url, cause, advice);
-      }
-      // Counted from the first failure, since a long poll may have waited for minutes.
-      giveUpAt ??= performance.now() + this.#retryMs;
-      const leftMs = giveUpAt - performance.now();
+      const leftMs = (giveUpAt as number) - performance.now();
       if (leftMs <= 0) throw new Unreachable(this.url, cause);
       await pause(Math.min(waitMs, leftMs), request.signal ?? request.stopResending);
     }
@@ -184,7 +190,7 @@ export class Transport {
     const waitMs = request.waitMs ?? Number(query?.wait_ms ?? 0);
     return {
       // Not through URL, which would take a run named ".." for a step up.
-      path: this.#prefix + request.path + (query ? search(query) : ""),
+      path: request.path + (query ? search(query) : ""),
       method: request.method ?? (body === undefined ? "GET" : "POST"),
       headers: body === undefined ? this.#headers : [...this.#headers, "content-type", type],
       body,

@@ -13,6 +13,8 @@ import { fileURLToPath } from "node:url";
 
 export const ROOT = fileURLToPath(new URL("../../../", import.meta.url));
 export const BINARY = resolve(ROOT, process.env.ONCELOG || "build/oncelog");
+// It would win over a server's --data.
+delete process.env.ONCELOG_POSTGRES;
 
 const SCRATCH = mkdtempSync(join(tmpdir(), "oncelog-ts-"));
 const children = new Set();
