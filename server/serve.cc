@@ -12,6 +12,7 @@
 #include "log/rocks_log.h"
 #include "server/routes.h"
 #include "server/screen.h"
+#include "service/reindex.h"
 #include "service/service.h"
 
 namespace oncelog::server {
@@ -21,7 +22,8 @@ Result<std::unique_ptr<log::Log>> OpenLog(const Config& config,
                                           const std::shared_ptr<BorrowedClock>& clock,
                                           log::Observer observer) {
   if (!config.postgres.empty())
-    return log::OpenPostgresLog({config.postgres, std::move(observer), clock});
+    return log::OpenPostgresLog(
+        {config.postgres, std::move(observer), clock, service::BuiltByThisVersion()});
   if (config.data == kInMemory) return log::NewMemoryLog(std::move(observer));
   return log::OpenRocksLog({config.data, config.block_cache_bytes, std::move(observer)});
 }

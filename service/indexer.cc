@@ -108,7 +108,7 @@ Result<void> Indexer::Open() {
   // The second try finds a damaged one deleted.
   for (int tries = 0; !index_ && tries < 2; ++tries) {
     std::error_code error;
-    if (!directory_.empty()) std::filesystem::create_directory(directory_, error);
+    if (!directory_.empty()) std::filesystem::create_directories(directory_, error);
     index_.emplace(
         log_, directory_.empty() ? "" : std::filesystem::absolute(directory_ / "index.sqlite"));
     opened = Check();

@@ -9,6 +9,9 @@ namespace {
 
 using fb::LeaseEnd;
 
+// On a shared store a lease is timed before its commit, though it lasts from the reply.
+constexpr Millis kCommitMs = 100;
+
 std::string EndId(Epoch epoch) { return fmt::format("oncelog:lease-ended:{}", epoch); }
 
 Result<void> EndLease(Transaction& transaction, LeaseEnd reason) {
@@ -30,8 +33,6 @@ Result<Epoch> SameLeaseAgain(const projector::State& state, const Event& began,
 // On a shared store the watchdog only says when to look. The time runs from the lease's latest
 // event or renewal, or from when this server could reach the store again.
 Result<Millis> LeaseLeft(Transaction& transaction, const recovery::Watchdog& watchdog) {
-  // An event is dated before its commit, and the lease lasts from the reply.
-  constexpr Millis kCommitMs = 100;
   const projector::State& state = transaction.state();
   const log::Log& log = transaction.history().log();
   if (log.shared() == nullptr || !state.lease) return watchdog.LeaseLeft(transaction.run(), state);
@@ -149,7 +150,8 @@ Result<void> RenewForAll(Transaction& transaction, Epoch epoch, Millis extra_ms)
   const auto renewed = transaction.history().Entry(key);
   if (!renewed) return Fail(renewed);
   transaction.staged().Claim(
-      key, *renewed, std::to_string(transaction.setting().clock + state.lease->ttl_ms + extra_ms));
+      key, *renewed,
+      std::to_string(transaction.setting().clock + state.lease->ttl_ms + kCommitMs + extra_ms));
   return {};
 }
 

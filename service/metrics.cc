@@ -45,7 +45,7 @@ struct Metrics::Families {
   prometheus::Gauge& cache_bytes =
       Family(prometheus::BuildGauge(), "cache_bytes", "Memory of the runs in the cache").Add({});
   prometheus::Gauge& writes_stopped =
-      Family(prometheus::BuildGauge(), "writes_stopped", "1 while the disk takes no writes")
+      Family(prometheus::BuildGauge(), "writes_stopped", "1 while the store takes no writes")
           .Add({});
   prometheus::Gauge& search_lag =
       Family(prometheus::BuildGauge(), "search_lag", "Events that the index has yet to read")

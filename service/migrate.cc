@@ -237,7 +237,11 @@ Result<Migrated> Migrate(const std::string& from, const std::string& to, const P
       NamesPostgres(to) ? log::DescribePostgres(to).value_or("") : log::Normalised(to).native();
   status =
       SetSeal(**source, fmt::format("{} {}: this store has moved to {}", log::kMoved, move, place));
-  if (status) status = SetSeal(**copy, std::nullopt);
+  // A server that had lost its connection, and with it its lock, may have got a write in.
+  const Result<std::uint64_t> events = status ? (*source)->CountAfter("") : Fail(status);
+  if (events && *events != migrated->events)
+    return Fail(Code::kInvalid, "the source grew meanwhile, and is now sealed; run this again");
+  status = events ? SetSeal(**copy, std::nullopt) : Fail(events);
   return status ? migrated : Fail(status);
 }
 

@@ -6,7 +6,17 @@ bool MayNeedAttention(std::string_view type) {
   return !type.starts_with("x.") && type != "model.output";
 }
 
+bool AnyWork(const log::Log& log) {
+  bool any = false;
+  static_cast<void>(log.Scan(index::WorkAgenda(""), "", [&](std::string_view, std::string_view) {
+    any = true;
+    return false;
+  }));
+  return any;
+}
+
 void Peers::Note(std::string_view run) {
+  stirred_ = true;
   const std::lock_guard lock(mutex_);
   changed_.emplace(run);
 }

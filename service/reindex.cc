@@ -88,14 +88,18 @@ class Rebuilder {
 
 }  // namespace
 
+log::Entry BuiltByThisVersion() {
+  return {Key(index::kBuiltBy), std::to_string(projector::kProjectorVersion)};
+}
+
 Result<void> Reindex(log::Log& log, bool force) {
-  const std::string version = std::to_string(projector::kProjectorVersion);
+  const std::string version = BuiltByThisVersion().value.value_or("");
   // In this order, since another server may be starting on a new store too.
   const Result<std::uint64_t> events = log.CountAfter("");
   const auto built_by = events ? log.GetEntry(Key(index::kBuiltBy)) : Fail(events);
   if (!built_by) return Fail(built_by);
   if (*built_by == version && !force) return {};
-  if (*events == 0) return log::AppendAndWait(log, {{}, {}, {{Key(index::kBuiltBy), version}}});
+  if (*events == 0) return log::AppendAndWait(log, {{}, {}, {BuiltByThisVersion()}});
   const auto rebuild = [&] { return Rebuilder(log).Run(version); };
   const Result<void> rebuilt = log.shared() != nullptr ? log.shared()->Alone(rebuild) : rebuild();
   return rebuilt ? rebuilt : Fail("rebuilding the indexes", rebuilt);

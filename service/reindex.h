@@ -9,4 +9,7 @@ namespace oncelog::service {
 // them and `force` is off. Nothing else may use the log meanwhile. If stopped, it starts over.
 Result<void> Reindex(log::Log& log, bool force);
 
+// The entry that says that the indexes are whole, and this version's.
+log::Entry BuiltByThisVersion();
+
 }  // namespace oncelog::service

@@ -80,7 +80,6 @@ void Service::NoteElsewhere(std::string_view run, std::string_view type) {
   if (!MayNeedAttention(type)) return;
   peers_.Note(run);
   work_.Wake();
-  news_.Tell(kWorkTopic);
 }
 
 void Service::Reconfigure(recovery::Tools tools, Retention retention) {

@@ -37,7 +37,11 @@ Async<std::string> Service::Resumed(const Caller& caller, const std::string& run
   watchdog_.Renew(run, epoch, kRecordingMs);
   Result<std::string> reply = co_await Recovered(caller, run, epoch, {});
   const Result<void> renewed = co_await Renew(run, epoch);
-  co_return renewed ? reply : Fail(renewed);
+  if (!renewed) reply = Fail(renewed);
+  // The lease has begun all the same.
+  if (!reply && reply.error().code == Code::kUnavailable)
+    reply.error().code = Code::kOutcomeUnknown;
+  co_return reply;
 }
 
 Async<void> Service::Renew(const std::string& run, Epoch epoch, Millis extra_ms) {
@@ -184,6 +188,7 @@ asio::awaitable<void> Service::WatchPeers() {
   // Longer than a look at the store, so that a busy run is caught up with in few steps.
   constexpr Millis kReviewEveryMs = 200;
   const std::function<void()> review = [this] {
+    if (peers_.TakeStirred() && AnyWork(*log_)) news_.Tell(kWorkTopic);
     static_cast<void>(peers_.Review(*log_, *runs_, watchdog_));
   };
   for (std::size_t round = 0; !stopping(); ++round) {

@@ -73,9 +73,8 @@ class Transaction {
   // For an import. While more of the run's history is to come, the server must add nothing to it.
   void NoteImport(bool unfinished) { staged_->unfinished_import = unfinished; }
 
-  // On a shared store the network thread asks nothing. It hopes that the cached run is the latest
-  // and
-  // that ids are new, and the store checks both as it writes. Whether that will check all.
+  // On a shared store the network thread asks nothing. It hopes that the cached run is the
+  // latest and that ids are new. Whether the store will check all of that as it writes.
   bool HopesGetChecked() const;
 
   // What to write, with its index entries; null if there is nothing. With `check_head` there always

@@ -136,6 +136,16 @@ Result<void> Database::Attach(bool first) {
     if (!held) return Fail(held);
     if (held->size() == 0)
       return Fail(Code::kUnavailable, "the store is being repaired, migrated or reindexed");
+    const auto built =
+        first || !options_.needs.value
+            ? held
+            : keeper_->Run("SELECT 1 FROM oncelog.entries WHERE key = $1 AND value = $2",
+                           {options_.needs.key, *options_.needs.value});
+    if (!built) return Fail(built);
+    if (built->size() == 0)
+      return Fail(
+          Code::kUnavailable,
+          "the store was reindexed only in part, or by another version; restart this server");
   }
   {
     const std::lock_guard lock(mutex_);
@@ -173,14 +183,20 @@ Result<void> Database::TakeAlone() {
 }
 
 Result<void> Database::Look() {
+  std::unique_lock lock(mutex_);
+  const Position seen = seen_.first;
+  const std::uint64_t look = ++looks_begun_;
+  lock.unlock();
   const Millis asked = options_.clock->Steady();
   const auto now = keeper_->Run(R"sql(
     WITH noted AS (UPDATE oncelog.store SET guarded = oncelog.guarded() WHERE guarded <> oncelog.guarded())
     SELECT last_placed, mark, (extract(epoch FROM clock_timestamp()) * 1000)::bigint, lineage,
            current_setting('fsync'), (SELECT value FROM oncelog.entries WHERE key = $1)
-    FROM oncelog.place(), oncelog.store)sql",
+    FROM oncelog.place(), oncelog.store WHERE NOT oncelog.replaced(identity))sql",
                                 {kSealKey}, kLookPatienceMs);
   if (!now) return Fail(now);
+  if (now->size() != 1 || now->Number(0, 0) < seen)
+    return Fail(Code::kUnavailable, "the store has been replaced");
   const Millis answered = options_.clock->Steady();
   options_.clock->Correct(static_cast<Millis>(now->Number(0, 2)), asked, answered);
   if (now->Bytes(0, 4) != "on")
@@ -202,7 +218,8 @@ Result<void> Database::Look() {
     for (int row = 0; row < news->size(); ++row) tell(news->Bytes(row, 0), news->Bytes(row, 1));
   }
   heard_ = last;
-  std::unique_lock lock(mutex_);
+  look_finished_ = look;
+  lock.lock();
   if (answered - std::exchange(looked_at_, answered) > kOutOfTouchMs)
     reachable_since_ = options_.clock->Now();
   if (!std::exchange(health_, {})) spdlog::warn("the database is back, and requests are taken");
@@ -235,9 +252,12 @@ void Database::Keep() {
 }
 
 Result<void> Database::HearOthers() {
-  if (auto well = Health(); !well) return well;
+  if (auto well = Health(); !well || options_.alone) return well;
+  const std::uint64_t earlier = looks_begun_;
   const std::lock_guard keeping(keeping_);
-  if (auto looked = keeper_ ? Look() : Result<void>(); !looked) Detach(looked.error());
+  // One that began after this call serves all who have waited for it.
+  if (auto looked = keeper_ && look_finished_ <= earlier ? Look() : Result<void>(); !looked)
+    Detach(looked.error());
   return Health();
 }
 
@@ -258,6 +278,12 @@ Result<void> Database::Alone(const std::function<Result<void>()>& work) {
 Result<Rows> Database::Lend(const char* sql, Values values, Millis patience_ms) {
   std::unique_lock lock(mutex_);
   if (!health_) return Fail(health_);
+  if (options_.alone) {
+    // Only this connection holds the lock, so nothing may go on without it.
+    lock.unlock();
+    const std::lock_guard keeping(keeping_);
+    return keeper_->Run(sql, values, patience_ms);
+  }
   const std::uint64_t outages = outages_;
   Result<Link> link;
   if (!idle_.empty()) {

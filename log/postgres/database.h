@@ -62,6 +62,8 @@ class Database {
   std::mutex keeping_;
   Link keeper_;  // Holds the lock that says the store is in use.
   std::optional<Position> heard_;
+  std::uint64_t look_finished_ = 0;
+  std::atomic<std::uint64_t> looks_begun_ = 0;
 
   mutable std::mutex mutex_;
   std::condition_variable closed_;

@@ -15,6 +15,8 @@ struct PostgresOptions {
   Observer observer = {};
   // Is kept at the database's time.
   std::shared_ptr<BorrowedClock> clock = std::make_shared<BorrowedClock>();
+  // An entry that must still be there when it comes back after an outage.
+  Entry needs = {};
   // Keeps all servers out, and opens a sealed store too. Its first failed write is its last.
   bool alone = false;
   // With `alone`: first seals the store, which running servers let go of, and gives it a new

@@ -1,4 +1,4 @@
--- Format 1. docs/postgres.md says what each table is for.
+-- Format 1. docs/postgres.md says how the parts work together.
 
 -- One row. Appends only read it.
 CREATE TABLE oncelog.store (
@@ -32,7 +32,7 @@ CREATE UNIQUE INDEX by_id ON oncelog.events ((run || '\x00'::bytea || id)) WHERE
 CREATE INDEX by_type ON oncelog.events ((run || '\x00'::bytea || type), seq) WHERE NOT erased;
 
 -- A chunk gets its positions only after its commit, so none can appear behind a reader.
-CREATE TABLE oncelog.unplaced (chunk bigint NOT NULL, events bigint NOT NULL, writer bigint NOT NULL)
+CREATE TABLE oncelog.unplaced (chunk bigint PRIMARY KEY, events bigint NOT NULL, writer bigint NOT NULL)
   WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000, vacuum_truncate = off);
 CREATE TABLE oncelog.feed (
   last bigint PRIMARY KEY,
@@ -48,6 +48,10 @@ CREATE TABLE oncelog.entries (key bytea PRIMARY KEY, value bytea)
 -- A dump that is restored gets other ids for its tables, or lies in another cluster.
 CREATE FUNCTION oncelog.identity() RETURNS text LANGUAGE sql AS $$
   SELECT system_identifier || ' ' || 'oncelog.store'::regclass::oid FROM pg_control_system()
+$$;
+-- The cheap half of that, for a dump that is restored under open connections.
+CREATE FUNCTION oncelog.replaced(identity text) RETURNS boolean LANGUAGE sql STABLE AS $$
+  SELECT split_part(identity, ' ', 2) <> 'oncelog.store'::regclass::oid::text
 $$;
 CREATE FUNCTION oncelog.timeline() RETURNS text LANGUAGE sql AS $$
   SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)
@@ -89,9 +93,10 @@ END $$;
 -- for each other. A run's later chunk has the higher number, since that is drawn under its lock.
 CREATE FUNCTION oncelog.place(OUT last_placed bigint, OUT mark bigint) LANGUAGE plpgsql AS $$
 BEGIN
-  IF EXISTS (SELECT FROM oncelog.unplaced) THEN
+  -- Through the index, since a backlog leaves the table long and empty.
+  IF EXISTS (SELECT FROM oncelog.unplaced WHERE chunk > 0) THEN
     PERFORM pg_advisory_xact_lock(1869505381, 1);
-    WITH taken AS (DELETE FROM oncelog.unplaced RETURNING *)
+    WITH taken AS (DELETE FROM oncelog.unplaced WHERE chunk > 0 RETURNING *)
     INSERT INTO oncelog.feed
       SELECT (SELECT coalesce(max(last), 0) FROM oncelog.feed) + sum(events) OVER (ORDER BY chunk),
              chunk, events, writer
@@ -115,7 +120,8 @@ DECLARE
 BEGIN
   IF current_setting('fsync') <> 'on' OR EXISTS (
       SELECT FROM oncelog.entries WHERE key = seal_key
-      UNION ALL SELECT FROM oncelog.store WHERE lineage <> known_lineage) THEN
+      UNION ALL
+      SELECT FROM oncelog.store WHERE lineage <> known_lineage OR oncelog.replaced(identity)) THEN
     RETURN QUERY SELECT 'shut', NULL::bytea;
     RETURN;
   END IF;

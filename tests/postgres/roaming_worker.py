@@ -1,4 +1,4 @@
-"""The worker of test_chaos.py. Each of its requests goes to any server, and if need be to another."""
+"""The worker of test_chaos.py. Each request goes to any server, and if need be to another."""
 
 import itertools
 import json

@@ -1,6 +1,7 @@
 """The database goes away, fails over, or goes back in time."""
 
 import itertools
+import signal
 import socket
 import threading
 import time
@@ -18,7 +19,7 @@ def persistently(servers, request):
 
 
 class Relay:
-    """Passes bytes on to a port. It can lose the reply to what holds `fatal`, and the connection."""
+    """Passes bytes on to a port. It hangs up in place of the reply to what holds `fatal`."""
 
     def __init__(self, port, fatal):
         self.listener = socket.create_server(("127.0.0.1", 0))
@@ -89,6 +90,28 @@ class OutageTest(PostgresCase):
         self.refused(restored.request("GET", f"/v1/events?cursor={lost}"), 409, "cursor_lost")
         printed(oncelog("repair", "--postgres", copies[1], "--nothing-lost", "--json"))
         self.assertEqual(self.servers(1, copies[1])[0].call("r", "a")["state"], "intended")
+
+    def test_a_dump_that_is_restored_under_a_running_server_gives_no_second_permission(self):
+        (server,) = self.servers(1)
+        server.resume("r")
+        dump = run("pg_dump", "--clean", self.url)
+        self.assertTrue(server.ask("r", 1, "a")["execute"])
+        # Paused, so that its connections stay open and none deadlocks with the restore.
+        server.signal(signal.SIGSTOP)
+        run("psql", "-Xq1", "-v", "ON_ERROR_STOP=1", self.url, input=dump)
+        server.signal(signal.SIGCONT)
+        again = {"epoch": 1, "id": "a", "attempt_id": "new", "tool": "send", "input": None}
+        self.assertEqual(server.post(path_of("r", "calls"), **again).status, 503)
+        until(lambda: "oncelog repair" in server.log, "the seal")
+
+    def test_a_server_does_not_come_back_to_indexes_that_are_half_rebuilt(self):
+        (server,) = self.servers(1)
+        server.append("r", user("x"))
+        self.sql("DELETE FROM oncelog.entries WHERE key = 'v'")
+        self.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'agents'")
+        until(lambda: "reindexed only in part" in server.log, "the refusal")
+        self.assertEqual(server.try_append("r", user("x")).status, 503)
+        self.assertEqual(server.restart().run_ids(), ["r"])
 
     def test_a_repair_under_running_servers(self):
         servers = self.servers(2)

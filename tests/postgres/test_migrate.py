@@ -1,10 +1,11 @@
 """`oncelog migrate`, between RocksDB and PostgreSQL."""
 
 import json
+import signal
 import subprocess
 
 from cluster import PASSWORD, PostgresCase
-from harness import BINARY, event, oncelog, printed, read_line, until, user
+from harness import BINARY, PATIENCE, event, oncelog, printed, read_line, until, user
 from shared_server import answers
 from sink_support import append_odd, raw_feed, write_history
 
@@ -91,6 +92,21 @@ class MigrateTest(PostgresCase):
         self.assertEqual(
             self.sql("SELECT 1 FROM oncelog.events WHERE position('secret' IN body) > 0"), ""
         )
+
+    def test_it_stops_when_it_loses_its_hold_on_the_source(self):
+        (server,) = self.servers(1)
+        for _ in range(9):
+            server.append("r", *(event("x.note") for _ in range(1000)))
+        server.stop()
+        words = ("migrate", "--from", self.url, "--to", self.scratch() / "copy")
+        moving = self.spawn(BINARY, *words, stderr=subprocess.PIPE)
+        read_line(moving.stderr)
+        moving.send_signal(signal.SIGSTOP)
+        self.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'agents'")
+        server.start().append("late", user("x"))
+        moving.send_signal(signal.SIGCONT)
+        self.assertEqual(moving.wait(PATIENCE), 1)
+        self.assertEqual(server.append("late", user("y"))["version"], 2)
 
     def test_a_missing_source_and_a_used_destination_are_refused(self):
         self.fails(migrate(self.scratch() / "none", self.url), "no store")
