@@ -32,8 +32,8 @@ Role RoleOf(int character) {
     return Role::kIgnored;
   // The rest of a Hangul syllable, and the marks that voice kana.
   if (IsIn(character, {{0x1160, 0x11FF}, {0x3099, 0x309A}})) return Role::kJoining;
-  if (character == 0xFFFD) return Role::kGap; // It stands for bad bytes, or half a pair.
-if (category == "So" || category == "Cn") return Role::kAlone;
+  if (character == 0xFFFD) return Role::kGap;  // It stands for bad bytes, or half a pair.
+  if (category == "So" || category == "Cn") return Role::kAlone;
   if (category[0] != 'L' && category[0] != 'N' && category[0] != 'M') return Role::kGap;
   // Thai and Lao; Myanmar; Hangul; Khmer; kana and Han.
   const Ranges unspaced = {{0xE00, 0xEFF},   {0x1000, 0x109F}, {0x1100, 0x11FF},  {0x1780, 0x17FF},

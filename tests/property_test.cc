@@ -182,8 +182,12 @@ TEST_P(Property, EachRequestIsAPrefixOfTheNextAndBreaksNoProvidersRule) {
       for (const Value message : MessagesOf(Value(body.body))) now.emplace_back(message.text());
       std::vector<std::string> old = std::exchange(before[format], now);
       // The one exception: the words that prompted a turn which left nothing give way to a user's.
-      const auto prompts = [](const std::string& message) { return message.find(R"x("(Continue.)")x") != std::string::npos; };
-      if (!old.empty() && now.size() >= old.size() && prompts(old.back()) && Value(now[old.size() - 1])["role"].is("user")) old.pop_back();
+      const auto prompts = [](const std::string& message) {
+        return message.find(R"x("(Continue.)")x") != std::string::npos;
+      };
+      if (!old.empty() && now.size() >= old.size() && prompts(old.back()) &&
+          Value(now[old.size() - 1])["role"].is("user"))
+        old.pop_back();
       now.resize(old.size());
       ASSERT_EQ(now, old) << format << " at " << event->seq();
     }

@@ -34,14 +34,22 @@ def recorded_part(value, record):
     return value
 
 
-class OldStoreTest(Case):
-    def opens(self, kept):
-        data = self.scratch()
-        with tarfile.open(kept / "store.tar.xz") as archive:
-            for entry in archive:
-                (data / entry.name).write_bytes(archive.extractfile(entry).read())
+def unpack(kept, data):
+    with tarfile.open(kept / "store.tar.xz") as archive:
+        for entry in archive:
+            (data / entry.name).write_bytes(archive.extractfile(entry).read())
+    return data
+
+
+def released():
+    present = re.search(r"format\s+version (\d+)", (ROOT / "docs/storage.md").read_text())[1]
+    return [STORES / f"format-{number}" for number in range(1, int(present) + 1)]
+
+
+class OldStoreCase(Case):
+    def opens(self, kept, server=None):
+        server = server or self.serve(data=unpack(kept, self.scratch()))
         answers = json.loads((kept / "answers.json").read_text())
-        server = self.serve(data=data)
         for _ in ("as it was left", "rebuilt from its events"):
             for target, record in answers.items():
                 self.assertEqual(recorded_part(server.get(target), record), record, target)
@@ -82,11 +90,12 @@ class OldStoreTest(Case):
         self.assertEqual((files / "plan.txt").read_text(), "Pay.\n")
         self.assertTrue(printed(server.cli("verify", "--json"))["ok"])
 
+
+class OldStoreTest(OldStoreCase):
     def test_each_released_format(self):
-        present = re.search(r"format\s+version (\d+)", (ROOT / "docs/storage.md").read_text())[1]
-        for number in range(1, int(present) + 1):
-            with self.subTest(format=number):
-                self.opens(STORES / f"format-{number}")
+        for kept in released():
+            with self.subTest(kept.name):
+                self.opens(kept)
 
     def test_a_store_that_the_script_makes_now(self):
         kept = self.scratch() / "made"

@@ -2,13 +2,27 @@
 
 import json
 import signal
+import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 from cluster import PASSWORD, PROGRAMS, PostgresCase, becomes
-from harness import Server, event, fresh_id, oncelog, path_of, until, user
+from harness import (
+    BINARY,
+    ROOT,
+    Case,
+    Client,
+    Server,
+    event,
+    fresh_id,
+    oncelog,
+    path_of,
+    read_line,
+    until,
+    user,
+)
 from mock_tool import MockTool
 from sink_support import ODD, append_odd
 
@@ -287,3 +301,25 @@ class LeaseTest(PostgresCase):
         dead.kill()
         done = oncelog("append", "r", "x.note", "--url", f"{dead.url},{other.url}")
         self.assertEqual((done.returncode, other.run_ids()), (0, ["r"]))
+
+
+class TrialTest(Case):
+    def test_one_command_starts_two_servers_and_ends_them(self):
+        port = self.reserve_port()
+        with socket.socket() as holder:
+            while True:  # It takes the next port too.
+                try:
+                    holder.bind(("127.0.0.1", port + 1))
+                    break
+                except OSError:
+                    port = self.reserve_port()
+        trial = self.spawn("env", f"ONCELOG={BINARY}", ROOT / "tools/try-postgres", str(port))
+        self.addCleanup(trial.wait)
+        self.addCleanup(trial.terminate)
+        for _ in "12":
+            self.assertIn("listening on", read_line(trial.stdout))
+        Client(port).append("r", user("x"))
+        self.assertEqual(Client(port + 1).run_ids(), ["r"])
+        trial.terminate()
+        self.assertEqual(trial.wait(), 0)
+        self.assertRaises(ConnectionRefusedError, Client(port).run_ids)
