@@ -26,10 +26,8 @@ const char* PostgresServer() {
 std::string NewDatabase() {
   const std::string name = "test_" + Hex(Random());
   const std::string server = PostgresServer();
-  log::postgres::Connection::Open(server + "postgres", [] { return true; })
-      .value()
-      ->RunScript("CREATE DATABASE " + name)
-      .value();
+  const auto admin = log::postgres::Connection::Open(server + "postgres", [] { return true; });
+  EXPECT_TRUE(admin.value()->RunScript("CREATE DATABASE " + name));
   return server + name;
 }
 
