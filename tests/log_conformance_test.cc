@@ -20,8 +20,8 @@ using testing::IsEmpty;
 
 // tests/postgres/run starts one, and names it here, less the database.
 const char* PostgresServer() {
-  return std::getenv("ONCELOG_TEST_POSTGRES");
-}  // NOLINT(concurrency-mt-unsafe)
+  return std::getenv("ONCELOG_TEST_POSTGRES");  // NOLINT(concurrency-mt-unsafe): we set none.
+}
 
 std::string NewDatabase() {
   const std::string name = "test_" + Hex(Random());
