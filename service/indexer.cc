@@ -146,13 +146,18 @@ Result<std::string> Indexer::Answer(Deadline deadline, const Question& ask) {
   // What arrives meanwhile is not waited for.
   const auto behind = [&] { return log_.CountAfter(asked_at).value_or(0) - wanted < lag(); };
   if (auto reachable = log_.CountAfter(""); !reachable) return Fail(reachable);
-  while (behind() && in_time() && Advance(in_time)) {
+  for (bool again = false;; again = true) {
+    while (behind() && in_time() && Advance(in_time)) {
+    }
+    if (auto opened = Open(); !opened) return Fail(opened);
+    json::Writer out;
+    const Result<void> written = ask(out.BeginObject(), index_->database());
+    const Result<void> well = Check();
+    // A question that came upon damage is put to the new index.
+    if (!well && !again) continue;
+    if (!well || !written) return Fail(well ? written : well);
+    return out.Field("lag", lag()).EndObject().Finish();
   }
-  if (auto opened = Open(); !opened) return Fail(opened);
-  json::Writer out;
-  const Result<void> written = ask(out.BeginObject(), index_->database());
-  if (auto well = Check(); !well || !written) return Fail(well ? written : well);
-  return out.Field("lag", lag()).EndObject().Finish();
 }
 
 Result<void> Indexer::Forget(const std::vector<std::string>& runs) {

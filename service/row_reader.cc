@@ -89,7 +89,8 @@ void RowReader::Keep(const std::string& run, Place place) {
   }
   const std::size_t bytes = index::Footprint(place.state);
   const std::pair key(run, place.state.version);
-  if (recent_.try_emplace(key, std::move(place)).second) recent_bytes_ += bytes;
+  if (!recent_.contains(key)) recent_bytes_ += bytes;
+  recent_[key] = std::move(place);
 }
 
 }  // namespace oncelog::service

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/json_writer.h"
+#include "server/console.h"
 #include "server/routes.h"
 #include "tests/rig.h"
 
@@ -192,6 +193,10 @@ TEST(OpenApi, NamesExactlyTheRoutesAndTheirParameters) {
     for (const json::Object methods(item); const auto& [method, operation] : methods.members()) {
       if (!operation["responses"]) continue;
       described.insert(method.String() + ' ' + path.String());
+      // The console's files are served before any route is looked for.
+      server::Request file;
+      file.target = path.String();
+      if (server::IsForConsole(file)) served.insert("get " + file.target);
       for (Value parameter : operation["parameters"].Items()) {
         const std::string reference = parameter["$ref"].String();
         if (!reference.empty())
