@@ -4,7 +4,7 @@ from harness import Case, Server, oncelog, user
 
 # A file, the line at fault, and what the error must say.
 MISTAKES = [
-    ("\nlisen = 1", 2, "lisen is an unknown key; the keys here are: data, listen"),
+    ("\nlisen = 1", 2, "lisen is an unknown key; the keys here are: data, postgres, listen"),
     ('# c\nlisten = "7447"', 2, "HOST:PORT"),
     ('data = ""', 1, "not empty"),
     ("request_mib = 383", 1, "from 384"),

@@ -55,7 +55,8 @@ def found(directory, hidden):
     return {
         place
         for place, secret in hidden.items()
-        if any(secret[at : at + 12].encode() in held for at in range(0, len(secret), 12))
+        # Whole pieces only: a last one of four hex digits would be found by chance.
+        if any(secret[at : at + 12].encode() in held for at in range(0, len(secret) - 11, 12))
     }
 
 
