@@ -172,6 +172,11 @@ test("a wrong link, and a missing index, are explained", async (t) => {
   }
 });
 
+const frames = (page) =>
+  page.evaluate(async () => {
+    for (let i = 0; i < 3; i++) await new Promise(requestAnimationFrame);
+  });
+
 test("a run of 40,000 messages keeps a small document, and is read to both ends", async (t) => {
   for (let from = 1; from <= 40_000; from += 1000) {
     const batch = Array.from({ length: 1000 }, (_, i) => from + i);
@@ -203,22 +208,51 @@ test("a run of 40,000 messages keeps a small document, and is read to both ends"
   await page.goto(`${server.url}/#/runs/long?seq=20001`);
   await inView(20_001);
   // Pages above are loaded and measured on the way up. What is in view moves only by the scroll.
-  for (let step = 0; step < 12; step++) {
+  const loaded = async () => {
     await page.locator(".loading").first().waitFor({ state: "detached" });
-    const moved = await list.evaluate(async (box) => {
+    // A page is measured after a frame's callbacks, so only the next frame shows what was painted.
+    await frames(page);
+  };
+  const topMessage = () =>
+    list.evaluateHandle((box) => {
       const { top } = box.getBoundingClientRect();
-      const seen = [...box.querySelectorAll(".message")].find(
+      return [...box.querySelectorAll(".message")].find(
         (each) => each.getBoundingClientRect().bottom > top,
       );
-      const before = seen.getBoundingClientRect().top;
-      box.scrollTop -= 500;
-      do {
-        for (let i = 0; i < 3; i++) await new Promise(requestAnimationFrame);
-      } while (box.querySelector(".loading"));
-      return seen.getBoundingClientRect().top - before;
     });
+  const y = (message) => message.evaluate((each) => each.getBoundingClientRect().top);
+  const scrollUp = async (pixels) => {
+    await list.evaluate((box, by) => (box.scrollTop -= by), pixels);
+    await frames(page);
+  };
+  await loaded();
+  for (let step = 0; step < 12; step++) {
+    const seen = await topMessage();
+    const before = await y(seen);
+    await scrollUp(500);
+    await loaded();
+    const moved = (await y(seen)) - before;
     assert.ok(Math.abs(moved - 500) <= 2, `step ${step} moved it by ${moved}`);
   }
+
+  // The same holds for a reader who outruns the server, and has a page's gap in view.
+  let release;
+  const held = new Promise((resolve) => (release = resolve));
+  await page.route("**/transcript?*", (route) => held.then(() => route.continue()));
+  await scrollUp(
+    await list.evaluate((box) => {
+      const first = box.querySelector(".page").getBoundingClientRect().top;
+      return box.getBoundingClientRect().top - first + 100;
+    }),
+  );
+  await page.locator(".loading").first().waitFor();
+  const seen = await topMessage();
+  const before = await y(seen);
+  release();
+  await loaded();
+  const moved = (await y(seen)) - before;
+  assert.ok(Math.abs(moved) <= 2, `the page above moved it by ${moved}`);
+
   await button(page, "verify the chain").click();
   await sees(page, "chain verifies");
 });

@@ -32,7 +32,7 @@ interface Props<T> extends Source<T> {
 interface Place {
   heights: Map<number, number>;
   pin: Props<unknown>["start"] | null;
-  /** The page at the viewport's top, and how far into it that is. */
+  /** The first page in view, and how far below its top the viewport begins. */
   anchor: { page: number; into: number };
   scrollTop: number;
 }
@@ -91,7 +91,10 @@ export function Virtual<T>(props: Props<T>): VNode {
   /** Notes where the viewport is, and which pages that needs. */
   const look = (element: HTMLElement): void => {
     const top = (state.scrollTop = element.scrollTop);
-    const page = pageAt(top);
+    let page = pageAt(top);
+    // A page that has yet to load must not push away a loaded one that is in view below it.
+    const below = state.heights.has(page + 1) && topOf(page + 1) < top + element.clientHeight;
+    if (below && !state.heights.has(page)) page++;
     state.anchor = { page, into: top - topOf(page) };
     const next = { first: pageAt(top - MARGIN), last: pageAt(top + element.clientHeight + MARGIN) };
     if (next.first !== first || next.last !== last) setRange(next);
