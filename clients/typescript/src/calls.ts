@@ -117,16 +117,20 @@ export class Calls {
     return tool.child ? outcomes.textOf(call.content) : value;
   }
 
+  async #intend(lease: Lease, step: Step): Promise<void> {
+    const events = [{ id: step.name, type: "tool.intent", data: intentOf(step) }];
+    await lease
+      .post("events", { events }, { stopResending: step.signal })
+      .catch((error: unknown) => {
+        throw hasCode(error, "id_conflict") ? stepChanged(step, error) : error;
+      });
+  }
+
   // The server makes the attempt, and its result when the child ends.
   async #spawn(lease: Lease, step: Step): Promise<Json> {
     const options = { stopResending: step.signal };
     step.signal?.throwIfAborted();
-    if (!step.forModel) {
-      const events = [{ id: step.name, type: "tool.intent", data: intentOf(step) }];
-      await lease.post("events", { events }, options).catch((error: unknown) => {
-        throw hasCode(error, "id_conflict") ? stepChanged(step, error) : error;
-      });
-    }
+    if (!step.forModel) await this.#intend(lease, step);
     const call = await this.#read(step);
     if (call.state !== "intended") return this.#valueOf(step, call);
     const parsed = call.changed ? await parseInput(step.tool, call.input) : step.parsed;
@@ -166,6 +170,10 @@ export class Calls {
     try {
       return [await send(step.signal), attemptId];
     } catch (error) {
+      // The intent is work to offer once the budget is raised. For `adopt` it would be a new call.
+      if (hasCode(error, "over_budget") && !step.forModel && !step.adopt) {
+        await this.#intend(lease, step);
+      }
       throw hasCode(error, "id_conflict") ? stepChanged(step, error) : error;
     }
   }

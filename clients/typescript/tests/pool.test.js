@@ -95,6 +95,23 @@ test("a call that closes just before the release is not slept through", async (t
   assert.deepEqual(errors, []);
 });
 
+test("a program that a budget stopped between its steps comes back once that is raised", async (t) => {
+  const made = [];
+  const step = { name: "step", run: (input) => made.push(input) };
+  const { add, errors } = pool(t, async (run) => {
+    await run.call("first", step);
+    await run.call("second", step, 2);
+    await run.end();
+  });
+  const policy = { id: "policy", type: "run.configured", data: { policy: { max_steps: 1 } } };
+  const id = await add([policy, INTENT]);
+  await until(async () => made.length === 1 && (await log.getRun(id)).status === "idle");
+  assert.equal((await log.getRun(id)).cursor.next, "over_budget");
+  await log.setPolicy(id, { max_steps: 2 });
+  await ended(id);
+  assert.deepEqual([made, errors], [[{}, 2], []]);
+});
+
 test("a claim that is refused for good stops the pool", async () => {
   await assert.rejects(log.work(assert.fail, { ttlMs: 1, concurrency: 2 }), { code: "invalid" });
   await assert.rejects(log.work(assert.fail, { concurrency: 0 }), TypeError);
