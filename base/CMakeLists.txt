@@ -7,7 +7,7 @@ target_link_libraries(oncelog_base
   PRIVATE ${CCTZ} ${UTF8PROC} OpenSSL::Crypto simdjson::simdjson)
 
 # Apart, so that the pure parts cannot link it.
-add_library(oncelog_io http_client.cc process.cc signal.cc)
+add_library(oncelog_io http_client.cc process.cc scratch.cc signal.cc)
 target_link_libraries(oncelog_io
   PUBLIC oncelog_base Threads::Threads
   PRIVATE Boost::url OpenSSL::SSL)

@@ -4,7 +4,7 @@ find_package(GTest REQUIRED)
 add_compile_options(-O0)
 
 add_library(oncelog_rig rig.cc)
-target_link_libraries(oncelog_rig PUBLIC oncelog_cli spdlog::spdlog)
+target_link_libraries(oncelog_rig PUBLIC oncelog_server spdlog::spdlog)
 
 add_executable(oncelog_tests
   clock_test.cc json_test.cc log_conformance_test.cc merkle_test.cc property_test.cc provider_rules.cc

@@ -5,12 +5,12 @@
 #include <latch>
 #include <thread>
 
+#include "base/scratch.h"
 #include "log/memory_log.h"
 #include "log/postgres/connection.h"
 #include "log/postgres/log.h"
 #include "log/rocks_log.h"
 #include "tests/log_fixtures.h"
-#include "tools/cli/children.h"
 
 namespace oncelog::test {
 namespace {
@@ -65,7 +65,7 @@ class Conformance : public testing::TestWithParam<std::string> {
     return seqs;
   }
 
-  const cli::ScratchDirectory scratch_;
+  const ScratchDirectory scratch_;
   std::atomic<int> grown_ = 0;
   std::unique_ptr<log::Log> log_ = Open("store");
 };

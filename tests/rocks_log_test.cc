@@ -12,9 +12,9 @@
 #include <latch>
 
 #include "base/bytes.h"
+#include "base/scratch.h"
 #include "log/high_water.h"
 #include "tests/log_fixtures.h"
-#include "tools/cli/children.h"
 
 namespace oncelog::test {
 namespace {
@@ -72,7 +72,7 @@ class RocksLog : public testing::Test {
     ASSERT_TRUE((value ? db->Put({}, key, *value) : db->Delete({}, key)).ok());
   }
 
-  const cli::ScratchDirectory scratch_;
+  const ScratchDirectory scratch_;
   const std::shared_ptr<WatchedDisk> disk_ = std::make_shared<WatchedDisk>();
   const std::unique_ptr<rocksdb::Env> env_ = rocksdb::NewCompositeEnv(disk_);
 };

@@ -8,12 +8,12 @@
 #include <sstream>
 
 #include "base/json_writer.h"
+#include "base/scratch.h"
 #include "base/text.h"
 #include "server/config.h"
 #include "service/restore.h"
 #include "tests/provider_rules.h"
 #include "tests/rig.h"
-#include "tools/cli/children.h"
 
 namespace oncelog::test {
 namespace {
@@ -221,7 +221,7 @@ class Player {
     return text;
   }
 
-  const cli::ScratchDirectory scratch_;
+  const ScratchDirectory scratch_;
   const std::string path_ = "/v1/runs/r";
   Rig rig_;
   Epoch epoch_ = 0;

@@ -5,13 +5,13 @@
 #include <gtest/gtest.h>
 #include <rocksdb/db.h>
 
+#include "base/scratch.h"
 #include "log/chain.h"
 #include "log/rocks_layout.h"
 #include "log/rocks_log.h"
 #include "projector/snapshot.h"
 #include "service/indexes.h"
 #include "tests/rig.h"
-#include "tools/cli/children.h"
 
 namespace oncelog::test {
 namespace {
@@ -75,7 +75,7 @@ class Tampering : public testing::Test {
     return all;
   }
 
-  const cli::ScratchDirectory scratch_;
+  const ScratchDirectory scratch_;
   const std::filesystem::path data_ = scratch_.path() / "store";
 };
 

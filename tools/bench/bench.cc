@@ -9,6 +9,7 @@
 
 #include "base/json_writer.h"
 #include "base/random.h"
+#include "base/scratch.h"
 #include "tools/cli/children.h"
 #include "tools/cli/output.h"
 
@@ -76,7 +77,7 @@ class Report {
 Result<int> BenchResumes(const std::filesystem::path& scratch, const Options& options) {
   Report report({"EVENTS", "COLD RESUME MS", "SERVER'S PEAK MIB"});
   for (const std::size_t events : options.resume_events) {
-    const cli::ScratchDirectory data(scratch);
+    const ScratchDirectory data(scratch);
     const auto resume = MeasureColdResume(data.path(), events, options.bytes);
     if (!resume) return Fail(resume);
     report.Add(events, *resume);
@@ -105,7 +106,7 @@ Rate Summarise(std::vector<double> times, double seconds) {
 
 Result<int> Bench(const Options& options) {
   // Not the system's temporary directory, which is often in memory.
-  const cli::ScratchDirectory scratch(options.directory.empty() ? "." : options.directory);
+  const ScratchDirectory scratch(options.directory.empty() ? "." : options.directory);
   if (!options.resume_events.empty()) return BenchResumes(scratch.path(), options);
 
   Result<cli::Listener> server = cli::Listener{nullptr, options.url};

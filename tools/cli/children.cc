@@ -4,22 +4,11 @@
 #include <sys/prctl.h>
 
 #include <csignal>
+#include <filesystem>
 
 #include "log/postgres/log.h"
-#include "tools/cli/api.h"
 
 namespace oncelog::cli {
-
-ScratchDirectory::ScratchDirectory(const std::filesystem::path& parent)
-    : path_(parent / ("oncelog-" + NewId().substr(0, 12))) {
-  std::filesystem::create_directories(path_);
-  std::filesystem::permissions(path_, std::filesystem::perms::owner_all);
-}
-
-ScratchDirectory::~ScratchDirectory() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
 
 Result<std::unique_ptr<Process>> StartSelf(std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), {std::filesystem::read_symlink("/proc/self/exe"), "--child"});

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <memory>
 #include <string>
 #include <vector>
@@ -9,22 +8,6 @@
 
 // What the demo and the benchmark need to run copies of this program.
 namespace oncelog::cli {
-
-// A fresh directory, removed with all in it when this is destroyed.
-class ScratchDirectory {
- public:
-  // Throws filesystem_error if it cannot be made.
-  explicit ScratchDirectory(
-      const std::filesystem::path& parent = std::filesystem::temp_directory_path());
-  ~ScratchDirectory();
-  ScratchDirectory(const ScratchDirectory&) = delete;
-  ScratchDirectory& operator=(const ScratchDirectory&) = delete;
-
-  const std::filesystem::path& path() const { return path_; }
-
- private:
-  std::filesystem::path path_;
-};
 
 // Starts this program with `arguments`. The child ends if we do, and logs only errors.
 Result<std::unique_ptr<Process>> StartSelf(std::vector<std::string> arguments);

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/json_writer.h"
+#include "base/scratch.h"
 #include "tools/cli/children.h"
 #include "tools/cli/output.h"
 
@@ -133,7 +134,7 @@ void PrintCounts(json::Value ours, json::Value plain) {
 }  // namespace
 
 Result<int> Demo(const std::string& data, bool json) {
-  const cli::ScratchDirectory scratch;
+  const ScratchDirectory scratch;
   const auto mail = cli::StartListener({"demo-mail"});
   if (!mail) return Fail(mail);
   const std::string config = scratch.path() / "oncelog.toml";
