@@ -18,10 +18,13 @@ bool Bank::Pay(Value call) {
   return true;
 }
 
+void Bank::Delay(Value call) { late_[call["key"].String()] = call.text(); }
+
 std::string Bank::Probe(Value call) {
   const std::string key = call["key"].String();
   sealed_through_[key] = std::max(sealed_through_[key], call["attempt"].Integer().value_or(0));
   const bool paid = paid_keys_.contains(key);
+  if (const auto late = late_.extract(key)) Pay(Value(late.mapped()));
   return ObjectOf("call", call["call"], "attempt", call["attempt"], "answer",
                   paid ? "done" : "absent", "sealed", !paid);
 }
@@ -92,8 +95,9 @@ Worker::Pending Worker::UsePermission() {
   const std::string permission = std::exchange(permission_, {});
   const Value call(permission);
   std::string_view outcome = "unknown";
-  const bool request_lost = dice_.OneIn(8);
-  if (!request_lost) {
+  if (dice_.OneIn(8)) {
+    bank_.Delay(call);
+  } else {
     const bool paid = bank_.Pay(call);
     if (!dice_.OneIn(8)) outcome = paid ? "done" : "not_done";
   }

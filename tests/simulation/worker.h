@@ -18,6 +18,8 @@ class Bank {
 
   // Takes a call's view. False if it refused. Throws a Violation if the payment was made before.
   bool Pay(json::Value call);
+  // The request arrives only just after the next probe of its key has looked.
+  void Delay(json::Value call);
   // The answer for `recover`.
   std::string Probe(json::Value call);
 
@@ -29,6 +31,7 @@ class Bank {
   std::set<std::string> payments_;
   std::set<std::string> paid_keys_;
   std::map<std::string, std::int64_t> sealed_through_;
+  std::map<std::string, std::string> late_;
 };
 
 // The input of a run's call. It follows from the step, so a log that forgets a call pays twice.
