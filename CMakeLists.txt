@@ -24,6 +24,8 @@ add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-mismatched-new-delete>)
 if(ONCELOG_SANITIZE)
   add_compile_options(-fsanitize=${ONCELOG_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+  add_compile_options(
+    $<$<CXX_COMPILER_ID:Clang>:-fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/tests/sanitizer-ignored.txt>)
   add_link_options(-fsanitize=${ONCELOG_SANITIZE})
 endif()
 
