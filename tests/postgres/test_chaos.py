@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from cluster import PostgresCase
-from harness import PATIENCE, environment
+from harness import PATIENCE, environment, until
 from mock_tool import MockTool
 
 SEED = int(os.environ.get("ONCELOG_SEED", "10"))
@@ -60,6 +60,8 @@ class ChaosTest(PostgresCase):
             self.assertEqual(worker.wait(PATIENCE), 0)
         wanted = Counter(f"{run}{n}" for run, calls in steps.items() for n in range(calls))
         self.assertEqual(self.tool.effects, wanted, f"ONCELOG_SEED={SEED}")
+        # The feed stands still once the last leases have expired.
+        until(lambda: not servers[0].get("/v1/runs", status="running")["runs"], "the leases' ends")
         feed = servers[1].feed()
         self.assertTrue([e for e in feed if e["type"] == "tool.settled"], "no fault met a call")
         self.assertEqual(feed, servers[2].feed())
