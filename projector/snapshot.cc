@@ -1,5 +1,7 @@
 #include "projector/snapshot.h"
 
+#include <algorithm>
+
 #include "base/bytes.h"
 #include "projector/apply.h"
 
@@ -21,6 +23,24 @@ std::string WithChecksum(const FlatBufferBuilder& builder) {
   return bytes += Checksum(bytes);
 }
 
+// The verifier sees to the alignment of a list's length, but not to that of wider items.
+template <class Item>
+bool IsAligned(const flatbuffers::Vector<Item>* list) {
+  return list == nullptr || list->size() == 0 ||
+         reinterpret_cast<std::uintptr_t>(list->Data()) % alignof(std::remove_pointer_t<Item>) == 0;
+}
+
+bool IsAligned(const fb::Call* call) {
+  return IsAligned(call->attempts()) && IsAligned(call->guards()->approved());
+}
+
+bool IsAligned(const fb::Snapshot* in) {
+  return IsAligned(in->parts()) && IsAligned(in->rewinds()->bounds()) &&
+         IsAligned(in->rewinds()->automatic()) &&
+         std::all_of(in->calls()->begin(), in->calls()->end(),
+                     [](const fb::Call* call) { return IsAligned(call); });
+}
+
 // `aligned` keeps the bytes that the root points into.
 template <class Root>
 const Root* Verified(std::string_view bytes, const char* identifier, std::string& aligned) {
@@ -29,8 +49,9 @@ const Root* Verified(std::string_view bytes, const char* identifier, std::string
   if (!bytes.ends_with(Checksum(aligned))) return nullptr;
   flatbuffers::Verifier verifier(reinterpret_cast<const std::uint8_t*>(aligned.data()),
                                  aligned.size(), /*max_depth=*/8, /*max_tables=*/UINT32_MAX);
-  return verifier.VerifyBuffer<Root>(identifier) ? flatbuffers::GetRoot<Root>(aligned.data())
-                                                 : nullptr;
+  if (!verifier.VerifyBuffer<Root>(identifier)) return nullptr;
+  const Root* root = flatbuffers::GetRoot<Root>(aligned.data());
+  return IsAligned(root) ? root : nullptr;
 }
 
 template <class Items, class Convert>
