@@ -52,6 +52,11 @@ std::string ShardSchema(std::int64_t shard) {
       shard);
 }
 
+// Leaves a search one place to look in the shard, and not several. Done again, it does nothing.
+std::string ShardMerge(std::int64_t shard) {
+  return fmt::format("INSERT INTO words_{0} (words_{0}) VALUES ('optimize')", shard);
+}
+
 }  // namespace
 
 Index::Index(const log::Log& log, const std::string& file) : log_(log), database_(file) {
@@ -91,7 +96,10 @@ void Index::Add(const Event& event, std::int64_t position, const std::vector<for
   database_.Run("INSERT INTO texts VALUES (?, ?, ?, ?, ?, ?)",
                 {position, run.id, Signed(event->seq()), NameOf(event.type()), NameOf(tool),
                  own.value_or(event->at())});
-  while (shards_ <= position / kShardEvents) database_.Execute(ShardSchema(shards_++));
+  for (; shards_ <= position / kShardEvents; ++shards_) {
+    if (shards_ > 0) database_.Execute(ShardMerge(shards_ - 1));
+    database_.Execute(ShardSchema(shards_));
+  }
   AddWords(position, text);
 }
 
@@ -180,6 +188,7 @@ void Index::RebuildShard(std::int64_t shard) {
       "SELECT t.id, r.name, t.seq FROM texts t CROSS JOIN runs r ON r.id = t.run WHERE t.id >= ? "
       "AND t.id < ? ORDER BY t.id",
       {shard * kShardEvents, (shard + 1) * kShardEvents}, add);
+  database_.Execute(ShardMerge(shard));
 }
 
 void Index::Commit(const std::string& cursor) {

@@ -503,11 +503,11 @@ class IndexTest(Case):
         self.assertEqual(places(self.server, "zed", tool="pay"), [("r", 5)])
 
     def test_pages_and_erasure_span_shards(self):
-        """A shard holds 50,000 events."""
+        """A shard holds 100,000 events."""
         server, word = self.server, secret()
         batch = json.dumps({"events": [user("w", f"N-{n}") for n in range(1000)]})
-        for number in range(51):
-            if number % 25 == 0:
+        for number in range(101):
+            if number % 50 == 0:
                 server.append("r", user(f"{word} both"))
                 server.append("kept", user("both"))
             body = batch.replace("N-", f"{number}-").encode()
