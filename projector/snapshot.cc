@@ -11,13 +11,6 @@ namespace {
 using flatbuffers::FlatBufferBuilder;
 using flatbuffers::Offset;
 
-// The verifier passes a changed number, so the bytes end with a part of their hash.
-constexpr std::size_t kChecksumBytes = 8;
-
-std::string Checksum(std::string_view bytes) {
-  return std::string(AsText(Sha256(bytes)).substr(0, kChecksumBytes));
-}
-
 std::string WithChecksum(const FlatBufferBuilder& builder) {
   std::string bytes(AsText({builder.GetBufferPointer(), builder.GetSize()}));
   return bytes += Checksum(bytes);
@@ -138,6 +131,10 @@ Call Read(const fb::Call* call) {
 }
 
 }  // namespace
+
+std::string Checksum(std::string_view bytes) {
+  return std::string(AsText(Sha256(bytes)).substr(0, kChecksumBytes));
+}
 
 std::string PackState(const State& state) {
   FlatBufferBuilder out;

@@ -16,4 +16,8 @@ std::optional<State> UnpackState(std::string_view bytes);
 std::string PackCall(const Call& call);
 std::optional<Call> UnpackCall(std::string_view bytes);
 
+// The verifier passes a changed number, so packed bytes end with a part of their hash.
+inline constexpr std::size_t kChecksumBytes = 8;
+std::string Checksum(std::string_view bytes);
+
 }  // namespace oncelog::projector

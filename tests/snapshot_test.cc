@@ -3,8 +3,6 @@
 
 #include <gtest/gtest.h>
 
-#include "base/bytes.h"
-
 namespace oncelog::test {
 namespace {
 
@@ -23,13 +21,12 @@ std::string WithListMoved(ListOwner owner, flatbuffers::voffset_t field, std::ui
   state.rewinds = projector::Shared(rewinds);
   state.parts.Push({.message = 1});
 
-  constexpr std::size_t kChecksumBytes = 8;
   std::string bytes = projector::PackState(state);
-  bytes.resize(bytes.size() - kChecksumBytes);
+  bytes.resize(bytes.size() - projector::kChecksumBytes);
   const auto* table = static_cast<const flatbuffers::Table*>(owner(*fb::GetSnapshot(bytes.data())));
   char* offset = &bytes[reinterpret_cast<const char*>(table->GetAddressOf(field)) - bytes.data()];
   flatbuffers::WriteScalar(offset, flatbuffers::ReadScalar<std::uint32_t>(offset) + by);
-  return bytes + std::string(AsText(Sha256(bytes)).substr(0, kChecksumBytes));
+  return bytes + projector::Checksum(bytes);
 }
 
 TEST(Snapshot, AMisalignedListReadsAsNothing) {

@@ -66,9 +66,9 @@ void FuzzStored(std::string_view input) {
     projector::WriteEvent(out.BeginObject(), *event);
   }
   // No mutation would get past the checksum, so it is made anew.
-  constexpr std::size_t kChecksumBytes = 8;
-  std::string sealed(input.substr(0, input.size() - std::min(input.size(), kChecksumBytes)));
-  sealed += AsText(Sha256(sealed)).substr(0, kChecksumBytes);
+  std::string sealed(
+      input.substr(0, input.size() - std::min(input.size(), projector::kChecksumBytes)));
+  sealed += projector::Checksum(sealed);
   if (const auto state = projector::UnpackState(sealed)) {
     if (!projector::UnpackState(PackState(*state))) Found("a snapshot cannot be stored again", "");
   }
