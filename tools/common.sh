@@ -74,6 +74,14 @@ configure() {
   fi
 }
 
+# configure_sanitized DIRECTORY SANITIZERS COMPILER_FLAGS [CMAKE OPTIONS…]. Clang builds that in half
+# of GCC's time.
+configure_sanitized() {
+  need_packages clang-16 libclang-rt-16-dev llvm-16
+  configure "$1" -DONCELOG_SANITIZE="$2" -DCMAKE_CXX_COMPILER=clang++-16 -DCMAKE_BUILD_TYPE=None \
+    -DCMAKE_CXX_FLAGS="$3 -gline-tables-only -D_GLIBCXX_ASSERTIONS" "${@:4}"
+}
+
 # build DIRECTORY TARGET… A compiler can take 2 GiB, so memory bounds the jobs as the cores do.
 build() {
   local directory=$root/$1 jobs
