@@ -57,6 +57,12 @@ class ExampleTest(Case):
     def test_the_readme_recovers_a_crash(self):
         self.replay("README.md")
 
+    def test_the_readmes_examples_share_no_run(self):
+        """A reader tries them on one server, and curl's counts on the epoch 1."""
+        (by_python,) = re.findall(r'log\.run\("([^"]+)"', "".join(blocks("README.md", "python")))
+        (by_curl,) = re.findall(r"/v1/runs/(\S+)", "".join(blocks("README.md", "console")))
+        self.assertNotEqual(by_python, by_curl)
+
     def test_one_turn_with_a_provider(self):
         self.replay("docs/formats.md")
 
