@@ -38,6 +38,14 @@ Hash Hasher::Finish() {
 
 Hash Sha256(std::string_view bytes) { return Hasher().Bytes(bytes).Finish(); }
 
+Hash HmacSha256(std::string_view key, std::string_view bytes) {
+  Hash hash;
+  ONCELOG_ASSERT(EVP_Q_mac(nullptr, "HMAC", nullptr, "SHA256", nullptr, key.data(), key.size(),
+                           reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
+                           hash.data(), hash.size(), nullptr) != nullptr);
+  return hash;
+}
+
 bool ParseHex(std::string_view text, std::span<std::uint8_t> bytes) {
   if (text.size() != 2 * bytes.size() ||
       text.find_first_not_of("0123456789abcdef") != std::string_view::npos) {

@@ -31,6 +31,7 @@ class Hasher {
 
 Hash Sha256(std::string_view bytes);
 
+Hash HmacSha256(std::string_view key, std::string_view bytes);
 std::string Hex(std::span<const std::uint8_t> bytes);
 // The first half of a hash, in hex: enough to tell things apart, and fit for an id or a key.
 inline std::string ShortHex(const Hash& hash) { return Hex(std::span(hash).first(16)); }

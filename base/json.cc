@@ -247,6 +247,17 @@ std::vector<Object> Value::Objects() const {
 
 Value Value::operator[](std::string_view name) const { return Object(*this)[name]; }
 
+Value Value::At(std::string_view pointer) const {
+  if (pointer.empty() || missing()) return *this;
+  Reader reader(text_);
+  ondemand::document document;
+  ondemand::value found;
+  if (reader.Open(document) != simdjson::SUCCESS ||
+      document.at_pointer(fmt::format("/0{}", pointer)).get(found) != simdjson::SUCCESS)
+    return {};
+  return reader.Original(Slice(found));
+}
+
 Object::Object(Value value) {
   if (!value.is_object()) return;
   members_.reserve(8);

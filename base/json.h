@@ -49,6 +49,8 @@ class Value {
   std::vector<Object> Objects() const;  // The same, each read once.
   // Reads the whole object each time: for several members, use an Object.
   Value operator[](std::string_view name) const;
+  // What a JSON Pointer (RFC 6901) leads to.
+  Value At(std::string_view pointer) const;
 
  private:
   std::string_view text_;

@@ -56,6 +56,8 @@ inline constexpr std::int64_t kKeyTtlMsDefault = std::int64_t{23} * 3'600'000;
 inline constexpr std::uint32_t kMaxAttemptsDefault = 5;
 // A call that was turned away so often waits for a person. Each attempt stays in memory.
 inline constexpr std::uint32_t kTurnedAwayMax = 100;
+// A row of retries ends after so many, whatever time is left, for the same reason.
+inline constexpr std::uint32_t kRetriesMax = 2000;
 // What a worker may say of the failure that ended its lease.
 inline constexpr std::size_t kErrorBytesMax = 4 * kKiB;
 // How many firings may lead to one another. Past that they are taken for a loop.

@@ -8,6 +8,7 @@
 #include "projector/features/facts.h"
 #include "projector/features/forks.h"
 #include "projector/features/repeats.h"
+#include "projector/features/retries.h"
 #include "projector/features/rewinds.h"
 #include "projector/features/tasks.h"
 #include "projector/features/triggers.h"
@@ -41,6 +42,7 @@ void EndLease(State& state, const Event& event, fb::LeaseEnd reason) {
   state.lease.reset();
   state.lease_end = reason;
   for (Call& call : state.calls) FallIntoDoubt(call, event.time());
+  ScheduleWorkersProbes(state, event.time());
   if (state.turn.open()) CloseTurn(state, fb::Stop::error);
 }
 
@@ -157,8 +159,10 @@ Result<void> ApplyToCall(State& state, Call& call, const Event& event) {
   if (event->kind() == Kind::tool_probe) {
     call.last_probe = {event->attempt(), event->answer(), event->sealed()};
   }
-  if (applied && call.state != before) NoteChange(state, call, before, event);
-  return applied;
+  if (!applied) return applied;
+  TrackRetries(call, event);
+  if (call.state != before) NoteChange(state, call, before, event);
+  return {};
 }
 
 // After every event: a call that has not started may have to wait, or may never start.

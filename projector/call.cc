@@ -46,14 +46,20 @@ bool LacksKey(const Call& call) {
 }
 
 bool AtCap(const Call& call) {
-  return std::cmp_greater_equal(std::ranges::count_if(call.attempts, Counts), call.max_attempts);
+  const auto counts = [](const Attempt& attempt) { return Counts(attempt) && !attempt.retried; };
+  return call.retries.gave_up ||
+         std::cmp_greater_equal(std::ranges::count_if(call.attempts, counts), call.max_attempts);
+}
+
+Millis KeyExpiry(const Call& call) {
+  const auto first = std::ranges::find_if(call.attempts, Counts);
+  return call.key_ttl_ms == 0 || first == call.attempts.end() ? 0 : first->at + call.key_ttl_ms;
 }
 
 bool KeyExpired(const Call& call, Millis now) {
-  const auto first = std::ranges::find_if(call.attempts, Counts);
-  if (call.key_ttl_ms == 0 || first == call.attempts.end()) return false;
+  const Millis expiry = KeyExpiry(call);
   // An attempt that is dated ahead has an age that nobody knows.
-  return now - first->at >= call.key_ttl_ms || first->at > now + kClockSkewMsMax;
+  return expiry != 0 && (now >= expiry || expiry - call.key_ttl_ms > now + kClockSkewMsMax);
 }
 
 std::optional<std::string_view> WhyNotCallable(const Call& call, Millis now) {
@@ -64,6 +70,7 @@ std::optional<std::string_view> WhyNotCallable(const Call& call, Millis now) {
   if (call.state != CallState::maybe_done) return "use what came of it, or make a new call";
   if (call.repeat == fb::Repeat::unsafe) return "a repeat is unsafe; recover the run or settle it";
   if (LacksKey(call)) return "it was recorded without a lease, so it carried no key; settle it";
+  if (call.retries.gave_up) return "its retries have run out; settle it";
   if (AtCap(call)) return "it has used up max_attempts; settle it";
   if (call.repeat == fb::Repeat::keyed && KeyExpired(call, now)) {
     return "the tool may have forgotten its key; settle it";
@@ -140,6 +147,10 @@ Result<bool> TakeResult(Call& call, const Event& tool_result) {
 
 Result<void> Settle(Call& call, const Event& tool_settled) {
   const Outcome outcome = tool_settled->outcome();
+  if (call.state == CallState::done && tool_settled.decided()["supplies"].is_true()) {
+    call.outcome = tool_settled->seq();
+    return {};
+  }
   const CallState needed =
       outcome == Outcome::cancelled ? CallState::intended : CallState::maybe_done;
   const bool fits = tool_settled.author() == Author::kServer ? IsOpen(call.state)

@@ -27,6 +27,7 @@ struct Attempt {
   bool began_in_doubt = false;
   Millis earlier_doubt_at = 0;
   fb::Basis basis = fb::Basis::permitted;
+  bool retried = false;  // Its worker outlived it, and a retry was set. Time bounds those.
   bool operator==(const Attempt&) const = default;
 };
 
@@ -63,6 +64,7 @@ struct Call {
   Seq changed = 0;         // The tool.approval that replaced its input.
   std::string child = {};  // The run that its attempt is.
   bool rewound = false;
+  fb::RetriesT retries = {};
 
   // The event whose data holds its input.
   Seq input() const { return changed != 0 ? changed : intent; }
@@ -84,8 +86,10 @@ bool WasTried(const Call& call);
 bool WasPermitted(const Call& call);
 // Whether its doubt stems from an attempt recorded without a lease. No key can settle that.
 bool LacksKey(const Call& call);
-// Whether it has used up max_attempts.
+// Whether it has used up max_attempts, or the time for its retries.
 bool AtCap(const Call& call);
+// When the tool may forget the key, or 0.
+Millis KeyExpiry(const Call& call);
 // Whether the tool may have forgotten the key by `now`.
 bool KeyExpired(const Call& call, Millis now);
 // Why a new attempt is not allowed at `now`, or nothing if it is.

@@ -17,9 +17,13 @@ bool AwaitsModel(const State& state) {
   return last != nullptr && !last->final_answer;
 }
 
-bool MayCall(const State& state, const Call& call, Millis now, const Outside& outside) {
+bool MayCallInTime(const State& state, const Call& call, Millis now, const Outside& outside) {
   return !state.has_ended() && !WhyNotCallable(call, std::max(now, outside.latest)) &&
          !outside.owners.contains(call.step);
+}
+
+bool MayCall(const State& state, const Call& call, Millis now, const Outside& outside) {
+  return call.retries.due_at <= now && MayCallInTime(state, call, now, outside);
 }
 
 std::string_view Next(const State& state, Millis now, const Outside& outside) {
@@ -32,7 +36,8 @@ std::string_view Next(const State& state, Millis now, const Outside& outside) {
     if (MayCall(state, call, now, outside)) {
       callable = true;
     } else if (!call.gone_past) {
-      if (call.state == CallState::maybe_done) return "settle";
+      if (call.state == CallState::maybe_done && !MayCallInTime(state, call, now, outside))
+        return "settle";
       (call.state == CallState::awaiting_approval ? unapproved : waiting) = true;
     }
   }
@@ -49,7 +54,8 @@ std::string_view NextForCall(const State& state, const Call& call, Millis now,
   if (!IsOpen(call.state)) return "use_outcome";
   if (call.state == CallState::awaiting_approval) return "approve";
   if (call.state == CallState::running) return call.child.empty() ? "wait_tool" : "wait_child";
-  const bool may_call = MayCall(state, call, now, outside);
+  const bool may_call = MayCallInTime(state, call, now, outside);
+  if (may_call && call.retries.due_at > now) return "wait_retry";
   if (call.state == CallState::maybe_done) return may_call ? "call_again" : "settle";
   // Whatever else stops an intended call has cancelled it, or made it await approval.
   return may_call ? "call" : "wait_once";

@@ -16,6 +16,8 @@ struct Outside {
   Millis latest = 0;  // The latest that it may be, while the clock is in doubt.
 };
 
+// Whether it may have an attempt, now or once its retry is due.
+bool MayCallInTime(const State& state, const Call& call, Millis now, const Outside& outside = {});
 bool MayCall(const State& state, const Call& call, Millis now, const Outside& outside = {});
 // The last of the run's own parts that the transcript shows, outputs aside. Null if there is none.
 const Part* LastShown(const State& state);
@@ -29,6 +31,7 @@ std::string_view Next(const State& state, Millis now, const Outside& outside = {
 //   "settle"               It is in doubt, and a probe or a person must say what happened.
 //   "approve"              A person must decide whether it runs.
 //   "wait_tool", "wait_child", "wait_once"   Its attempt, its child or its once's owner goes on.
+//   "wait_retry"           It gets an attempt once its retry is due.
 //   "use_outcome"          It is closed.
 std::string_view NextForCall(const State& state, const Call& call, Millis now,
                              const Outside& outside = {});

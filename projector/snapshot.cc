@@ -87,7 +87,7 @@ void Unpack(const Stored* stored, CopyOnWrite<T>& into) {
 Offset<fb::Call> Write(FlatBufferBuilder& out, const Call& call) {
   const auto attempts = Mapped(call.attempts, [](const Attempt& a) {
     return fb::Attempt(a.number, a.seq, a.epoch, a.at, a.result, a.results, a.disproved,
-                       a.began_in_doubt, a.earlier_doubt_at, a.basis);
+                       a.began_in_doubt, a.earlier_doubt_at, a.basis, a.retried);
   });
   return fb::CreateCallDirect(
       out, call.id.c_str(), call.tool.c_str(), call.key.c_str(), call.step, call.intent,
@@ -95,7 +95,7 @@ Offset<fb::Call> Write(FlatBufferBuilder& out, const Call& call) {
       call.turn, call.gone_past, call.started_at, call.doubt_at, call.overdue_acknowledged,
       call.last_probe.attempt, call.last_probe.answer, call.last_probe.sealed, call.intended_at,
       Packed(out, call.guards), call.changed, call.child.empty() ? nullptr : call.child.c_str(),
-      call.rewound);
+      call.rewound, call.retries == fb::RetriesT() ? 0 : Packed(out, call.retries));
 }
 
 Call Read(const fb::Call* call) {
@@ -114,7 +114,7 @@ Call Read(const fb::Call* call) {
                        return Attempt{
                            a->number(),           a->seq(),     a->epoch(),     a->at(),
                            a->result(),           a->results(), a->disproved(), a->began_in_doubt(),
-                           a->earlier_doubt_at(), a->basis()};
+                           a->earlier_doubt_at(), a->basis(),   a->retried()};
                      }),
           .outcome = call->outcome(),
           .turn = call->turn(),
@@ -127,7 +127,8 @@ Call Read(const fb::Call* call) {
           .guards = Unpacked(call->guards()),
           .changed = call->changed(),
           .child = std::string(Text(call->child())),
-          .rewound = call->rewound()};
+          .rewound = call->rewound(),
+          .retries = call->retries() != nullptr ? Unpacked(call->retries()) : fb::RetriesT()};
 }
 
 }  // namespace

@@ -15,6 +15,9 @@ void CorrectCall(Call& call, Millis earliest, Millis now) {
   }
   call.started_at = std::min(call.started_at, now);
   call.doubt_at = std::min(call.doubt_at, now);
+  for (Millis* time : {&call.retries.due_at, &call.retries.since, &call.retries.probe_at})
+    *time = std::min(*time, now);
+  call.retries.quiet_at = 0;
 }
 
 }  // namespace

@@ -38,6 +38,36 @@ void WriteGuards(json::Writer& out, const Viewpoint& view, const Call& call) {
   if (call.rewound || view.state.rewound(call.intent)) out.Field("rewound", true);
 }
 
+// What a person or a worker needs to know of a call that has no outcome.
+Result<void> WriteRetries(json::Writer& out, const Viewpoint& view, const Call& call) {
+  const fb::RetriesT& retries = call.retries;
+  const auto write_time = [&](const char* at, const char* in_ms, Millis time) {
+    out.Field(at, FormatTime(time), in_ms, std::max<Millis>(time - view.now, 0));
+  };
+  if (retries.due_at > view.now) write_time("retry_at", "retry_in_ms", retries.due_at);
+  if (retries.gave_up) out.Field("gave_up", true);
+  if (retries.error != 0) {
+    const Result<Event> result = view.read(retries.error);
+    if (!result) return Fail(result);
+    out.Optional("error", result->data()["content"]);
+  }
+  if (call.state != CallState::maybe_done) return {};
+
+  if (const auto why = WhyNotCallable(call, std::max(view.now, view.outside.latest)))
+    out.Field("why", *why);
+  const bool by_server = view.has_probe && view.has_probe(call.tool);
+  if ((by_server || retries.worker_probe) && !LacksKey(call))
+    out.Field("probed_by", by_server ? "server" : "worker");
+  if (retries.quiet_at != 0) write_time("quiet_at", "quiet_in_ms", retries.quiet_at);
+  if (retries.probe == 0 || call.last_probe.attempt != call.attempt()) return {};
+  const Result<Event> probe = view.read(retries.probe);
+  if (!probe) return Fail(probe);
+  const json::Object data(probe->data());
+  out.BeginObject("probe").Field("answer", data["answer"], "at", FormatTime(probe->time()));
+  out.Optional("sealed", data["sealed"]).Optional("reason", data["reason"]).EndObject();
+  return {};
+}
+
 void WriteKin(json::Writer& out, const State& state) {
   if (state.family->parent.empty()) {
     out.Field("parent", json::Value());
@@ -80,6 +110,7 @@ Result<void> WriteCall(json::Writer& out, const Viewpoint& view, const Call& cal
   }
   if (call.gone_past) out.Field("gone_past", true);
   if (call.state == CallState::maybe_done && LacksKey(call)) out.Field("recorded", true);
+  if (IsOpen(call.state)) return WriteRetries(out, view, call);
   if (call.outcome == 0) return {};
   const Result<Event> outcome = view.read(call.outcome);
   if (!outcome) return Fail(outcome);

@@ -20,6 +20,8 @@ struct Viewpoint {
   Millis now;
   EventReader read;
   Outside outside = {};
+  // Whether the server's configuration has a probe for a tool. Null if that is not known.
+  std::function<bool(std::string_view tool)> has_probe = {};
 };
 
 // Each writes members into an object that the caller has begun, so that replies can add their own.

@@ -20,8 +20,13 @@ struct Finding {
   std::string content;  // JSON, or empty.
   std::string value;    // Likewise.
   std::string error;    // Why there was no answer.
-  // When the server sent the probe. A worker's finding has none: we cannot know when it looked.
+  // When the server sent the probe. A worker's finding has none.
   std::optional<Millis> sent_at;
+  // What a worker adds: its tool's own quiet_after_ms, a time of ours that had passed before it
+  // looked, and whether it can look again.
+  std::optional<Millis> quiet_after_ms;
+  Millis looked_after = 0;
+  bool worker_probe = false;
 };
 
 // Reads `answer`, `sealed`, `content` and `value`. A fault goes to the fields' status.
@@ -32,6 +37,7 @@ struct Decision {
   fb::Answer answer = fb::Answer::unknown;
   fb::Outcome settle = fb::Outcome::none;  // Then a tool.settled, unless `none`.
   std::string_view reason;                 // For the record.
+  Millis quiet_at = 0;  // From when a worker's look would settle it, if one would.
 };
 
 // Whether a probe could settle the call, if its tool has one.

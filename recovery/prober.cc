@@ -9,24 +9,30 @@
 #include "base/io/http_client.h"
 #include "base/io/process.h"
 #include "base/signal.h"
+#include "recovery/lookup.h"
 
 namespace oncelog::recovery {
 namespace {
 
-Async<std::string> AskByHttp(const Tool& tool, const std::string& body, Deadline deadline) {
-  const Result<Url> url = ParseUrl(tool.probe_url);
+Async<std::string> AskByHttp(const Tool& tool, const Question& question, Deadline deadline) {
+  const bool looks_up = tool.probe_url.empty();
+  const Result<Url> url =
+      ParseUrl(looks_up ? LookupUrl(tool.lookup, question.key) : tool.probe_url);
   if (!url) co_return Fail(url);
   HttpClient client(*url, {.ca_file = tool.probe_ca_file,
                            .headers = tool.probe_headers,
                            .reply_bytes_max = kProbeReplyBytesMax});
-  Result<HttpClient::Reply> reply = co_await client.Send("POST", "", body, deadline);
+  const std::string_view method = looks_up ? "GET" : "POST";
+  const std::string_view body = looks_up ? std::string_view() : question.body;
+  Result<HttpClient::Reply> reply = co_await client.Send(method, "", body, deadline);
   if (!reply) co_return Fail(reply);
+  if (looks_up) co_return AsProbesReply(tool.lookup, reply->status, reply->body);
   if (reply->status != 200) co_return Fail(Code::kIo, "status {}", reply->status);
   co_return std::move(reply->body);
 }
 
-Async<std::string> AskByCommand(const Tool& tool, const std::string& body, Deadline deadline) {
-  const auto process = Process::Start({tool.probe_command, body, tool.probe_directory});
+Async<std::string> AskByCommand(const Tool& tool, const Question& question, Deadline deadline) {
+  const auto process = Process::Start({tool.probe_command, question.body, tool.probe_directory});
   if (!process) co_return Fail(process);
   const asio::any_io_executor executor = co_await asio::this_coro::executor;
   asio::posix::stream_descriptor output(executor, dup((*process)->output()));
@@ -121,13 +127,13 @@ class Prober::Asker {
       const bool woken = co_await freed.Wait(deadline);
       if (!woken) places.waiting.remove(&freed);
     }
-    Result<std::string> reply = Fail(Code::kTimeout, "too many probes of this tool are under way");
-    if (places.taken < kProbesAtOnceMax) {
-      const Place place(places);
-      finding.sent_at = clock_.Now();
-      const auto ask = tool.probe_url.empty() ? AskByCommand : AskByHttp;
-      reply = co_await ask(tool, question.body, deadline);
-    }
+    if (places.taken >= kProbesAtOnceMax) co_return;
+
+    const Place place(places);
+    finding.sent_at = clock_.Now();
+    const auto ask = tool.probe_command.empty() ? AskByHttp : AskByCommand;
+    const Deadline answer_by = After(tool.probe_timeout_ms);
+    const Result<std::string> reply = co_await ask(tool, question, answer_by);
     if (const Result<void> read = ReadReply(reply, finding); !read) {
       finding.error = "the probe failed: " + read.error().message;
     }

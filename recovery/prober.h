@@ -13,6 +13,7 @@ namespace oncelog::recovery {
 
 // One probe to send.
 struct Question {
+  Step step = 0;
   std::string tool;
   std::string call;
   std::string key;
@@ -28,8 +29,9 @@ class Prober {
   // No Ask may be under way.
   ~Prober();
 
-  // Asks all side by side, and has a finding for each by its tool's probe_timeout_ms.
-  // Whatever is not a proper answer in time is `unknown`.
+  // Asks all side by side, and has a finding for each, in order. Each waits up to its tool's
+  // probe_timeout_ms for a place, and as long again for its answer. One that got no place has no
+  // `sent_at`, and says nothing. Whatever else is not a proper answer in time is `unknown`.
   asio::awaitable<std::vector<Finding>> Ask(std::vector<Question> questions);
 
  private:

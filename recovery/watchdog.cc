@@ -75,6 +75,7 @@ void Watchdog::ObserveCall(const Call& call, WatchedCall& watched) const {
   watched.tool = call.tool;
   watched.started_at = call.overdue_acknowledged ? std::nullopt : std::optional(call.started_at);
   watched.state = call.state;
+  watched.doubt_at = call.doubt_at;
   watched.attempt = call.attempt();
   SetTimes(watched, changed);
 }
@@ -131,7 +132,7 @@ Duty Watchdog::TakeDue(const std::string& name, WatchedRun& run) const {
   Duty duty{.run = name, .lease_expired = run.lease_until <= now};
   for (auto& [step, call] : run.calls) {
     if (call.probe_at <= now) {
-      duty.probes.push_back(step);
+      duty.probes.push_back({step, call.tool, call.probe_delay});
       call.probe_at = kNever;
     }
     if (!call.overdue_logged && call.overdue_since < clock_.Now()) {
@@ -143,17 +144,21 @@ Duty Watchdog::TakeDue(const std::string& name, WatchedRun& run) const {
   return duty;
 }
 
-void Watchdog::Probed(const std::string& run, const std::vector<Step>& steps) {
+void Watchdog::Probed(const std::string& run, const std::vector<DueProbe>& probes) {
   const std::lock_guard lock(mutex_);
   const auto known = runs_.find(run);
   if (known == runs_.end()) return;
-  for (const Step step : steps) {
-    const auto found = known->second.calls.find(step);
+  for (const DueProbe& probe : probes) {
+    const auto found = known->second.calls.find(probe.step);
     if (found == known->second.calls.end()) continue;
     WatchedCall& call = found->second;
     if (call.state != CallState::maybe_done || call.probe_at != kNever) continue;
     call.probe_delay = std::min(2 * call.probe_delay, kProbeDelayMsMax);
-    call.probe_at = clock_.Steady() + call.probe_delay;
+    // The first look that can settle an absence is not left to the back-off.
+    const std::optional<Millis> quiet_ms = tools_[call.tool].quiet_after_ms;
+    const Millis quiet_in = quiet_ms ? call.doubt_at + *quiet_ms - clock_.Now() : -1;
+    call.probe_at =
+        clock_.Steady() + (quiet_in >= 0 ? std::min(quiet_in, call.probe_delay) : call.probe_delay);
   }
   Schedule(run, known->second);
 }

@@ -21,11 +21,17 @@ struct Alert {
   Seq rewind_to = 0;
 };
 
+struct DueProbe {
+  Step step = 0;
+  std::string tool;
+  Millis delay_ms = 0;  // Since the last. It doubles with each.
+};
+
 // What has fallen due for one run.
 struct Duty {
   std::string run;
   bool lease_expired = false;
-  std::vector<Step> probes = {};
+  std::vector<DueProbe> probes = {};
 };
 
 // Whether the watchdog has anything to do for a run. The service keeps an index of these.
@@ -49,7 +55,7 @@ class Watchdog {
   // An expiry is due again every second until the lease is seen to have ended.
   // A probe is not due again until Probed is told of it.
   std::vector<Duty> TakeDue();
-  void Probed(const std::string& run, const std::vector<Step>& steps);
+  void Probed(const std::string& run, const std::vector<DueProbe>& probes);
 
   // The tools have changed: every doubt starts its probes anew.
   void Reconsider();
@@ -64,13 +70,14 @@ class Watchdog {
  private:
   static constexpr Millis kNever = INT64_MAX;
 
-  // Times are steady ones, but for `overdue_since`.
+  // Times are steady ones, but for `doubt_at` and `overdue_since`.
   struct WatchedCall {
     std::string id;
     std::string tool;
     std::optional<Millis> started_at;  // None once its being overdue is acknowledged.
     projector::CallState state = projector::CallState::intended;
     std::size_t attempt = 0;
+    Millis doubt_at = 0;
     Millis probe_at = kNever;
     Millis probe_delay = 0;
     Millis overdue_since = kNever;

@@ -12,6 +12,7 @@
 #include "service/features/facts/facts.h"
 #include "service/features/forks/forks.h"
 #include "service/features/repeats/repeats.h"
+#include "service/features/retries/retries.h"
 #include "service/features/rewinds/rewinds.h"
 #include "service/features/tasks/tasks.h"
 #include "service/features/triggers/triggers.h"
@@ -46,6 +47,8 @@ Async<std::string> GetMetrics(Exchange& exchange) {
       for (const service::Consumer& consumer : *consumers)
         readings.consumer_lags[consumer.name] = consumer.lag;
     }
+    if (const auto awaiting = service::CountAwaiting(engine.log())) readings.approvals = *awaiting;
+    readings.notify_failures = NotifyFailures(engine);
     return engine.metrics().Render(engine.watchdog(), AllAlerts(engine), readings);
   });
 }
@@ -67,8 +70,9 @@ service::Features AllFeatures() {
       &ApprovalsFeature(),  // Before repeats: a call is held before its `once` may settle it.
       &ChildrenFeature(),   // Before repeats: erasing a parent frees its children's `once` first.
       &RepeatsFeature(),    // Before budgets: a call that is done already needs none.
-      &RewindsFeature(),   &BudgetsFeature(), &ClaimsFeature(), &TriggersFeature(), &ForksFeature(),
-      &FactsFeature(),     &TasksFeature(),   &FeedFeature(),   &AdminFeature(),    &kServer,
+      &RetriesFeature(),   &RewindsFeature(), &BudgetsFeature(), &ClaimsFeature(),
+      &TriggersFeature(),  &ForksFeature(),   &FactsFeature(),   &TasksFeature(),
+      &NotifyFeature(),    &FeedFeature(),    &AdminFeature(),   &kServer,
   };
   return kFeatures;
 }
@@ -89,6 +93,9 @@ Result<std::unique_ptr<service::Engine>> OpenApp(service::Engine::Options option
   if (auto finished = FinishErasures(engine); !finished)
     spdlog::error("an erasure is unfinished; ask for it again: {}", finished.error().message);
   if (auto begun = engine.Begin(); !begun) return Fail(begun);
+  ConfigureNotify(engine, app.recipients);
+  if (auto enrolled = EnrolRecipients(engine); !enrolled)
+    spdlog::warn("notifications begin late: {}", enrolled.error().message);
   return opened;
 }
 

@@ -4,6 +4,7 @@
 
 #include "service/admin/retention.h"
 #include "service/engine/engine.h"
+#include "service/features/notify/notify.h"
 
 namespace oncelog::server {
 
@@ -15,6 +16,7 @@ struct AppOptions {
   bool search = false;
   // Empty for a temporary file. The index there is deleted if there is no search.
   std::filesystem::path index_directory = {};
+  std::vector<service::Recipient> recipients = {};
 };
 // An engine with all features, ready to serve.
 Result<std::unique_ptr<service::Engine>> OpenApp(service::Engine::Options options,

@@ -6,161 +6,13 @@
 
 #include "base/io/http_client.h"
 #include "base/text.h"
+#include "server/config_section.h"
+#include "server/config_tools.h"
 
 namespace oncelog::server {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::int64_t kToolMsMax = std::int64_t{10} * 365 * 86'400'000;
-
-// Reads one table. The first fault is kept, with its line; keys that nobody read are faults too.
-class Section {
- public:
-  Section(const toml::table& table, const fs::path& file, Result<void>& status)
-      : table_(table), file_(file), status_(status) {}
-
-  void Refuse(std::string_view key, std::string_view problem) {
-    if (!status_) return;
-    status_ =
-        Fail(Code::kInvalid, "{}, line {}: {} {}", file_.native(),
-             (table_.contains(key) ? table_.find(key)->first.source() : table_.source()).begin.line,
-             Printable(key, 100), problem);
-  }
-
-  const toml::node* Take(std::string_view key) {
-    known_.push_back(key);
-    return table_.get(key);
-  }
-
-  std::optional<std::int64_t> Integer(std::string_view key, std::int64_t min, std::int64_t max) {
-    const toml::node* node = Take(key);
-    if (node == nullptr) return std::nullopt;
-    const auto number = node->value_exact<std::int64_t>();
-    if (number && *number >= min && *number <= max) return number;
-    Refuse(key, fmt::format("must be a whole number from {} to {}", min, max));
-    return std::nullopt;
-  }
-
-  template <class T>
-  void Read(std::string_view key, T& into, std::int64_t min, std::int64_t max,
-            std::int64_t unit = 1) {
-    if (const auto number = Integer(key, min, max)) into = static_cast<T>(*number * unit);
-  }
-
-  std::optional<std::string> Text(std::string_view key) {
-    const toml::node* node = Take(key);
-    if (node == nullptr) return std::nullopt;
-    auto text = node->value_exact<std::string>();
-    if (text && !text->empty()) return text;
-    Refuse(key, "must be a string that is not empty");
-    return std::nullopt;
-  }
-
-  std::vector<std::string> Texts(std::string_view key) {
-    const toml::node* node = Take(key);
-    std::vector<std::string> texts;
-    if (node == nullptr) return texts;
-    if (!node->is_array() || !node->is_homogeneous<std::string>()) {
-      Refuse(key, R"(must be a list of strings, such as ["one", "two"])");
-      return texts;
-    }
-    for (const toml::node& item : *node->as_array()) texts.push_back(item.value_or(std::string()));
-    return texts;
-  }
-
-  bool Flag(std::string_view key, bool otherwise = false) {
-    const toml::node* node = Take(key);
-    if (node != nullptr && !node->is_boolean()) Refuse(key, "must be true or false");
-    return node != nullptr ? node->value_or(otherwise) : otherwise;
-  }
-
-  // A file that must be there, if the key is.
-  std::string File(std::string_view key) {
-    const auto name = Text(key);
-    std::error_code error;
-    if (name && !fs::is_regular_file(directory() / *name, error)) Refuse(key, "names no file");
-    return name ? (directory() / *name).native() : "";
-  }
-
-  // The table under `key`, if there is one.
-  std::optional<Section> Table(std::string_view key) {
-    const toml::node* node = Take(key);
-    if (node == nullptr) return std::nullopt;
-    if (node->is_table()) return Section(*node->as_table(), file_, status_);
-    Refuse(key, "must be a table");
-    return std::nullopt;
-  }
-
-  void RefuseTheRest() {
-    for (const auto& [key, node] : table_) {
-      if (std::ranges::count(known_, key.str()) > 0) continue;
-      Refuse(key.str(),
-             fmt::format("is an unknown key; the keys here are: {}", fmt::join(known_, ", ")));
-    }
-  }
-
-  const toml::table& table() const { return table_; }
-  fs::path directory() const { return fs::absolute(file_).parent_path(); }
-
- private:
-  const toml::table& table_;
-  const fs::path& file_;
-  Result<void>& status_;
-  std::vector<std::string_view> known_;
-};
-
-void ReadProbe(Section& section, recovery::Tool& tool) {
-  if (const auto url = section.Text("probe_url")) {
-    if (const auto parsed = ParseUrl(*url); !parsed) {
-      section.Refuse("probe_url", "is wrong: " + parsed.error().message);
-    }
-    tool.probe_url = *url;
-  }
-  tool.probe_ca_file = section.File("probe_ca_file");
-  if (auto headers = section.Table("probe_headers")) {
-    if (tool.probe_url.empty()) section.Refuse("probe_headers", "needs a probe_url");
-    for (const auto& [name, node] : headers->table()) {
-      const std::string value = headers->Text(name.str()).value_or("");
-      const auto in_name = [](unsigned char byte) {
-        return std::isalnum(byte) != 0 || byte == '-' || byte == '_';
-      };
-      const auto in_value = [](unsigned char byte) { return std::isprint(byte) != 0; };
-      if (name.empty() || !std::ranges::all_of(name.str(), in_name) ||
-          !std::ranges::all_of(value, in_value)) {
-        headers->Refuse(name.str(), "must be a header's name, with a value of printable ASCII");
-      }
-      tool.probe_headers.emplace_back(name.str(), value);
-    }
-  }
-  tool.probe_command = section.Texts("probe_command");
-  tool.probe_directory = section.directory();
-  if (!tool.probe_command.empty() && !tool.probe_url.empty()) {
-    section.Refuse("probe_command", "cannot go with probe_url; keep one");
-  }
-  section.Read("probe_timeout_ms", tool.probe_timeout_ms, 1, 600'000);
-  tool.quiet_after_ms = section.Integer("quiet_after_ms", 0, kToolMsMax);
-}
-
-recovery::Tool ReadTool(Section& section) {
-  recovery::Tool tool;
-  if (const auto word = section.Text("repeat")) {
-    for (const fb::Repeat repeat : {fb::Repeat::safe, fb::Repeat::keyed, fb::Repeat::unsafe}) {
-      if (*word == EnumNameRepeat(repeat)) tool.policy.repeat = repeat;
-    }
-    if (tool.policy.repeat == fb::Repeat::none) {
-      section.Refuse("repeat", R"(must be "safe", "keyed" or "unsafe")");
-    }
-  }
-  section.Read("key_ttl_ms", tool.policy.key_ttl_ms, 1, kToolMsMax);
-  tool.policy.approval = section.Flag("approval");
-  section.Read("approval_ttl_ms", tool.policy.approval_ttl_ms, 1, kToolMsMax);
-  section.Read("max_attempts", tool.max_attempts, 1, 1'000'000);
-  section.Read("overdue_ms", tool.overdue_ms, 1, kToolMsMax);
-  ReadProbe(section, tool);
-  section.RefuseTheRest();
-  return tool;
-}
 
 void ReadToken(Section& section, std::string_view name, Tokens& tokens) {
   service::Caller caller{std::string(name), 0, section.Text("runs").value_or("")};
@@ -199,6 +51,38 @@ void ReadAccess(Section& top, Config& config) {
   }
 }
 
+service::Recipient ReadRecipient(Section& section, std::string_view name) {
+  service::Recipient recipient;
+  recipient.name = name;
+  recipient.url = section.Address("url");
+  const std::string secret = section.Text("secret").value_or("");
+  constexpr std::string_view kSecretPrefix = "whsec_";
+  recipient.secret = FromBase64(std::string_view(secret).substr(
+      secret.starts_with(kSecretPrefix) ? kSecretPrefix.size() : 0));
+  recipient.on = section.Texts("on");
+  recipient.with_input = section.Flag("input");
+  recipient.prefix = section.Text("runs").value_or("");
+  recipient.console_url = section.Address("console_url");
+  recipient.ca_file = section.File("ca_file");
+  recipient.headers = section.HeaderTable("headers");
+  section.RefuseTheRest();
+
+  if (recipient.url.empty()) section.Refuse("url", "is required");
+  constexpr std::size_t kSecretBytesMin = 24;
+  if (recipient.secret.size() < kSecretBytesMin) {
+    section.Refuse("secret",
+                   "must be whsec_ and at least 24 bytes in base64; this makes one: echo "
+                   "whsec_$(openssl rand -base64 32)");
+  }
+  const auto& types = service::kMatterTypes;
+  if (!section.table().contains("on")) recipient.on.assign(types.begin(), types.end());
+  for (const std::string& type : recipient.on) {
+    if (std::ranges::count(types, type) == 0)
+      section.Refuse("on", fmt::format("may hold only: {}", fmt::join(types, ", ")));
+  }
+  return recipient;
+}
+
 Config ReadTop(Section& top) {
   Config config;
   if (const auto data = top.Text("data")) {
@@ -223,6 +107,13 @@ Config ReadTop(Section& top) {
     for (const auto& [name, node] : tools->table()) {
       if (auto tool = tools->Table(name.str()))
         config.tools.named.emplace(name.str(), ReadTool(*tool));
+    }
+  }
+  if (auto all = top.Table("notify")) {
+    for (const auto& [name, node] : all->table()) {
+      if (!IsId(name.str())) all->Refuse(name.str(), fmt::format("must be {}", kIdRule));
+      if (auto one = all->Table(name.str()))
+        config.recipients.push_back(ReadRecipient(*one, name.str()));
     }
   }
   if (auto retention = top.Table("retention")) {

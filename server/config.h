@@ -10,6 +10,7 @@
 #include "server/access.h"
 #include "server/tls.h"
 #include "service/admin/retention.h"
+#include "service/features/notify/recipient.h"
 
 namespace oncelog::server {
 
@@ -30,6 +31,7 @@ struct Config {
   Tokens tokens;
   Tls tls;
   service::Retention retention;
+  std::vector<service::Recipient> recipients;
   std::filesystem::path file;  // Where this came from, if anywhere.
 };
 

@@ -26,6 +26,7 @@ const [text, count] = [{ type: "string" }, { type: "integer" }];
 const [call, run] = [schema("Call"), schema("Run")];
 const listed = item(reply("listRuns"), "runs");
 const fact = item(reply("listFacts"), "facts");
+const ofWorkers = ["reason", "probe", "quiet_after_ms", "looked_after"];
 const rows = ["TurnRow", "CallRow", "DoubtRow", "RunRow"];
 
 const conversation = {
@@ -48,6 +49,8 @@ const conversation = {
 
 const calls = {
   ...alike("Repeat", "CallState", "CallNext", "Owner"),
+  Probed: { of: field(call, "probe") },
+  ...alike("RetryPolicy"),
   Call: { of: call, as: without(call, "run") },
   Effect: { as: call, base: "Call" },
   Approval: { of: item(reply("listApprovals"), "calls"), base: "Call" },
@@ -55,7 +58,7 @@ const calls = {
   AskRequest: { of: request("ask"), input: true },
   Asked: { as: without(reply("ask"), "run"), base: "Call" },
   CallAnswer: { of: schema("Answer"), input: true },
-  Answer: { as: without(schema("Answer"), "call", "key", "attempt"), input: true },
+  Answer: { as: without(schema("Answer"), "call", "key", "attempt", ...ofWorkers), input: true },
   Settlement: { as: without(data("ToolSettled"), "call"), input: true },
 };
 

@@ -32,9 +32,9 @@ export type CallState =
  * be repeated, so probe it or ask for another attempt. settle: it is in doubt, and a probe
  * or a person must say what happened. approve: a person must decide. wait_tool: an attempt
  * is under way. wait_child: its child run is. wait_once: another call holds its once.
- * use_outcome: it is closed, and its state says how. No word permits running a tool: only
- * execute does, in the reply to the request that asked. A spent budget shows in the run's
- * cursor.
+ * wait_retry: it gets an attempt at retry_at. use_outcome: it is closed, and its state says
+ * how. No word permits running a tool: only execute does, in the reply to the request that
+ * asked. A spent budget shows in the run's cursor.
  */
 export type CallNext =
   | "call"
@@ -44,6 +44,7 @@ export type CallNext =
   | "wait_tool"
   | "wait_child"
   | "wait_once"
+  | "wait_retry"
   | "use_outcome";
 
 /** What only one provider's format reads, such as a signature. */
@@ -69,6 +70,16 @@ export type Block =
     };
 
 export type Content = string | Block[];
+
+/** In doubt: the last answer about its latest attempt. */
+export interface Probed {
+  answer: "done" | "failed" | "absent" | "running" | "unknown";
+  /** When that answer was first given. */
+  at: string;
+  sealed?: boolean;
+  /** Why the answer settled nothing. */
+  reason?: string;
+}
 
 /** The call that holds a once string. Left out if the token does not reach its run. */
 export interface Owner {
@@ -103,6 +114,18 @@ export interface Call {
   reason?: string;
   /** In doubt because it may have run in a part that the store has lost. */
   restored?: boolean;
+  /** While it is open: the content of the last result that left it so. */
+  error?: Content;
+  /** In doubt: why it gets no new attempt, if it gets none. */
+  why?: string;
+  /** In doubt: who has a probe for it, if anyone has. */
+  probed_by?: "server" | "worker";
+  /** In doubt: the last answer about its latest attempt. */
+  probe?: Probed;
+  /** A worker's look that begins from then on, and finds nothing, settles it. */
+  quiet_at?: string;
+  /** The time left until quiet_at, by the server's clock. */
+  quiet_in_ms?: number;
   /** When the server will refuse it. */
   approval_expires_at?: string;
   /** An approver gave it this input, and so this key. */
@@ -122,6 +145,12 @@ export interface Call {
    * person decides.
    */
   foreign_once?: boolean;
+  /** No attempt starts earlier. */
+  retry_at?: string;
+  /** The time left until retry_at, by the server's clock. */
+  retry_in_ms?: number;
+  /** Its retries have run out, so a person decides. */
+  gave_up?: boolean;
   /** It lies in a part that was rewound. */
   rewound?: boolean;
 }
@@ -129,6 +158,8 @@ export interface Call {
 export interface Approval extends Call {
   /** Only where a list spans runs: in approvals, in doubts, and in a fork's kept_effects. */
   run: string;
+  /** When it was asked for. */
+  since: string;
 }
 
 export interface Doubt extends Call {

@@ -1,5 +1,7 @@
 #include "projector/features/claims.h"
 
+#include "projector/features/retries.h"
+
 namespace oncelog::projector {
 namespace {
 
@@ -61,6 +63,24 @@ void JudgeLease(State& state, const Event& event) {
   Raise(state, {{}, fb::AlertKind::parked, "", event.time()});
 }
 
+// The first time after `now` at which a wait ends and the run has work, or 0.
+Millis WakeAt(const State& state, Millis now) {
+  if (state.lease) return 0;
+  constexpr Millis kNever = INT64_MAX;
+  std::array<Millis, 2> firsts = {kNever, kNever};
+  for (const Call& call : state.calls) {
+    const fb::RetriesT& retries = call.retries;
+    if (retries.due_at > now) firsts[0] = std::min(firsts[0], retries.due_at);
+    if (AwaitsWorkersProbe(call) && retries.probe_at > now)
+      firsts[1] = std::min(firsts[1], retries.probe_at);
+  }
+  std::ranges::sort(firsts);
+  for (const Millis time : firsts) {
+    if (time != kNever && HasWork(state, time)) return time;
+  }
+  return 0;
+}
+
 }  // namespace
 
 bool HasWork(const State& state, Millis now, const Outside& outside) {
@@ -68,6 +88,11 @@ bool HasWork(const State& state, Millis now, const Outside& outside) {
     return false;
   const std::string_view next = Next(state, now, outside);
   if (next == "idle") return state.lease_end == fb::LeaseEnd::expired || state.work.news;
+  if (next == "settle") {
+    return std::ranges::any_of(state.calls, [&](const Call& call) {
+      return AwaitsWorkersProbe(call) && call.retries.probe_at <= now;
+    });
+  }
   return next == "run_tools" || next == "call_model";
 }
 
@@ -89,15 +114,20 @@ void TrackWork(State& state, const Event& event, bool had_lease) {
   if (began) work.progressed = work.advanced = work.news = false;
   if (began) work.error = 0;
   if (began || event->kind() == fb::Kind::user_message) Clear(state, fb::AlertKind::parked);
-  if (event->alert() == fb::AlertKind::stuck) work.fruitless = 0;
+  // Whatever made the workers fail, someone has seen to it.
+  if (event->alert() == fb::AlertKind::stuck ||
+      (event->kind() == fb::Kind::tool_settled && event.decided()["supplies"]))
+    work.fruitless = 0;
   if (had_lease && !state.lease) JudgeLease(state, event);
   const bool has_work = HasWork(state, event.time());
+  const bool waited = std::exchange(work.waits, false);
   if (!has_work) {
-    work.ready_at = 0;
+    work.ready_at = WakeAt(state, event.time());
+    work.waits = work.ready_at != 0;
   } else if (work.ready_at == 0 && (had_lease || MakesWork(state, event))) {
     work.ready_at = event.time() + BackOffMs(work.fruitless);
     if (work.fruitless >= kStuckAfter) Raise(state, {{}, fb::AlertKind::stuck, "", event.time()});
-  } else if (work.fruitless == 0) {
+  } else if (work.fruitless == 0 || waited) {
     work.ready_at = std::min(work.ready_at, event.time());
   }
 }

@@ -32,16 +32,15 @@ Result<void> CutImportsToRuns(log::Log& log) {
   return log::AppendAndWait(log, std::move(cut));
 }
 
-Result<std::size_t> MarkRestoredIn(Features features, const fs::path& data,
-                                   std::string_view reason) {
+Result<std::size_t> MarkRestoredIn(Features features, const fs::path& data, Loss loss) {
   auto log = log::OpenRocksLog({.directory = data, .if_copy = log::IfCopy::kOpen});
   if (auto cut = log ? CutImportsToRuns(**log) : Fail(log); !cut) return Fail(cut);
-  return MarkRestored(std::move(*log), features, std::make_shared<Clock>(), reason);
+  return MarkRestored(std::move(*log), features, std::make_shared<Clock>(), loss);
 }
 
 // In place, so that it works on a volume too. It stays a copy until all else is done.
 Result<Repaired> RepairCopy(Features features, const fs::path& store, log::Position events) {
-  const Result<std::size_t> restored = MarkRestoredIn(features, store, "repair");
+  const Result<std::size_t> restored = MarkRestoredIn(features, store, Loss::kAnywhere);
   if (auto adopted = restored ? log::AdoptStore(store) : Fail(restored); !adopted)
     return Fail(fmt::format("cannot repair {}", store.native()), adopted);
   Repaired repaired;
@@ -94,7 +93,7 @@ Result<Restored> Restore(Features features, const fs::path& backups, std::uint32
                   error);
   const Result<log::RestoredBackup> backup = log::RestoreBackup(backups, number, other);
   const Result<std::size_t> restored =
-      backup ? MarkRestoredIn(features, other, "restore") : Fail(backup);
+      backup ? MarkRestoredIn(features, other, Loss::kAfterBackup) : Fail(backup);
   if (!restored) {
     fs::remove_all(other, error);
     return Fail(restored);
@@ -116,7 +115,7 @@ Result<std::size_t> RepairPostgres(Features features, const std::string& url, bo
   if (bar.starts_with(log::kArriving) || (nothing_lost && bar.starts_with(log::kMoved)))
     return log::Barred(bar);
   Result<std::size_t> restored =
-      nothing_lost ? 0 : MarkRestored(log, features, options.clock, "repair");
+      nothing_lost ? 0 : MarkRestored(log, features, options.clock, Loss::kAnywhere);
   if (!restored) return restored;
   const Result<void> lifted =
       log::AppendAndWait(*log, {{}, {}, {{std::string(log::kBarKey), std::nullopt}}});
@@ -145,7 +144,7 @@ Result<Repaired> Repair(Features features, const fs::path& data) {
                     Key(index::kErasedFirst)});
   fs::remove_all(scratch, error);
   const Result<std::size_t> restored =
-      salvaged ? MarkRestoredIn(features, other, "repair") : Fail(salvaged);
+      salvaged ? MarkRestoredIn(features, other, Loss::kAnywhere) : Fail(salvaged);
   if (!restored) {
     fs::remove_all(other, error);
     return Fail(fmt::format("cannot repair {}", data.native()), restored);

@@ -40,6 +40,7 @@ class Engine {
     kSearches,
     kIndexing,
     kPeers,
+    kNotifying,
     kLanes
   };
 

@@ -42,8 +42,9 @@ Async<std::string> Read(Exchange& exchange, Viewer viewer) {
       const Result<State> then = *at == state.version ? state : history.StateAt(*at);
       reply = then ? viewer(history, history.View(*then, then->time)) : Fail(then);
     } else {
-      const auto view = history.WholeView(state, NowFor(state, engine.clock().Now()),
-                                          engine.clock().Latest(), exchange.caller.prefix);
+      auto view = history.WholeView(state, NowFor(state, engine.clock().Now()),
+                                    engine.clock().Latest(), exchange.caller.prefix);
+      if (view) view->has_probe = engine.tools().HasProbe();
       reply = view ? viewer(history, *view) : Fail(view);
     }
   };

@@ -31,16 +31,17 @@ inline constexpr char kWatched = 'w';
 // An id that an erased run had. The value is its last epoch.
 inline constexpr char kErased = 'x';
 inline constexpr char kConsumers = 'C';  // Swapped.
+inline constexpr char kNotified = 'N';   // What each recipient of notifications has been told.
 inline constexpr char kRenewed = 'R';    // On a shared store: until when a lease lasts. Swapped.
 // Tells an erased run's first event from others, so that a late resend does not bring it back.
 inline constexpr char kErasedFirst = 'X';
 // All of those. Each feature has its own, which the engine checks against these and each other.
-inline constexpr std::string_view kCoreTables = "!abcdklmprsuvwxCRX";
+inline constexpr std::string_view kCoreTables = "!abcdklmprsuvwxCNRX";
 
 // Whether Reindex can rebuild the table from the events.
 inline bool IsCache(char table) {
   return table != kImportedTo && table != kSigningKey && table != kErasing && table != kConsumers &&
-         table != kErasedFirst && table != log::kBarKey.front();
+         table != kNotified && table != kErasedFirst && table != log::kBarKey.front();
 }
 
 inline std::string SnapshotKey(std::string_view run, Seq seq) { return Key(kSnapshots, run, seq); }

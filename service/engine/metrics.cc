@@ -110,7 +110,7 @@ std::string Metrics::Render(const recovery::Watchdog& watchdog,
   for (const auto& [kind, gauge] : families_->alerts) {
     gauge->Set(static_cast<double>(std::ranges::count(alerts, kind, &recovery::Alert::kind)));
   }
-  // Made anew, since consumers come and go.
+  // Made anew, since consumers and recipients come and go, and what is unknown is left out.
   prometheus::Registry passing;
   auto& lags = prometheus::BuildGauge()
                    .Name("oncelog_consumer_lag")
@@ -118,6 +118,17 @@ std::string Metrics::Render(const recovery::Watchdog& watchdog,
                    .Register(passing);
   for (const auto& [name, lag] : readings.consumer_lags)
     lags.Add({{"consumer", name}}, lag ? static_cast<double>(*lag) : INFINITY);
+  auto& approvals = prometheus::BuildGauge()
+                        .Name("oncelog_approvals_waiting")
+                        .Help("Calls that await approval")
+                        .Register(passing);
+  if (readings.approvals) approvals.Add({}, static_cast<double>(*readings.approvals));
+  auto& failures = prometheus::BuildGauge()
+                       .Name("oncelog_notify_failures")
+                       .Help("Tries in a row that a recipient has not taken a notification")
+                       .Register(passing);
+  for (const auto& [name, count] : readings.notify_failures)
+    failures.Add({{"recipient", name}}, static_cast<double>(count));
   const prometheus::TextSerializer text;
   return text.Serialize(families_->registry.Collect()) + text.Serialize(passing.Collect());
 }

@@ -25,7 +25,9 @@ class Metrics {
     bool writes_stopped;
     std::uint64_t search_lag;
     std::map<std::string, std::optional<std::uint64_t>>
-        consumer_lags;  // None: its cursor was lost.
+        consumer_lags;                            // None: its cursor was lost.
+    std::optional<std::uint64_t> approvals = {};  // None: the store cannot be read.
+    std::map<std::string, std::int64_t> notify_failures = {};
   };
   // Prometheus text.
   std::string Render(const recovery::Watchdog& watchdog, const std::vector<recovery::Alert>& alerts,

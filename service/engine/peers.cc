@@ -138,7 +138,7 @@ class SharingPeers final : public Peers {
   // A lease is timed before its commit, though it lasts from the reply.
   static constexpr Millis kCommitMs = 100;
   // A lease is kept open while its run's probes are asked, which takes less than this.
-  static constexpr Millis kRenewalExtraMsMax = 660'000;
+  static constexpr Millis kRenewalExtraMsMax = 1'260'000;
 
   Result<void> Show(const std::string& run) {
     recovery::Watchdog& watchdog = engine_.watchdog();

@@ -26,14 +26,14 @@ Result<void> AddRestored(Transaction& transaction, std::string_view reason, Mill
 }
 
 Result<std::size_t> MarkRestored(std::shared_ptr<log::Log> log, Features features,
-                                 std::shared_ptr<const Clock> clock, std::string_view reason) {
+                                 std::shared_ptr<const Clock> clock, Loss loss) {
+  const std::string_view reason = loss == Loss::kAfterBackup ? "restore" : "repair";
   const auto engine = Engine::Open({.open_log = [&](const log::Observer&) { return log; },
                                     .features = features,
                                     .cache_bytes = 0,
                                     .clock = std::move(clock)});
   if (!engine) return Fail(engine);
-  // A backup is whole up to its last event. A repair may have lost the end of any run.
-  const Result<Millis> whole_until = reason == "restore" ? LastTime(*log) : 0;
+  const Result<Millis> whole_until = loss == Loss::kAfterBackup ? LastTime(*log) : 0;
   if (!whole_until) return Fail(whole_until);
   const auto mark = [&](Transaction& transaction) {
     return AddRestored(transaction, reason, std::max(*whole_until, transaction.state().time));

@@ -76,7 +76,9 @@ class Transaction {
   std::unique_ptr<Attachment>& attachment() { return attachment_; }
   // The run as it now stands, for the caller. The transaction must not change while it is used.
   Result<Viewpoint> View() const {
-    return history_.WholeView(state(), now_, setting_.latest, caller_->prefix);
+    auto view = history_.WholeView(state(), now_, setting_.latest, caller_->prefix);
+    if (view) view->has_probe = around().tools.HasProbe();
+    return view;
   }
 
   // Until told, it acts for the server. `caller` must outlive it.

@@ -12,6 +12,30 @@ struct AskRequest {
   Draft attempt;
 };
 
+Result<Draft> PrepareAttempt(std::string id, std::string_view call, bool probe) {
+  return Prepare(std::move(id), "tool.call",
+                 json::Value(json::ObjectOf("call", call, "probe", json::OnlyIf(probe, true))));
+}
+
+// A person may give a done call the value that it lacks. One that it has stands.
+Result<void> NoteSupplied(const Transaction& transaction, Draft& settled) {
+  const json::Object data{json::Value(settled.event.data)};
+  if (settled.event.outcome != fb::Outcome::done || !data["value"]) return {};
+  const auto found = transaction.history().FindCall(transaction.state(), settled.event.call);
+  if (!found) return Fail(found);
+  const std::optional<Call>& call = *found;
+  if (!call || call->state != CallState::done) return {};
+  const Result<Event> outcome = transaction.history().Read(call->outcome);
+  if (!outcome) return Fail(outcome);
+  const json::Value value = outcome->data()["value"];
+  if (!value["oncelog:unstorable"] && (value || (*outcome)->kind() == fb::Kind::tool_result)) {
+    return Fail(Code::kWrongState, "call '{}' is done, and its result was not lost; it stands",
+                call->id);
+  }
+  NoteDecided(settled, "supplies", "true");
+  return {};
+}
+
 // The id of the call that the request is for.
 Result<std::string> AddIntentUnlessThere(Transaction& transaction, AskRequest& request) {
   const fb::EventT& intent = request.intent.event;
@@ -67,7 +91,7 @@ Result<AskRequest> ParseAsk(json::Value body) {
   }
   auto intent = Prepare(id, "tool.intent", json::Value(rest.EndObject().Finish()), meta);
   if (!intent) return Fail("the intent", intent);
-  auto attempt = Prepare(attempt_id, "tool.call", json::Value(json::ObjectOf("call", id)));
+  auto attempt = PrepareAttempt(attempt_id, id, fields.Any("probe").is_true());
   if (!attempt) return Fail(attempt);
   return AskRequest{epoch, std::move(*intent), std::move(*attempt)};
 }
@@ -80,8 +104,9 @@ Result<void> Ask(Transaction& transaction, AskRequest& request, json::Writer& re
       CallEach(transaction.around().features, &Feature::asked, transaction, *id, request.intent);
   if (!asked) return asked;
   if (*id != request.attempt.event.call) {
+    const fb::EventT& attempt = request.attempt.event;
     Result<Draft> renamed =
-        Prepare(request.attempt.event.id, "tool.call", json::Value(json::ObjectOf("call", *id)));
+        PrepareAttempt(attempt.id, *id, json::Value(attempt.data)["probe"].is_true());
     if (!renamed) return Fail(renamed);
     request.attempt = std::move(*renamed);
   }
@@ -109,7 +134,8 @@ Async<std::string> PostCalls(Exchange& exchange) {
 Result<void> CheckCallEvent(Transaction& transaction, Draft& draft) {
   const fb::Kind kind = draft.event.kind;
   const Call* call = transaction.state().OpenCall(draft.event.call);
-  if (call == nullptr) return {};
+  if (call == nullptr)
+    return kind == fb::Kind::tool_settled ? NoteSupplied(transaction, draft) : Result<void>();
   // The rule judges by the event's time. While the clock is in doubt it may be later than that.
   if (kind == fb::Kind::tool_call && !WhyNotCallable(*call, transaction.now())) {
     if (const auto why = WhyNotCallable(*call, transaction.latest()))

@@ -18,6 +18,8 @@ Result<Event> AddWord(Transaction& transaction, bool settling, const Finding& fi
   } else {
     data.Field("answer", EnumNameAnswer(decision.answer));
     if (finding.sealed) data.Field("sealed", true);
+    if (finding.worker_probe) data.Field("worker_probe", true);
+    if (decision.quiet_at != 0) data.Field("quiet_at", decision.quiet_at);
   }
   if (!settling || decision.settle != fb::Outcome::not_done) {
     data.Optional("content", json::Value(finding.content))
@@ -53,25 +55,33 @@ Result<std::optional<projector::Call>> CallAskedAbout(const Transaction& transac
 Result<std::vector<recovery::Question>> Questions(const History& history,
                                                   const projector::State& state,
                                                   const recovery::LiveTools& tools,
-                                                  const std::vector<Step>* only) {
+                                                  const Wanted& wanted) {
   std::vector<recovery::Question> questions;
   for (const projector::Call& call : state.calls) {
     if (!recovery::Probeable(call) || !tools[call.tool].has_probe()) continue;
-    if (only != nullptr && !std::ranges::binary_search(*only, call.step)) continue;
+    if (!wanted(call)) continue;
     const Result<Event> intent = history.Read(call.input());
     if (!intent) return Fail(intent);
     questions.push_back(
-        {call.tool, call.id, call.key, call.attempt(),
+        {call.step, call.tool, call.id, call.key, call.attempt(),
          json::ObjectOf("run", history.run(), "call", call.id, "tool", call.tool, "input",
                         intent->data()["input"], "key", call.key, "attempt", call.attempt())});
   }
   return questions;
 }
 
-Result<std::vector<Finding>> ParseRecover(json::Value body) {
+Result<RecoverRequest> ParseRecover(json::Value body) {
   Fields fields(body, "");
-  fields.AllowOnly({"answers"});
-  std::vector<Finding> findings;
+  fields.AllowOnly({"answers", "calls"});
+  RecoverRequest request;
+  if (const json::Value calls = fields.Array("calls")) {
+    std::set<std::string>& only = request.only.emplace();
+    for (const json::Value call : calls.Items()) {
+      if (!call.is_string()) fields.Refuse("calls", "must hold the ids of calls");
+      only.insert(call.String());
+    }
+  }
+  std::vector<Finding>& findings = request.answers;
   fields.Array("answers").ForEach([&](json::Value, json::Value item) {
     if (findings.size() == kOpenCallsMax) {
       fields.Refuse("answers", fmt::format("may hold at most {} answers", kOpenCallsMax));
@@ -82,10 +92,15 @@ Result<std::vector<Finding>> ParseRecover(json::Value body) {
     finding.key = answer.Id("key");
     finding.attempt = answer.Integer("attempt", Fields::kRequired, 1).value_or(0);
     recovery::ReadAnswer(answer, finding);
+    finding.quiet_after_ms = answer.Duration("quiet_after_ms", 0);
+    finding.looked_after = answer.Time("looked_after").value_or(0);
+    finding.worker_probe = answer.Flag("probe");
+    if (const std::string reason = answer.String("reason").String(); !reason.empty())
+      finding.error = Truncated(reason, kErrorBytesMax);
     return fields.status().has_value();
   });
   if (!fields.status()) return Fail(fields.status());
-  return findings;
+  return request;
 }
 
 Result<std::set<Step>> RecordFindings(Transaction& transaction, std::span<const Finding> findings) {

@@ -11,14 +11,18 @@
 // The two ends of a recovery: what to ask the tools, and what to append for their answers.
 namespace oncelog::service {
 
-// A question for each call in doubt whose tool has a probe; with `only`, for those steps alone.
+// A question for each call in doubt that is wanted, and whose tool has a probe.
+using Wanted = std::function<bool(const Call&)>;
 Result<std::vector<recovery::Question>> Questions(const History& history,
                                                   const projector::State& state,
                                                   const recovery::LiveTools& tools,
-                                                  const std::vector<Step>* only);
+                                                  const Wanted& wanted);
 
-// The `answers` that a worker brings to recover.
-Result<std::vector<recovery::Finding>> ParseRecover(json::Value body);
+struct RecoverRequest {
+  std::vector<recovery::Finding> answers;     // A worker's own.
+  std::optional<std::set<std::string>> only;  // The calls that the server is to probe; else all.
+};
+Result<RecoverRequest> ParseRecover(json::Value body);
 
 // Appends what the decision table makes of each finding. Returns the steps that were settled.
 Result<std::set<Step>> RecordFindings(Transaction& transaction,

@@ -17,9 +17,15 @@ bool Matches(const RunQuery& query, const json::Object& summary) {
   });
 }
 
+// Nothing if no run can have both.
+std::optional<std::string> BothPrefixes(const std::string& one, const std::string& other) {
+  const auto& [shorter, longer] = std::minmax(one, other);
+  return longer.starts_with(shorter) ? std::optional(longer) : std::nullopt;
+}
+
 Result<std::string> ListRuns(const log::Reader& log, const RunQuery& query) {
-  const auto& [shorter, longer] = std::minmax(query.prefix, query.within);
-  if (!longer.starts_with(shorter)) return R"({"runs":[],"cursor":null})";
+  const auto prefix = BothPrefixes(query.prefix, query.within);
+  if (!prefix) return R"({"runs":[],"cursor":null})";
   // The narrowest index supplies the candidates.
   std::string index =
       query.status.empty() ? Key(index::kRuns) : Key(index::kByStatus, query.status);
@@ -31,7 +37,7 @@ Result<std::string> ListRuns(const log::Reader& log, const RunQuery& query) {
   std::string next;  // The cursor is the first candidate that was not looked at.
   Result<bool> written = false;
   const auto scanned =
-      log.Scan(index + longer, index + query.cursor, [&](std::string_view key, std::string_view) {
+      log.Scan(index + *prefix, index + query.cursor, [&](std::string_view key, std::string_view) {
         const std::string_view run = index::RunOf(key, index);
         if (!IsWithin(query.within, run)) return true;
         if (count == query.limit || out.size() > kPageBytesMax) {
@@ -50,8 +56,20 @@ Result<std::string> ListRuns(const log::Reader& log, const RunQuery& query) {
   return FinishPage(out, next);
 }
 
+struct WaitingQuery {
+  std::string tool;
+  std::string prefix;
+  Millis older_than_ms = 0;
+  std::string cursor;
+  std::size_t limit = 0;
+};
+
 Result<std::string> ListWaiting(Exchange& exchange, char letter, CallState state,
-                                const std::string& cursor, std::size_t limit) {
+                                const WaitingQuery& query) {
+  const std::string& cursor = query.cursor;
+  std::size_t limit = query.limit;
+  const auto within = BothPrefixes(query.prefix, exchange.caller.prefix);
+  if (!within) return R"({"calls":[],"cursor":null})";
   // A cursor is the step and the run of the first call that was left out.
   const std::size_t space = cursor.find(' ');
   const std::optional<Step> first = cursor.empty() ? 0 : ParseCount(cursor.substr(0, space));
@@ -69,10 +87,15 @@ Result<std::string> ListWaiting(Exchange& exchange, char letter, CallState state
   std::string next;
   const auto write = [&](const History& history) -> Result<void> {
     const Result<History::Loaded> loaded = history.Load();
-    const auto view = loaded ? history.WholeView(loaded->state, clock.Now(), clock.Latest(), prefix)
-                             : Fail(loaded);
+    auto view = loaded ? history.WholeView(loaded->state, clock.Now(), clock.Latest(), prefix)
+                       : Fail(loaded);
     if (!view) return Fail(view);
+    view->has_probe = exchange.engine.tools().HasProbe();
     for (const Call& call : loaded->state.calls) {
+      const Millis since = doubts ? call.doubt_at : call.intended_at;
+      if ((!query.tool.empty() && call.tool != query.tool) ||
+          (query.older_than_ms > 0 && view->now - since < query.older_than_ms))
+        continue;
       if (call.state != state || (doubts && LacksKey(call)) ||
           (history.run() == first_run && call.step < *first))
         continue;
@@ -83,14 +106,13 @@ Result<std::string> ListWaiting(Exchange& exchange, char letter, CallState state
       if (auto written = WriteCall(out.BeginObject().Field("run", history.run()), *view, call);
           !written)
         return written;
-      if (doubts) out.Field("since", FormatTime(call.doubt_at));
-      out.EndObject();
+      out.Field("since", FormatTime(since)).EndObject();
     }
     return {};
   };
   Result<void> status;
   const auto scanned = any.log().Scan(
-      table + prefix, table + first_run, [&](std::string_view key, std::string_view) {
+      table + *within, table + first_run, [&](std::string_view key, std::string_view) {
         status = write(any.Of(std::string(index::RunOf(key, table))));
         return status && next.empty();
       });
@@ -134,9 +156,12 @@ Async<std::string> GetRuns(Exchange& exchange) {
 }
 
 Async<std::string> GetWaiting(Exchange& exchange, char table, CallState state) {
+  Query& query = exchange.query;
+  const WaitingQuery waiting{query.Text("tool"), query.Text("prefix"),
+                             static_cast<Millis>(query.Count("older_than_ms").value_or(0)),
+                             query.Cursor(), query.Limit(kPageItemsMax)};
   return Answer(exchange, Engine::kRequests,
-                std::bind_front(ListWaiting, std::ref(exchange), table, state,
-                                exchange.query.Cursor(), exchange.query.Limit(kPageItemsMax)));
+                std::bind_front(ListWaiting, std::ref(exchange), table, state, waiting));
 }
 
 std::vector<recovery::Alert> AllAlerts(Engine& engine) {

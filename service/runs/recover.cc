@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "projector/permit.h"
+#include "recovery/probe_queue.h"
 #include "service/runs/findings.h"
 #include "service/runs/leases.h"
 #include "service/runs/views.h"
@@ -44,36 +45,78 @@ Async<void> Record(Engine& engine, const Caller& caller, const std::string& run,
   co_return recorded;
 }
 
-// Asks about the calls in doubt, or `only` those. `epoch` is a lease to keep open meanwhile.
-Async<void> Probe(Engine& engine, const std::string& run, const std::vector<Step>* only,
-                  Epoch epoch, std::set<Step>& settled) {
-  // The doubt must be durable before a tool is told to seal its key.
-  const auto state = co_await engine.StateOf(run);
-  if (!state) co_return Fail(state);
-  if (std::ranges::none_of((*state)->calls, recovery::Probeable)) co_return Result<void>();
-  Result<std::vector<recovery::Question>> questions;
-  const std::function<void()> work = [&] {
-    questions = Questions(engine.HistoryOf(run), **state, engine.tools(), only);
-  };
-  co_await engine.Offload(work);
-  if (!questions) co_return Fail(questions);
-
+// Sends the questions, and records what comes of them. `epoch` is a lease to keep open meanwhile.
+// Leaves in `questions` those that got no place.
+Async<void> Send(Engine& engine, const std::string& run, std::vector<recovery::Question>& questions,
+                 Epoch epoch, std::set<Step>& settled) {
+  if (questions.empty()) co_return Result<void>();
   Millis longest = 0;
-  for (const recovery::Question& question : *questions)
+  for (const recovery::Question& question : questions)
     longest = std::max(longest, engine.tools()[question.tool].probe_timeout_ms);
-  const Result<void> renewed = co_await Renew(engine, run, epoch, longest + kRecordingMs);
+  const Result<void> renewed = co_await Renew(engine, run, epoch, 2 * longest + kRecordingMs);
   if (!renewed) co_return renewed;
+
   auto& prober = engine.parts().Get<recovery::Prober>();
-  const std::vector<recovery::Finding> findings = co_await prober.Ask(std::move(*questions));
-  for (const recovery::Finding& finding : findings) engine.metrics().CountProbe(finding.answer);
+  std::vector<recovery::Finding> all = co_await prober.Ask(questions);
+  std::vector<recovery::Finding> findings;
+  std::vector<recovery::Question> unsent;
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (!all[i].sent_at) {
+      unsent.push_back(std::move(questions[i]));
+      continue;
+    }
+    engine.metrics().CountProbe(all[i].answer);
+    engine.parts().Get<recovery::ProbeQueue>().Note(questions[i].tool, all[i].error.empty(),
+                                                    engine.clock().Steady());
+    findings.push_back(std::move(all[i]));
+  }
+  questions = std::move(unsent);
   const Caller server;
   co_return co_await Record(engine, server, run, findings, settled);
 }
 
-// Probes what is in doubt, and answers with the run's view.
-Async<std::string> Recovered(Exchange& exchange, Epoch epoch, std::set<Step>& settled) {
-  const Result<void> probed =
-      co_await Probe(exchange.engine, exchange.run, nullptr, epoch, settled);
+// The questions about those of the run's doubts that are wanted.
+Async<std::vector<recovery::Question>> Doubts(Engine& engine, const std::string& run,
+                                              const Wanted& wanted) {
+  // The doubt must be durable before a tool is told to seal its key.
+  const auto state = co_await engine.StateOf(run);
+  if (!state) co_return Fail(state);
+  Result<std::vector<recovery::Question>> questions;
+  const std::function<void()> work = [&] {
+    questions = Questions(engine.HistoryOf(run), **state, engine.tools(), wanted);
+  };
+  if (std::ranges::any_of((*state)->calls, recovery::Probeable)) co_await engine.Offload(work);
+  co_return questions;
+}
+
+// For a request. A tool whose probe keeps failing is asked about its latest doubt, and about the
+// others only if it answers.
+Async<void> Probe(Engine& engine, const std::string& run, const Wanted& wanted, Epoch epoch,
+                  std::set<Step>& settled) {
+  auto questions = co_await Doubts(engine, run, wanted);
+  if (!questions) co_return Fail(questions);
+  const auto& queue = engine.parts().Get<recovery::ProbeQueue>();
+  std::vector<recovery::Question> first;
+  std::vector<recovery::Question> rest;
+  std::set<std::string> tried;
+  for (auto next = questions->rbegin(); next != questions->rend(); ++next) {
+    const bool waits = queue.IsFailing(next->tool) && !tried.insert(next->tool).second;
+    (waits ? rest : first).push_back(std::move(*next));
+  }
+  std::ranges::reverse(first);
+  const Result<void> sent = co_await Send(engine, run, first, epoch, settled);
+  if (!sent) co_return sent;
+  std::erase_if(rest, [&](const auto& question) { return queue.IsFailing(question.tool); });
+  co_return co_await Send(engine, run, rest, epoch, settled);
+}
+
+// Probes what is in doubt, or `only` those calls, and answers with the run's view.
+Async<std::string> Recovered(Exchange& exchange, Epoch epoch, const std::set<std::string>* only,
+                             std::set<Step>& settled) {
+  const Wanted wanted = [&](const Call& call) {
+    return only == nullptr || only->contains(call.id);
+  };
+  const Result<void> probed = co_await Probe(exchange.engine, exchange.run, wanted, epoch, settled);
   if (!probed) co_return Fail(probed);
   const Viewer viewer = [&](const History& history, const Viewpoint& view) -> Result<std::string> {
     json::Writer out;
@@ -94,18 +137,37 @@ Async<std::string> Recovered(Exchange& exchange, Epoch epoch, std::set<Step>& se
   co_return co_await Read(exchange, viewer);
 }
 
-Timer::Work DoDuty(Engine& engine, recovery::Duty duty) {
-  Result<void> status;
+void LogFailure(const std::string& run, const Result<void>& status) {
+  if (!status) spdlog::warn("run '{}': the watchdog failed: {}", run, status.error().message);
+}
+
+Timer::Work Expire(Engine& engine, std::string run) {
   const Runs::Operation expire = ExpireLease;
-  if (duty.lease_expired) status = co_await engine.Transact(duty.run, Engine::kLight, expire);
-  if (status && !duty.probes.empty()) {
-    std::set<Step> settled;
-    status = co_await Probe(engine, duty.run, &duty.probes, 0, settled);
-    if (!settled.empty())
-      spdlog::info("run '{}': probes settled {} call(s)", duty.run, settled.size());
-  }
-  engine.watchdog().Probed(duty.run, duty.probes);
-  if (!status) spdlog::warn("run '{}': the watchdog failed: {}", duty.run, status.error().message);
+  const Result<void> status = co_await engine.Transact(run, Engine::kLight, expire);
+  LogFailure(run, status);
+}
+
+Timer::Work ProbeDue(Engine& engine, std::string run, std::vector<recovery::DueProbe> due) {
+  const Wanted wanted = [&](const Call& call) {
+    return std::ranges::count(due, call.step, &recovery::DueProbe::step) > 0;
+  };
+  auto questions = co_await Doubts(engine, run, wanted);
+  Result<void> status = StatusOf(questions);
+  std::set<Step> settled;
+  if (questions) status = co_await Send(engine, run, *questions, 0, settled);
+  if (!settled.empty()) spdlog::info("run '{}': probes settled {} call(s)", run, settled.size());
+  LogFailure(run, status);
+
+  // One that found no place keeps its turn, and is not put off.
+  auto& queue = engine.parts().Get<recovery::ProbeQueue>();
+  std::erase_if(due, [&](const recovery::DueProbe& probe) {
+    queue.Finish(probe);
+    const bool unsent =
+        status && std::ranges::count(*questions, probe.step, &recovery::Question::step) > 0;
+    if (unsent) queue.Add(run, probe);
+    return unsent;
+  });
+  engine.watchdog().Probed(run, due);
 }
 
 }  // namespace
@@ -128,7 +190,7 @@ Async<std::string> Resumed(Exchange& exchange, Epoch epoch) {
   // The lease's time begins with the reply, however long recovery takes.
   exchange.engine.watchdog().Renew(exchange.run, epoch, kRecordingMs);
   std::set<Step> settled;
-  Result<std::string> reply = co_await Recovered(exchange, epoch, settled);
+  Result<std::string> reply = co_await Recovered(exchange, epoch, nullptr, settled);
   const Result<void> renewed = co_await Renew(exchange.engine, exchange.run, epoch, 0);
   if (!renewed) reply = Fail(renewed);
   // The lease has begun all the same.
@@ -139,21 +201,27 @@ Async<std::string> Resumed(Exchange& exchange, Epoch epoch) {
 
 Async<std::string> PostRecover(Exchange& exchange) {
   if (exchange.body.empty()) exchange.body = "{}";
-  const auto answers = co_await Parse(exchange, ParseRecover);
-  if (!answers) co_return Fail(answers);
+  const auto request = co_await Parse(exchange, ParseRecover);
+  if (!request) co_return Fail(request);
   std::set<Step> settled;
   const Result<void> recorded =
-      co_await Record(exchange.engine, exchange.caller, exchange.run, *answers, settled);
+      co_await Record(exchange.engine, exchange.caller, exchange.run, request->answers, settled);
   if (!recorded) co_return Fail(recorded);
-  co_return co_await Recovered(exchange, 0, settled);
+  const std::optional<std::set<std::string>>& only = request->only;
+  co_return co_await Recovered(exchange, 0, only ? &*only : nullptr, settled);
 }
 
 void StartRecovery(Engine& engine) {
   engine.parts().Make<recovery::Prober>(engine.tools(), engine.clock());
+  auto& queue = engine.parts().Make<recovery::ProbeQueue>();
   // Side by side, so that a slow probe delays no expiry.
-  engine.timer().Add([&engine](std::vector<Timer::Work>& due) {
-    for (recovery::Duty& duty : engine.watchdog().TakeDue())
-      due.push_back(DoDuty(engine, std::move(duty)));
+  engine.timer().Add([&engine, &queue](std::vector<Timer::Work>& due) {
+    for (recovery::Duty& duty : engine.watchdog().TakeDue()) {
+      if (duty.lease_expired) due.push_back(Expire(engine, duty.run));
+      for (recovery::DueProbe& probe : duty.probes) queue.Add(duty.run, std::move(probe));
+    }
+    for (auto& [run, probes] : queue.Take(engine.clock().Steady()))
+      due.push_back(ProbeDue(engine, run, std::move(probes)));
   });
 }
 

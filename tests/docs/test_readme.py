@@ -8,7 +8,7 @@ import sys
 from harness import PATIENCE, ROOT, Case, check_clean, intent, oncelog, path_of, user
 
 ADDRESS = "127.0.0.1:7447"
-TABLES = {"tools", "tokens", "tls", "retention"}
+TABLES = {"tools", "tokens", "tls", "retention", "notify"}
 
 
 def page(name):
@@ -157,7 +157,7 @@ class ReferenceTest(Case):
 
     def test_configuration_keys(self):
         file = self.scratch() / "oncelog.toml"
-        for table in ("", "tools.a.", "tokens.a.", "tls.", "retention."):
+        for table in ("", "tools.a.", "tools.a.lookup.", "notify.a.", "tokens.a.", "tls.", "retention."):
             file.write_text(f"{table}unknown = 1")
             flags = ("--config", file, "--data", ":memory:", "--listen", "127.0.0.1:0")
             keys = oncelog("serve", *flags).stderr.split("the keys here are: ")[1].strip()

@@ -170,7 +170,8 @@ class Player {
   void Arrange(const std::string& command, const Words& words) {
     if (command == "wait") return rig_.Wait(std::stol(words.plain.at(1)));
     if (command == "repaired")
-      service::MarkRestored(rig_.log, rig_.features(), rig_.clock, "repair").value();
+      service::MarkRestored(rig_.log, rig_.features(), rig_.clock, service::Loss::kAnywhere)
+          .value();
     if (command == "restart" || command == "repaired") return rig_.Restart();
     if (command == "probe-says")
       return void(std::ofstream(scratch_.path() / "answer") << words.Object());

@@ -5,26 +5,6 @@
 namespace oncelog::cli {
 namespace {
 
-std::string AttemptOf(const json::Object& call) {
-  return call["call"].String() + '\n' + Shown(call["attempt"]);
-}
-
-// The latest word from a probe for each attempt, among the run's last few.
-Result<std::map<std::string, std::string>> LastProbes(Api& api, const json::Object& run) {
-  const auto page =
-      api.Get(fmt::format("{}/events?type=tool.probe&order=desc&before={}",
-                          RunPath(run["run"].String()), run["version"].Integer().value_or(0) + 1));
-  if (!page) return Fail(page);
-  std::map<std::string, std::string> words;
-  for (const json::Value event : json::Value(*page)["events"].Items()) {
-    const json::Object data(event["data"]);
-    words.emplace(
-        AttemptOf(data),
-        Shown(data["answer"]) + (data["reason"] ? " (" + Shown(data["reason"], 200) + ")" : ""));
-  }
-  return words;
-}
-
 void PrintWaysToDecide(const Api& api, const std::string& run, const json::Object& call) {
   if (call["approval_expires_at"])
     fmt::print("      It is refused at {} unless decided.\n", Shown(call["approval_expires_at"]));
@@ -45,6 +25,15 @@ void PrintCall(const Api& api, const std::string& run, const json::Object& call)
   for (const char* name : {"content", "value", "reason", "once", "child"}) {
     if (call[name]) fmt::print("      {}: {}\n", name, Shown(call[name], 100));
   }
+  if (call["error"]) fmt::print("      Its last error: {}\n", Shown(call["error"], 500));
+  if (call["state"].is("intended") && call["retry_at"])
+    fmt::print("      It is tried again at {}.\n", Shown(call["retry_at"]));
+  if (to_decide && call["gave_up"])
+    fmt::print("      It was turned away until its retries ran out. Approving starts them anew.\n");
+  if (call["value"]["oncelog:unstorable"]) {
+    fmt::print("      to supply its value:  {}\n",
+               Suggest(api, "settle", {run, call["call"].String(), "done"}, "--value JSON"));
+  }
   if (call["changed"]) fmt::print("      A person changed its input to this.\n");
   if (call["turned_away"]) fmt::print("      It has been turned away {} times.\n", kTurnedAwayMax);
   if (call["foreign_once"])
@@ -60,8 +49,24 @@ void PrintCall(const Api& api, const std::string& run, const json::Object& call)
   if (to_decide) PrintWaysToDecide(api, run, call);
 }
 
-void PrintWaysOut(const Api& api, const std::string& run, const json::Object& call,
-                  std::string_view probe) {
+std::string ProbeInWords(json::Value probe) {
+  return Shown(probe["answer"]) + (probe["reason"] ? " (" + Shown(probe["reason"], 200) + ")" : "");
+}
+
+std::string OutlookOf(const json::Object& call) {
+  if (call["next"].is("wait_retry")) return "it is tried again at " + Shown(call["retry_at"]);
+  if (call["next"].is("call_again"))
+    return "a repeat is harmless, so the next worker runs it again";
+  if (call["recorded"]) return "it has no key to look for";
+  const std::string why = Shown(call["why"]);
+  const std::string cause = why.substr(0, why.find(';'));
+  if (!call["probed_by"])
+    return cause + (cause.empty() ? "" : ", and ") + "no probe is known for it";
+  if (call["probe"]) return call["repeat"].is("unsafe") ? "" : cause;
+  return fmt::format("the {}'s probe has yet to answer", Shown(call["probed_by"]));
+}
+
+void PrintWaysOut(const Api& api, const std::string& run, const json::Object& call) {
   const std::string attempt = Shown(call["attempt"]);
   if (call["recorded"]) {
     fmt::print("      It was recorded after the fact, with no result and no key.\n");
@@ -72,20 +77,22 @@ void PrintWaysOut(const Api& api, const std::string& run, const json::Object& ca
     fmt::print("      Attempt {} began with the key {}, and its outcome is not known.\n", attempt,
                Shown(call["key"]));
   }
-  if (!probe.empty()) fmt::print("      The last probe said: {}\n", probe);
-  if (call["next"].is("call_again"))
-    fmt::print("      A repeat is harmless, so the next worker runs it again.\n");
+  if (call["probe"]) fmt::print("      The last probe said: {}\n", ProbeInWords(call["probe"]));
+  if (std::string outlook = OutlookOf(call); !outlook.empty()) {
+    outlook.front() = static_cast<char>(std::toupper(outlook.front()));
+    fmt::print("      {}.\n", outlook);
+  }
   const auto settle = [&](const char* outcome) {
     return Suggest(api, "settle", {run, call["call"].String(), outcome}, "--attempt " + attempt);
   };
-  if (!call["recorded"])
+  if (call["probed_by"].is("server"))
     fmt::print("      to ask its probe:     {}\n", Suggest(api, "recover", {run}));
   fmt::print("      if it happened:       {}\n", settle("done"));
   fmt::print("      if it never can:      {}\n", settle("not_done"));
   fmt::print("      to go on regardless:  {}\n", settle("abandoned"));
 }
 
-Result<void> PrintCalls(Api& api, const json::Object& run, const std::vector<json::Object>& calls) {
+void PrintCalls(const Api& api, const json::Object& run, const std::vector<json::Object>& calls) {
   constexpr std::pair<std::string_view, std::string_view> kGroups[] = {
       {"done", "Done"},
       {"failed", "Ran and failed"},
@@ -95,8 +102,6 @@ Result<void> PrintCalls(Api& api, const json::Object& run, const std::vector<jso
       {"maybe_done", "May have happened"},
       {"awaiting_approval", "Awaiting approval"},
       {"intended", "Never started"}};
-  auto probes = LastProbes(api, run);
-  if (!probes) return Fail(probes);
   const std::string id = run["run"].String();
   for (const auto& [state, heading] : kGroups) {
     bool first = true;
@@ -104,10 +109,9 @@ Result<void> PrintCalls(Api& api, const json::Object& run, const std::vector<jso
       if (!call["state"].is(state)) continue;
       if (std::exchange(first, false)) fmt::print("\n{}:\n", heading);
       PrintCall(api, id, call);
-      if (state == "maybe_done") PrintWaysOut(api, id, call, (*probes)[AttemptOf(call)]);
+      if (state == "maybe_done") PrintWaysOut(api, id, call);
     }
   }
-  return {};
 }
 
 void PrintKeptEffects(const json::Object& view) {
@@ -129,7 +133,7 @@ std::string_view NextInWords(std::string_view next) {
       {"run_tools", "a worker can run the calls that are allowed to start"},
       {"approve", "a person must approve or refuse a call"},
       {"over_budget", "raise the budget, with a run.configured that has a higher policy"},
-      {"wait_tools", "wait for the running calls"},
+      {"wait_tools", "wait for the calls that are running, or are due to be tried again"},
       {"call_model", "a worker can call the model"}};
   const auto found = kWords.find(next);
   return found != kWords.end() ? found->second : "nothing is waiting";

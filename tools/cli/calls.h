@@ -7,11 +7,12 @@ namespace oncelog::cli {
 
 // A call's view. Where a person must decide on it, with all of its input and the ways to decide.
 void PrintCall(const Api& api, const std::string& run, const json::Object& call);
-// For a call in doubt. `probe` is the last answer about its attempt, if there is one.
-void PrintWaysOut(const Api& api, const std::string& run, const json::Object& call,
-                  std::string_view probe = "");
+// These three are for a call in doubt: its `probe`, how it can go on or why not, and all of that.
+std::string ProbeInWords(json::Value probe);
+std::string OutlookOf(const json::Object& call);
+void PrintWaysOut(const Api& api, const std::string& run, const json::Object& call);
 // Those calls of the run with that view, by their state.
-Result<void> PrintCalls(Api& api, const json::Object& run, const std::vector<json::Object>& calls);
+void PrintCalls(const Api& api, const json::Object& run, const std::vector<json::Object>& calls);
 // The `kept_effects` of a view.
 void PrintKeptEffects(const json::Object& view);
 // For the `next` of a run's cursor.

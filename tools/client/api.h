@@ -54,7 +54,7 @@ class Link {
 class Api {
  public:
   // Longer than the longest probe, and than any wait that we ask for.
-  static constexpr Millis kReplyMs = 660'000;
+  static constexpr Millis kReplyMs = 1'260'000;
 
   explicit Api(std::string url, Millis reply_ms = kReplyMs);
 

@@ -71,9 +71,10 @@ CallState: TypeAlias = Literal[
 # What to do next with a call. call: ask for an attempt. call_again: it is in doubt and may be
 # repeated, so probe it or ask for another attempt. settle: it is in doubt, and a probe or a person
 # must say what happened. approve: a person must decide. wait_tool: an attempt is under way.
-# wait_child: its child run is. wait_once: another call holds its once. use_outcome: it is closed,
-# and its state says how. No word permits running a tool: only execute does, in the reply to the
-# request that asked. A spent budget shows in the run's cursor.
+# wait_child: its child run is. wait_once: another call holds its once. wait_retry: it gets an
+# attempt at retry_at. use_outcome: it is closed, and its state says how. No word permits running a
+# tool: only execute does, in the reply to the request that asked. A spent budget shows in the run's
+# cursor.
 CallNext: TypeAlias = Literal[
     "call",
     "call_again",
@@ -82,6 +83,7 @@ CallNext: TypeAlias = Literal[
     "wait_tool",
     "wait_child",
     "wait_once",
+    "wait_retry",
     "use_outcome",
 ]
 
@@ -90,6 +92,25 @@ CallNext: TypeAlias = Literal[
 class Owner(TypedDict):
     run: str
     call: str
+
+
+# In doubt: the last answer about its latest attempt.
+class Probed(TypedDict):
+    answer: Literal["done", "failed", "absent", "running", "unknown"]
+    # When that answer was first given.
+    at: str
+    sealed: NotRequired[bool]
+    # Why the answer settled nothing.
+    reason: NotRequired[str]
+
+
+class RetryPolicy(TypedDict):
+    # The first pause. Each is twice the last, less up to half by chance.
+    first_ms: NotRequired[int]
+    # The longest pause.
+    max_ms: NotRequired[int]
+    # No retry is due later than this after the first attempt.
+    for_ms: NotRequired[int]
 
 
 class Call(TypedDict):
@@ -119,6 +140,18 @@ class Call(TypedDict):
     reason: NotRequired[str]
     # In doubt because it may have run in a part that the store has lost.
     restored: NotRequired[bool]
+    # While it is open: the content of the last result that left it so.
+    error: NotRequired[Content]
+    # In doubt: why it gets no new attempt, if it gets none.
+    why: NotRequired[str]
+    # In doubt: who has a probe for it, if anyone has.
+    probed_by: NotRequired[Literal["server", "worker"]]
+    # In doubt: the last answer about its latest attempt.
+    probe: NotRequired[Probed]
+    # A worker's look that begins from then on, and finds nothing, settles it.
+    quiet_at: NotRequired[str]
+    # The time left until quiet_at, by the server's clock.
+    quiet_in_ms: NotRequired[int]
     # When the server will refuse it.
     approval_expires_at: NotRequired[str]
     # An approver gave it this input, and so this key.
@@ -136,6 +169,12 @@ class Call(TypedDict):
     # Its once was taken by another tenant's call, or by one whose input was changed, so a person
     # decides.
     foreign_once: NotRequired[bool]
+    # No attempt starts earlier.
+    retry_at: NotRequired[str]
+    # The time left until retry_at, by the server's clock.
+    retry_in_ms: NotRequired[int]
+    # Its retries have run out, so a person decides.
+    gave_up: NotRequired[bool]
     # It lies in a part that was rewound.
     rewound: NotRequired[bool]
 
@@ -148,6 +187,8 @@ class Effect(Call):
 class Approval(Call):
     # Only where a list spans runs: in approvals, in doubts, and in a fork's kept_effects.
     run: str
+    # When it was asked for.
+    since: str
 
 
 class Doubt(Call):
@@ -684,3 +725,11 @@ class Answer(TypedDict):
     value: NotRequired[Any]
     # The key that was asked about. An answer about another key than the call's is dropped.
     key: NotRequired[str]
+    # Why the look could not tell.
+    reason: NotRequired[str]
+    # The worker can look again, so claims are to offer the run for that.
+    probe: NotRequired[bool]
+    # Lets absent with no seal settle a call that had been in doubt so long before the look.
+    quiet_after_ms: NotRequired[int]
+    # The call's quiet_at, if the look began after a view whose quiet_in_ms was 0.
+    looked_after: NotRequired[str]

@@ -158,9 +158,9 @@ export interface CutFigures {
  * be repeated, so probe it or ask for another attempt. settle: it is in doubt, and a probe
  * or a person must say what happened. approve: a person must decide. wait_tool: an attempt
  * is under way. wait_child: its child run is. wait_once: another call holds its once.
- * use_outcome: it is closed, and its state says how. No word permits running a tool: only
- * execute does, in the reply to the request that asked. A spent budget shows in the run's
- * cursor.
+ * wait_retry: it gets an attempt at retry_at. use_outcome: it is closed, and its state says
+ * how. No word permits running a tool: only execute does, in the reply to the request that
+ * asked. A spent budget shows in the run's cursor.
  */
 export type CallNext =
   | "call"
@@ -170,12 +170,32 @@ export type CallNext =
   | "wait_tool"
   | "wait_child"
   | "wait_once"
+  | "wait_retry"
   | "use_outcome";
 
 /** The call that holds a once string. Left out if the token does not reach its run. */
 export interface Owner {
   run: string;
   call: string;
+}
+
+/** In doubt: the last answer about its latest attempt. */
+export interface Probed {
+  answer: "done" | "failed" | "absent" | "running" | "unknown";
+  /** When that answer was first given. */
+  at: string;
+  sealed?: boolean;
+  /** Why the answer settled nothing. */
+  reason?: string;
+}
+
+export interface RetryPolicy {
+  /** The first pause. Each is twice the last, less up to half by chance. */
+  first_ms?: number;
+  /** The longest pause. */
+  max_ms?: number;
+  /** No retry is due later than this after the first attempt. */
+  for_ms?: number;
 }
 
 export interface CallView {
@@ -205,6 +225,18 @@ export interface CallView {
   reason?: string;
   /** In doubt because it may have run in a part that the store has lost. */
   restored?: boolean;
+  /** While it is open: the content of the last result that left it so. */
+  error?: Content;
+  /** In doubt: why it gets no new attempt, if it gets none. */
+  why?: string;
+  /** In doubt: who has a probe for it, if anyone has. */
+  probed_by?: "server" | "worker";
+  /** In doubt: the last answer about its latest attempt. */
+  probe?: Probed;
+  /** A worker's look that begins from then on, and finds nothing, settles it. */
+  quiet_at?: string;
+  /** The time left until quiet_at, by the server's clock. */
+  quiet_in_ms?: number;
   /** When the server will refuse it. */
   approval_expires_at?: string;
   /** An approver gave it this input, and so this key. */
@@ -224,6 +256,12 @@ export interface CallView {
    * person decides.
    */
   foreign_once?: boolean;
+  /** No attempt starts earlier. */
+  retry_at?: string;
+  /** The time left until retry_at, by the server's clock. */
+  retry_in_ms?: number;
+  /** Its retries have run out, so a person decides. */
+  gave_up?: boolean;
   /** It lies in a part that was rewound. */
   rewound?: boolean;
 }
@@ -236,6 +274,8 @@ export interface Effect extends CallView {
 export interface Approval extends CallView {
   /** Only where a list spans runs: in approvals, in doubts, and in a fork's kept_effects. */
   run: string;
+  /** When it was asked for. */
+  since: string;
 }
 
 export interface Doubt extends CallView {
@@ -276,6 +316,11 @@ export interface AskRequest {
   adopt?: boolean;
   /** The client's own. No projection reads it. */
   meta?: object;
+  /**
+   * The worker has a probe for this tool, so claims are to offer the run if the call falls in
+   * doubt.
+   */
+  probe?: boolean;
 }
 
 export interface Asked extends CallView {
@@ -296,6 +341,14 @@ export interface CallAnswer {
   value?: unknown;
   /** The key that was asked about. An answer about another key than the call's is dropped. */
   key?: string;
+  /** Why the look could not tell. */
+  reason?: string;
+  /** The worker can look again, so claims are to offer the run for that. */
+  probe?: boolean;
+  /** Lets absent with no seal settle a call that had been in doubt so long before the look. */
+  quiet_after_ms?: number;
+  /** The call's quiet_at, if the look began after a view whose quiet_in_ms was 0. */
+  looked_after?: string;
 }
 
 export interface Answer {

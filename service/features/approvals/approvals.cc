@@ -6,8 +6,6 @@
 namespace oncelog::service {
 namespace {
 
-constexpr char kAwaiting = 'z';  // The runs that have such a call.
-
 // Notes in an intent's header whether its call must wait. A decision must be about the input that
 // its call now has.
 Result<void> DecideApproval(Transaction& transaction, Draft& draft) {
@@ -77,8 +75,9 @@ Result<void> ExpireApprovals(Transaction& transaction) {
 }
 
 index::Entries AwaitingEntries(std::string_view run, const State& state) {
-  if (std::ranges::count(state.calls, CallState::awaiting_approval, &Call::state) == 0) return {};
-  return {{Key(kAwaiting, run), ""}};
+  const auto count = std::ranges::count(state.calls, CallState::awaiting_approval, &Call::state);
+  if (count == 0) return {};
+  return {{Key(kAwaiting, run), std::to_string(count)}};
 }
 
 Async<std::string> GetApprovals(Exchange& exchange) {
@@ -92,9 +91,22 @@ Result<void> Hold(Transaction& transaction, const Call& call, std::string_view w
                             json::ObjectOf("call", call.id, "tool", call.tool, "held", why));
 }
 
+Result<std::uint64_t> CountAwaiting(const log::Reader& log) {
+  std::uint64_t count = 0;
+  const auto scanned = log.Scan(Key(kAwaiting), "", [&](std::string_view, std::string_view calls) {
+    count += ParseCount(calls).value_or(0);
+    return true;
+  });
+  return scanned ? Result<std::uint64_t>(count) : Fail(scanned);
+}
+
 const Feature& ApprovalsFeature() {
   static const Feature kFeature{
-      .routes = {{"GET", "/v1/approvals", {kRead | kApprove}, GetApprovals, {"cursor", "limit"}}},
+      .routes = {{"GET",
+                  "/v1/approvals",
+                  {kRead | kApprove},
+                  GetApprovals,
+                  {"tool", "prefix", "older_than_ms", "cursor", "limit"}}},
       .tables = {{kAwaiting}},
       .before = DecideApproval,
       .after_batch = HoldTurnedAway,

@@ -5,6 +5,10 @@
 // Calls that wait for a person.
 namespace oncelog::service {
 
+inline constexpr char kAwaiting = 'z';  // The runs whose calls await approval, and how many do.
+
+Result<std::uint64_t> CountAwaiting(const log::Reader& log);
+
 const Feature& ApprovalsFeature();
 
 // Makes a call wait for a person, for one of the server's own reasons.

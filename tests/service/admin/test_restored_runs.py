@@ -100,7 +100,7 @@ class SameKey(Case):
         self.server.ask("r", epoch, "first", given=990)
         self.server.append("r", result("first", "unknown"), epoch=epoch)
         seen = self.server.ask("r", epoch, "c", given=5, approval=True)
-        self.assertIn(f"approve r c --key {seen['key']}", self.server.cli("approvals").stdout)
+        self.assertIn(f"approve r c --key {seen['key']}", self.server.cli("show", "r").stdout)
         # The change makes it a twin, and so it waits again.
         self.server.cli("approve", "r", "c", "--input", "990", "--key", seen["key"])
         for named in (("--key", seen["key"]), ()):

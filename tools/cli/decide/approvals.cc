@@ -1,23 +1,33 @@
 // `approvals`, `approve` and `refuse`.
 #include "tools/cli/calls.h"
-#include "tools/cli/command.h"
+#include "tools/cli/decide/waiting.h"
 
 namespace oncelog::cli {
 namespace {
 
-struct Approvals : Remote {
+std::string ApprovalInALine(const json::Object& call) {
+  if (call["gave_up"] || call["turned_away"])
+    return "turned away too often" + (call["error"] ? "; error: " + Shown(call["error"], 100) : "");
+  if (call["twin"]) return "it may repeat " + Shown(call["twin"]);
+  if (call["foreign_once"]) return "another tenant's call, or a changed one, has its once";
+  return call["changed"] ? "its input was changed" : "its tool needs approval";
+}
+
+struct Approvals : Waiting {
   Result<int> Run() {
-    return Print(WholeList(api, {"/v1/approvals?", "calls"}), [&](const json::Object& list) {
-      if (list["calls"].text() == "[]") fmt::print("No call awaits approval.\n");
-      for (const json::Object& call : list["calls"].Objects()) {
-        fmt::print("Run {}:\n", Shown(call["run"]));
-        PrintCall(api, call["run"].String(), call);
-      }
+    return Print(List("/v1/approvals"), [&](const json::Object& list) {
+      const std::vector<json::Object> calls = list["calls"].Objects();
+      if (calls.empty()) return fmt::print("No call awaits approval.\n");
+      PrintWaiting(calls, ApprovalInALine);
+      fmt::print("\n{} in all. For a call's whole input, and the commands that decide it:\n  {}\n",
+                 Counted(calls.size(), "call"),
+                 Suggest(api, "show", {calls.front()["run"].String()}));
     });
   }
 };
 const Listed<Approvals> kApprovals(Group::kDecide, "approvals",
-                                   "List the calls that wait for a person", {"approvals"});
+                                   "List the calls that wait for a person",
+                                   {"approvals", "approvals --tool refund --older-than 1h"});
 
 struct Deciding : Remote {
   using Remote::Remote;
@@ -25,7 +35,7 @@ struct Deciding : Remote {
   const std::string& run = Text("RUN", "The run's id", {Required, NotEmpty});
   const std::string& call = Text("CALL", "The call's id, as `approvals` prints it", {Required});
   const std::string& key =
-      Text("--key", "The key of the input that you saw, as `approvals` prints it", {NotEmpty});
+      Text("--key", "The key of the input that you saw, as `show` prints it", {NotEmpty});
   const std::string& reason = Text("--reason", "Why; the model reads that of a refusal");
 
   Result<int> Decide(const char* decision, const std::string& input = "") {

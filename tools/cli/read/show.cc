@@ -104,7 +104,7 @@ struct Show : Viewing {
     if (skipped > calls.size())
       fmt::print("Not shown: {}, all closed.\n", Counted(skipped - calls.size(), "earlier call"));
     std::ranges::move(json::Value(*recent)["calls"].Objects(), std::back_inserter(calls));
-    if (auto printed = PrintCalls(api, view, calls); !printed) return Fail(printed);
+    PrintCalls(api, view, calls);
     if (auto printed = PrintOrchestration(api, view); !printed) return Fail(printed);
     if (!view["status"].is("ended"))
       fmt::print("\nNext: {}.\n", NextInWords(view["cursor"]["next"].String()));
