@@ -44,7 +44,9 @@ Result<void> WriteRetries(json::Writer& out, const Viewpoint& view, const Call& 
   const auto write_time = [&](const char* at, const char* in_ms, Millis time) {
     out.Field(at, FormatTime(time), in_ms, std::max<Millis>(time - view.now, 0));
   };
-  if (retries.due_at > view.now) write_time("retry_at", "retry_in_ms", retries.due_at);
+  if (retries.due_at != 0) write_time("retry_at", "retry_in_ms", retries.due_at);
+  if (call.state == CallState::running && call.attempts.back().began_in_doubt)
+    out.Field("began_in_doubt", true);
   if (retries.gave_up) out.Field("gave_up", true);
   if (retries.error != 0) {
     const Result<Event> result = view.read(retries.error);

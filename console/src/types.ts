@@ -126,6 +126,11 @@ export interface Call {
   quiet_at?: string;
   /** The time left until quiet_at, by the server's clock. */
   quiet_in_ms?: number;
+  /**
+   * Running, and an earlier attempt may have taken effect. So a refusal of this one does not
+   * show that the call has failed.
+   */
+  began_in_doubt?: boolean;
   /** When the server will refuse it. */
   approval_expires_at?: string;
   /** An approver gave it this input, and so this key. */

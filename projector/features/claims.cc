@@ -101,8 +101,8 @@ void NoteClosing(State& state, const Call& call, CallState before, const Event& 
   NoteProgress(state);
   state.work.advanced = true;
   // A worker that is about to release the run, since its step has to wait, would miss this.
-  const bool unheard =
-      call.turn == 0 && event.author() != Author::kWorker && before != CallState::maybe_done;
+  const bool unheard = call.turn == 0 && event.author() != Author::kWorker &&
+                       (before != CallState::maybe_done || event.decided()["news"]);
   state.work.news |= (!state.lease || unheard) && state.epoch != 0 && !event->imported();
 }
 

@@ -40,6 +40,8 @@ void Ledger::SawEvents(json::Value events) {
 }
 
 void Ledger::SawView(const std::string& target, const Answer& view) {
+  // Whether a retry is due depends on the time of asking, and so on more than the version.
+  if (view.body.find(R"("retry_at")") != std::string::npos) return;
   const std::string at = fmt::format("{}?at={}", target, view["version"].text());
   const std::string& before = views_.try_emplace(at, view.body).first->second;
   Require(before == view.body, "readers saw two versions of {}: {} and {}", at, before, view.body);

@@ -230,6 +230,10 @@ void Simulation::Finish() {
   }
   Require(calls == bank_.payments().size(), "{} calls made {} payments", calls,
           bank_.payments().size());
+  const std::string results = MustGet(server_->rig(), "/v1/events?type=tool.result&limit=1000");
+  for (const json::Value result : json::Value(results)["events"].Items()) {
+    if (result["data"]["retry"] && !result["data"]["outcome"].is("done")) ++tally_["retries"];
+  }
   tally_["payments"] += calls;
   tally_["acknowledged events"] += ledger_.acknowledged();
 }

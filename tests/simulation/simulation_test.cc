@@ -62,8 +62,8 @@ TEST(PowerCuts, BreakNoPromise) {
   if (points < 300 || HasFailure()) return;
   for (const char* what :
        {"power cuts while opening", "power cuts while working", "power cuts while closing", "kills",
-        "payments that took several attempts", "requests sent again after a 5xx", "firings",
-        "children", "reminders"}) {
+        "payments that took several attempts", "requests sent again after a 5xx", "retries",
+        "firings", "children", "reminders"}) {
     EXPECT_GT(tally[what], 0U) << what;
   }
 }

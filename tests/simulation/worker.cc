@@ -77,6 +77,7 @@ Worker::Pending Worker::Act(Value view) {
       if (dice_.OneIn(2)) return Ask(call["call"].String(), std::string(call["input"].text()));
       return Append({EventJson("tool.call", ObjectOf("call", call["call"]), NewId())}, epoch_);
     }
+    if (call["next"].is("wait_retry")) continue;
     Require(call["state"].is("maybe_done"), "nobody was permitted to run {}", call.text());
     answers.push_back(bank_.Probe(call));
   }
@@ -84,6 +85,7 @@ Worker::Pending Worker::Act(Value view) {
     return Post(Kind::kRecover, "recover",
                 fmt::format(R"({{"answers":[{}]}})", fmt::join(answers, ",")));
   }
+  if (!calls.empty()) return {Kind::kView, {"GET", "/v1/runs/" + run_}};
   if (goal_ == Goal::kEnd) {
     return Append({EventJson("run.ended", R"({"outcome":"completed"})", NewId())}, epoch_);
   }
@@ -102,7 +104,8 @@ Worker::Pending Worker::UsePermission() {
     if (!dice_.OneIn(8)) outcome = paid ? "done" : "not_done";
   }
   const std::string result =
-      ObjectOf("call", call["call"], "attempt", call["attempt"], "outcome", outcome);
+      ObjectOf("call", call["call"], "attempt", call["attempt"], "outcome", outcome, "retry",
+               Value(dice_.OneIn(2) ? R"({"max_ms":1000,"for_ms":86400000})" : "null"));
   return Append({EventJson("tool.result", result, NewId())}, epoch_);
 }
 
@@ -129,8 +132,8 @@ Worker::Pending Worker::Notes() {
 
 Worker::Pending Worker::Ask(const std::string& call, const std::string& input) {
   return Post(Kind::kAsk, "calls",
-              ObjectOf("epoch", epoch_, "id", call, "attempt_id", NewId(), "tool", "pay", "input",
-                       Value(input)));
+              ObjectOf("epoch", epoch_, "id", call, "attempt_id", NewId(), "probe", true, "tool",
+                       "pay", "input", Value(input)));
 }
 
 Worker::Pending Worker::Append(const std::vector<std::string>& events, Epoch epoch) {

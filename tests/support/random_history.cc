@@ -130,7 +130,8 @@ void RandomHistory::Permit(Value call) {
     return;
   }
   const std::int64_t attempt = call["attempt"].Integer().value_or(0) + 1;
-  std::vector<std::string> events = {EventJson("tool.call", ObjectOf("call", id))};
+  std::vector<std::string> events = {
+      EventJson("tool.call", ObjectOf("call", id, "probe", Below(3) == 0))};
   if (epoch_ == 0) {
     events.push_back(EventJson("tool.result", ObjectOf("call", id, "attempt", attempt, "outcome",
                                                        OneOf({"done", "unknown"}))));
@@ -143,9 +144,13 @@ void RandomHistory::Report() {
   const std::size_t recent = std::min<std::size_t>(permissions_.size(), Below(4) == 0 ? 20 : 2);
   const Permission& permission = permissions_[permissions_.size() - 1 - Below(recent)];
   const std::string outcome = OneOf({"done", "done", "failed", "not_done", "unknown"});
-  Append({EventJson("tool.result", ObjectOf("call", permission.call, "attempt", permission.attempt,
-                                            "outcome", outcome, "content", Value(Content()),
-                                            "value", Value(OneOf({"null", R"({"$ref":1})"}))))},
+  const std::string retry =
+      OneOf({"null", "null", R"("auto")", R"({"first_ms":20000,"for_ms":50000})"});
+  Append({EventJson("tool.result",
+                    ObjectOf("retry", Value(retry), "retry_after_ms",
+                             Value(OneOf({"null", "null", "1000"})), "call", permission.call,
+                             "attempt", permission.attempt, "outcome", outcome, "content",
+                             Value(Content()), "value", Value(OneOf({"null", R"({"$ref":1})"}))))},
          permission.epoch);
 }
 
@@ -161,7 +166,7 @@ void RandomHistory::Conclude(Value call) {
   rig_.Post(std::string(kPath) + "/recover",
             R"({"answers":[)" +
                 ObjectOf("call", call["call"], "attempt", call["attempt"], "answer", answer,
-                         "sealed", Below(2) == 0) +
+                         "sealed", Below(2) == 0, "probe", Below(4) == 0) +
                 "]}");
 }
 

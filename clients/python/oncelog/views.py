@@ -152,6 +152,9 @@ class Call(TypedDict):
     quiet_at: NotRequired[str]
     # The time left until quiet_at, by the server's clock.
     quiet_in_ms: NotRequired[int]
+    # Running, and an earlier attempt may have taken effect. So a refusal of this one does not show
+    # that the call has failed.
+    began_in_doubt: NotRequired[bool]
     # When the server will refuse it.
     approval_expires_at: NotRequired[str]
     # An approver gave it this input, and so this key.

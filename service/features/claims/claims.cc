@@ -60,11 +60,15 @@ void AddClaimChanges(std::string_view run, const State& before, const State& aft
     index::Changes<ClaimEntries>(run, before, after, entries);
 }
 
-// A program can record a fact or a checkpoint anew in every pass, and still get nowhere.
-Result<void> NoteStalled(Transaction& transaction, Draft& draft) {
-  const fb::WorkT& work = transaction.state().work;
-  if (draft.event.kind == fb::Kind::lease_ended && work.progressed && !work.advanced)
+Result<void> NoteWork(Transaction& transaction, Draft& draft) {
+  const State& state = transaction.state();
+  const fb::Kind kind = draft.event.kind;
+  // A program can record a fact or a checkpoint anew in every pass, and still get nowhere.
+  if (kind == fb::Kind::lease_ended && state.work.progressed && !state.work.advanced)
     NoteDecided(draft, "stalled", "true");
+  // A pool's worker may have given up on this doubt, and be about to release the run.
+  if (kind == fb::Kind::tool_settled && state.lease && !state.lease->claim.empty())
+    NoteDecided(draft, "news", "true");
   return {};
 }
 
@@ -252,7 +256,7 @@ const Feature& ClaimsFeature() {
       .routes = {{"POST", "/v1/claim", {.scopes = kWrite, .waits = true}, PostClaim}},
       .tables = {{kWork, Table::kScrub}, {kHeldByClaim}, {kClaimTickets}},
       .start = StartClaims,
-      .before = NoteStalled,
+      .before = NoteWork,
       .changes = AddClaimChanges,
   };
   return kFeature;
