@@ -4,23 +4,24 @@ import contextlib
 import functools
 import os
 from collections.abc import Awaitable, Callable, Iterable, Iterator
+from concurrent.futures import Future
 from typing import Any, TypeAlias, cast
 
 from ._api import Api
 from ._events import fresh_id, new_event
+from ._io import Late, finish
 from ._lease import Lease
 from ._masking import describe
-from ._outcomes import AnyTool, failure, stand_in, store, value_of, verdict
+from ._outcomes import AnyTool, failure, late_answer, snapshot, store, success, value_of, verdict
 from ._steps import Scope, Steps
 from ._transport import logger
-from ._values import as_stored, decode, encode, given, same, text_of
+from ._values import as_stored, given, same, text_of
 from .errors import (
     ApiError,
     Failed,
     OncelogError,
     OverBudget,
     StepChanged,
-    Unstorable,
     Waiting,
 )
 from .tools import CURRENT, Absent, Current, Done, SubAgent, Unknown
@@ -215,13 +216,14 @@ class Calls:
     ) -> tuple[Call, Exception | None]:
         error: BaseException | None = None
         started, pid = False, os.getpid()
+        late = functools.partial(self._report_late, epoch, attempt_id, call, for_model, scope)
         try:
             self._lease.check()
             if call.get("changed"):
                 tool.check(call["input"])
             started = True
             self.steps.replaying = False
-            returned = await self._invoke(tool.function, call, scope)
+            returned = await self._invoke(tool.function, call, scope, late)
             if isinstance(returned, Failed):
                 raise returned
         except GeneratorExit:
@@ -234,15 +236,8 @@ class Calls:
             if started:
                 outcome, result = verdict(raised, tool, scope)
         else:
-            if for_model and isinstance(returned, str):
-                returned = Done(content=returned)
-            done = returned if isinstance(returned, Done) else Done(returned)
-            outcome, result = "done", given(value=done.value, content=done.content)
-        try:
-            # A copy, so that a later resend is the same whatever becomes of the tool's objects.
-            result = decode(encode(result))
-        except Unstorable as unstorable:
-            result = stand_in(result, unstorable)
+            outcome, result = "done", success(returned, for_model)
+        result = snapshot(result)
 
         async def report(api: Api) -> Call:
             return await self._report(api, epoch, attempt_id, call, outcome, result)
@@ -255,7 +250,29 @@ class Calls:
             await report(self._lease.hurried)
         raise error
 
-    async def _invoke(self, function: Callable[..., Any], call: Call, scope: Scope) -> Any:
+    def _report_late(
+        self,
+        epoch: int,
+        attempt_id: str,
+        call: Call,
+        for_model: bool,
+        scope: Scope,
+        future: "Future[Any]",
+    ) -> None:
+        """Blocks. The run, the client and the event loop may all have closed by then."""
+        if (answer := late_answer(future, scope, for_model)) is None:
+            return
+        outcome, result = answer[0], snapshot(answer[1])
+        try:
+            with self._lease.transport.apart() as transport:
+                api = Api(transport)
+                finish(self._report(api, epoch, f"{attempt_id}:late", call, outcome, result))
+        except OncelogError as error:
+            logger.warning("the late result of call %r is lost: %s", call["call"], error)
+
+    async def _invoke(
+        self, function: Callable[..., Any], call: Call, scope: Scope, late: Late | None = None
+    ) -> Any:
         token = CURRENT.set(
             Current(
                 run=self._run,
@@ -267,7 +284,8 @@ class Calls:
         )
         try:
             with scope.entered():
-                return await self._lease.io.invoke(functools.partial(function, **call["input"]))
+                bound = functools.partial(function, **call["input"])
+                return await self._lease.io.invoke(bound, late)
         finally:
             CURRENT.reset(token)
 

@@ -13,7 +13,7 @@ import socket
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, ClassVar, Concatenate, Generic, ParamSpec, Protocol, TypeAlias, TypeVar
 
 import httpx
@@ -21,6 +21,8 @@ import httpx
 P = ParamSpec("P")
 T = TypeVar("T")
 Job: TypeAlias = Callable[[], Coroutine[Any, Any, object]]
+# Takes the outcome of a function that its caller gave up on. It may block.
+Late: TypeAlias = Callable[["Future[Any]"], object]
 
 _THREADS_MAX = 32
 
@@ -32,12 +34,19 @@ class Flag(Protocol):
 
 
 class Io(Protocol):
+    @property
+    def background(self) -> "BlockingIo":
+        """What the jobs of `every` must use."""
+
     async def send(self, request: httpx.Request) -> httpx.Response: ...
 
     async def sleep(self, seconds: float) -> None: ...
 
-    async def invoke(self, function: Callable[[], Any]) -> Any:
-        """Runs a function of the user's, plain or async, in the caller's context."""
+    async def invoke(self, function: Callable[[], Any], late: Late | None = None) -> Any:
+        """Runs a function of the user's, plain or async, in the caller's context.
+
+        If the caller is cancelled and the function cannot be, `late` is called in a thread.
+        """
 
     async def side_by_side(self, jobs: Sequence[Job], halt: threading.Event | None = None) -> None:
         """Lets every job finish, then raises the first error.
@@ -46,7 +55,7 @@ class Io(Protocol):
         """
 
     def every(self, seconds: float, job: Job) -> Callable[[], object]:
-        """Repeats a job in the background, and returns what stops it."""
+        """Repeats a job in a thread, which no event loop holds up, and returns what stops it."""
 
     def start(self, job: Job) -> Callable[[], Awaitable[object]]:
         """Begins a job in the background, in a fresh context, and returns what waits for it."""
@@ -86,6 +95,10 @@ class BlockingIo:
     def __init__(self, **options: Any) -> None:
         self._http = PerProcess(lambda: httpx.Client(**options))
 
+    @property
+    def background(self) -> "BlockingIo":
+        return self
+
     async def send(self, request: httpx.Request) -> httpx.Response:
         request.extensions = {**request.extensions, "trace": _no_delay}
         return self._http.get().send(request)
@@ -93,9 +106,9 @@ class BlockingIo:
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
-    async def invoke(self, function: Callable[[], Any]) -> Any:
+    async def invoke(self, function: Callable[[], Any], late: Late | None = None) -> Any:
         result = function()
-        return asyncio.run(resolve(result)) if inspect.isawaitable(result) else result
+        return _await_here(result) if inspect.isawaitable(result) else result
 
     async def side_by_side(self, jobs: Sequence[Job], halt: threading.Event | None = None) -> None:
         def work(context: contextvars.Context, job: Job) -> None:
@@ -112,14 +125,7 @@ class BlockingIo:
             pool.shutdown(cancel_futures=True)
 
     def every(self, seconds: float, job: Job) -> Callable[[], object]:
-        stopped = threading.Event()
-
-        def repeat() -> None:
-            while not stopped.wait(seconds):
-                finish(job())
-
-        threading.Thread(target=repeat, name="oncelog-lease", daemon=True).start()
-        return stopped.set
+        return _repeat(seconds, job, until=lambda: False)
 
     def start(self, job: Job) -> Callable[[], Awaitable[object]]:
         pool = ThreadPoolExecutor(1, "oncelog-worker")
@@ -134,6 +140,7 @@ class BlockingIo:
 class AsyncIo:
     def __init__(self, **options: Any) -> None:
         self._http = PerProcess(lambda: httpx.AsyncClient(**options))
+        self.background = BlockingIo(**options)
 
     async def send(self, request: httpx.Request) -> httpx.Response:
         return await self._http.get().send(request)
@@ -141,38 +148,70 @@ class AsyncIo:
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
-    async def invoke(self, function: Callable[[], Any]) -> Any:
+    async def invoke(self, function: Callable[[], Any], late: Late | None = None) -> Any:
         if inspect.iscoroutinefunction(function):
             return await function()
-        # A plain function on the loop would hold up the lease's renewal.
-        return await resolve(await asyncio.to_thread(finish, _call(function)))
+        outcome: Future[Any] = Future()
+        try:
+            await asyncio.to_thread(_fulfil, outcome, function)
+        except asyncio.CancelledError:
+            if not outcome.cancel() and late:
+                # In the default executor, which asyncio.run waits for.
+                asyncio.get_running_loop().run_in_executor(None, late, outcome)
+            raise
+        return await resolve(outcome.result())
 
     async def side_by_side(self, jobs: Sequence[Job], halt: threading.Event | None = None) -> None:
         _raise_first(await asyncio.gather(*(job() for job in jobs), return_exceptions=True))
 
     def every(self, seconds: float, job: Job) -> Callable[[], object]:
-        stopped = asyncio.Event()
-
-        async def repeat() -> None:
-            # The HTTP library can swallow a cancellation that meets a time-out of its own.
-            while not stopped.is_set():
-                await asyncio.sleep(seconds)
-                await job()
-
-        task = asyncio.create_task(repeat(), name="oncelog-lease")
-
-        def stop() -> None:
-            stopped.set()
-            task.cancel()
-
-        return stop
+        return _repeat(seconds, job, until=asyncio.get_running_loop().is_closed)
 
     def start(self, job: Job) -> Callable[[], Awaitable[object]]:
         task = asyncio.create_task(job(), context=contextvars.Context())
         return lambda: task
 
     async def close(self) -> None:
+        await self.background.close()
         await self._http.get().aclose()
+
+
+def _repeat(seconds: float, job: Job, until: Callable[[], bool]) -> Callable[[], object]:
+    stopped = threading.Event()
+
+    def repeat() -> None:
+        while not stopped.wait(seconds) and not until():
+            finish(job())
+
+    threading.Thread(target=repeat, name="oncelog-lease", daemon=True).start()
+    return stopped.set
+
+
+def _fulfil(outcome: "Future[Any]", function: Callable[[], Any]) -> None:
+    if outcome.set_running_or_notify_cancel():
+        try:
+            outcome.set_result(finish(_call(function)))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+
+def _in_a_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _await_here(awaitable: Awaitable[Any]) -> Any:
+    """Blocks. A thread can run only one loop, so inside a loop this takes another thread."""
+    if not _in_a_loop():
+        return asyncio.run(resolve(awaitable))
+    context = contextvars.copy_context()
+    pool = ThreadPoolExecutor(1, "oncelog-tool")
+    future = pool.submit(lambda: context.run(asyncio.run, resolve(awaitable)))
+    pool.shutdown(wait=False)
+    return future.result()
 
 
 async def _call(function: Callable[[], T]) -> T:

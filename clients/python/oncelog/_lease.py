@@ -33,6 +33,7 @@ class Lease:
         self, transport: Transport, resumed: Resumed, ttl_ms: int, pool: Pool | None
     ) -> None:
         transport = transport.watched(self._note)
+        self.transport = transport
         self.io = transport.io
         self.api = Api(transport)
         self.hurried = Api(transport.hurried(HURRY_SECONDS))
@@ -46,7 +47,8 @@ class Lease:
         self._owner = os.getpid()
         self._lost: ApiError | None = None
         period = ttl_ms / 3000
-        self._renewer = Api(transport.hurried(max(period, HURRY_SECONDS)).round_within(period))
+        renewing = transport.in_background().hurried(max(period, HURRY_SECONDS))
+        self._renewer = Api(renewing.round_within(period))
         self._period = period
         self._stopped = False
         self._renewal = PerProcess(self._start_renewing)

@@ -1,11 +1,13 @@
 """From what a tool did to what the log is told, and from a call's view to its result."""
 
+import inspect
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from typing import Any, TypeAlias, TypeVar
 
 from ._masking import ERROR_CHARS_MAX, describe, mask
 from ._steps import Scope
-from ._values import given, marker, text_of, unless_marker
+from ._values import decode, encode, given, marker, text_of, unless_marker
 from .errors import (
     Abandoned,
     ApiError,
@@ -20,7 +22,7 @@ from .errors import (
     Unstorable,
     Waiting,
 )
-from .tools import Tool
+from .tools import Done, Tool
 from .views import Call
 
 T = TypeVar("T")
@@ -34,6 +36,28 @@ def refused_as_unstorable(error: Exception) -> bool:
 
 def failure(failed: Failed) -> dict[str, Any]:
     return given(content=mask(str(failed)), value=failed.value)
+
+
+def success(returned: Any, for_model: bool) -> dict[str, Any]:
+    if for_model and isinstance(returned, str):
+        returned = Done(content=returned)
+    done = returned if isinstance(returned, Done) else Done(returned)
+    return given(value=done.value, content=done.content)
+
+
+def late_answer(
+    future: "Future[Any]", scope: Scope, for_model: bool
+) -> tuple[str, dict[str, Any]] | None:
+    """Waits for a tool that was given up on. Only its own final answer ends the doubt."""
+    error = future.exception()
+    answer = future.result() if error is None else error
+    if isinstance(answer, Failed):
+        return None if scope.is_inner(answer) else ("failed", failure(answer))
+    if inspect.iscoroutine(answer):
+        answer.close()  # The rest of the tool, which nobody will run now.
+    if error is not None or inspect.isawaitable(answer):
+        return None
+    return "done", success(answer, for_model)
 
 
 def verdict(error: BaseException, tool: AnyTool, scope: Scope) -> tuple[str, dict[str, Any]]:
@@ -50,6 +74,15 @@ def stand_in(result: dict[str, Any], why: Exception) -> dict[str, Any]:
     text = result.get("content")
     short = isinstance(text, str) and len(text) <= ERROR_CHARS_MAX
     return given(value=marker(str(why)[:ERROR_CHARS_MAX]), content=text if short else None)
+
+
+def snapshot(result: dict[str, Any]) -> dict[str, Any]:
+    """A copy, so that a later resend is the same whatever becomes of the tool's objects."""
+    try:
+        copy: dict[str, Any] = decode(encode(result))
+    except Unstorable as unstorable:
+        return stand_in(result, unstorable)
+    return copy
 
 
 async def store(send: Callable[[dict[str, Any]], Awaitable[T]], result: dict[str, Any]) -> T:

@@ -1,18 +1,19 @@
 """One request, sent until it is answered."""
 
+import contextlib
 import copy
 import logging
 import os
 import random
 import ssl
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
 import httpx
 
-from ._io import Io
+from ._io import BlockingIo, Io, finish
 from ._servers import Servers
 from ._values import decode, encode, given
 from .errors import ApiError, Unreachable, refusal
@@ -100,14 +101,15 @@ class Transport:
         self._resend_for = resend_for
         self._may_resend: Callable[[Exception], bool] = lambda failure: True
         self._on_refusal: Callable[[ApiError], object] = lambda error: None
-        self.io = make_io(
+        self._io_options = {
             # A renewal must never queue behind other requests.
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=32),
+            "limits": httpx.Limits(max_connections=None, max_keepalive_connections=32),
             # A proxy from the environment cannot reach this machine's loopback.
-            trust_env=any(each.hostname not in _LOOPBACK for each in parts),
-            mounts=dict.fromkeys(_LOOPBACK.values()),
-            verify=_authorities(any(each.scheme == "https" for each in parts), ca_file),
-        )
+            "trust_env": any(each.hostname not in _LOOPBACK for each in parts),
+            "mounts": dict.fromkeys(_LOOPBACK.values()),
+            "verify": _authorities(any(each.scheme == "https" for each in parts), ca_file),
+        }
+        self.io = make_io(**self._io_options)
 
     async def get(self, path: str, **query: Any) -> Any:
         return decode((await self.send("GET", path, query=given(**query))).content)
@@ -195,6 +197,22 @@ class Transport:
             await self.io.sleep(min(random.uniform(pause / 2, pause) + asked, left))
             pause = min(pause * 2, _PAUSE_MAX)
             tried, asked = {}, 0
+
+    def in_background(self) -> "Transport":
+        """The same servers, for a thread that has no event loop."""
+        other = copy.copy(self)
+        other.io = self.io.background
+        return other
+
+    @contextlib.contextmanager
+    def apart(self) -> Iterator["Transport"]:
+        """The same servers on blocking connections of its own, which outlast the client's."""
+        other = copy.copy(self)
+        other.io = BlockingIo(**self._io_options)
+        try:
+            yield other
+        finally:
+            finish(other.io.close())
 
     def hurried(self, seconds: float) -> "Transport":
         """The same connections, for a request that is not worth a long wait."""
