@@ -13,9 +13,10 @@ from ._io import Late, finish
 from ._lease import Lease
 from ._masking import describe
 from ._outcomes import AnyTool, failure, late_answer, snapshot, store, success, value_of, verdict
+from ._signature import arguments_of, input_of, result_of
 from ._steps import Scope, Steps
 from ._transport import logger
-from ._values import as_stored, given, same, text_of
+from ._values import given, same, text_of
 from .errors import (
     ApiError,
     Failed,
@@ -59,7 +60,7 @@ class Calls:
     async def step(self, name: str, tool: AnyTool, arguments: dict[str, Any]) -> Any:
         """A call of the program's own."""
         tool.check(arguments)
-        input = as_stored(arguments, f"the arguments of call {name!r}")
+        input = input_of(tool.function, arguments, f"the arguments of call {name!r}")
         intent = {"tool": tool.name, "input": input, **tool.rules()}
         intent |= given(once=tool.once_for(input), adopt=tool.adopt or None)
         if self._lease.epoch is None:
@@ -69,7 +70,9 @@ class Calls:
         if call["call"] != name:
             self.adopted[name] = call["call"]
         value = value_of(self._run, call, error)
-        return text_of(call.get("content", "")) if isinstance(tool, SubAgent) else value
+        if isinstance(tool, SubAgent):
+            return text_of(call.get("content", ""))
+        return result_of(tool.result_hint(), value)
 
     async def _replay(self, name: str, tool: AnyTool, input: Any) -> tuple[Call, Exception | None]:
         call = await self._read(name)
@@ -221,9 +224,10 @@ class Calls:
             self._lease.check()
             if call.get("changed"):
                 tool.check(call["input"])
+            bound = functools.partial(tool.function, **arguments_of(tool.function, call["input"]))
             started = True
             self.steps.replaying = False
-            returned = await self._invoke(tool.function, call, scope, late)
+            returned = await self._invoke(bound, call, scope, late)
             if isinstance(returned, Failed):
                 raise returned
         except GeneratorExit:
@@ -271,7 +275,7 @@ class Calls:
             logger.warning("the late result of call %r is lost: %s", call["call"], error)
 
     async def _invoke(
-        self, function: Callable[..., Any], call: Call, scope: Scope, late: Late | None = None
+        self, function: Callable[[], Any], call: Call, scope: Scope, late: Late | None = None
     ) -> Any:
         token = CURRENT.set(
             Current(
@@ -284,8 +288,7 @@ class Calls:
         )
         try:
             with scope.entered():
-                bound = functools.partial(function, **call["input"])
-                return await self._lease.io.invoke(bound, late)
+                return await self._lease.io.invoke(function, late)
         finally:
             CURRENT.reset(token)
 
@@ -315,21 +318,23 @@ class Calls:
         api, error = self._lease.api, None
         # A call that was recorded without a lease carried no key to look for.
         if tool and tool.probe and not call.get("recorded"):
-            found, error = await self._probe(tool.probe, call)
+            found, error = await self._probe(tool, tool.probe, call)
             self._lease.check_not_erased()
             word = {"call": call["call"], "key": call["key"], "attempt": call["attempt"]}
             word["answer"] = found.pop("answer")
+            found = snapshot(found)
             await store(lambda rest: api.recover(self._run, [cast(Answer, word | rest)]), found)
         else:
             await api.recover(self._run)
         return await api.get_call(self._run, call["call"]), error
 
     async def _probe(
-        self, probe: Callable[..., Any], call: Call
+        self, tool: AnyTool, probe: Callable[..., Any], call: Call
     ) -> tuple[dict[str, Any], Exception | None]:
         scope = Scope(self._lease, repeatable=True)
         try:
-            found = await self._invoke(probe, call, scope)
+            arguments = arguments_of(tool.function, call["input"])
+            found = await self._invoke(functools.partial(probe, **arguments), call, scope)
             if isinstance(found, Failed):
                 raise found
             if found is not None and not isinstance(found, Done | Absent | Unknown):

@@ -5,9 +5,10 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from typing import Any, TypeAlias, TypeVar
 
+from ._dump import dump
 from ._masking import ERROR_CHARS_MAX, describe, mask
 from ._steps import Scope
-from ._values import decode, encode, given, marker, text_of, unless_marker
+from ._values import given, marker, text_of, unless_marker
 from .errors import (
     Abandoned,
     ApiError,
@@ -77,9 +78,9 @@ def stand_in(result: dict[str, Any], why: Exception) -> dict[str, Any]:
 
 
 def snapshot(result: dict[str, Any]) -> dict[str, Any]:
-    """A copy, so that a later resend is the same whatever becomes of the tool's objects."""
+    """A copy in JSON, so that a later resend is the same whatever becomes of the tool's objects."""
     try:
-        copy: dict[str, Any] = decode(encode(result))
+        copy: dict[str, Any] = dump(result, "it")
     except Unstorable as unstorable:
         return stand_in(result, unstorable)
     return copy

@@ -6,8 +6,9 @@ import sqlite3
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ._dump import dump
 from ._io import blocking, resolve
-from ._values import as_stored, decode, marker, unless_marker
+from ._values import decode, marker, unless_marker
 from .errors import OncelogError, Sealed
 from .tools import Absent, Done, current
 
@@ -71,7 +72,7 @@ class AsyncGuard:
         try:
             # If the effect commits halfway, against the rules, it counts as done.
             await self._keep(key, marker("the effect committed before it had returned"))
-            value = as_stored(await resolve(effect()), "the effect's value")
+            value = dump(await resolve(effect()), "the effect's value")
             await self._keep(key, value)
         except BaseException:
             # SQLite ends the whole transaction on some errors.

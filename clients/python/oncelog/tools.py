@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 
 from ._schema import input_schema_of
+from ._signature import result_hint
 from ._values import given
-from .errors import OncelogError
+from .errors import Failed, OncelogError
 from .views import Content, Repeat
 
 P = ParamSpec("P")
@@ -156,6 +157,9 @@ class Tool(Generic[P, T]):
         except TypeError as error:
             raise TypeError(f"{self.name}: {error}") from None
 
+    def result_hint(self) -> Any:
+        return result_hint(self.function, (Done, Failed))
+
     def definition(self) -> dict[str, Any]:
         """The tool as an entry of the agent's `tools`."""
         return given(
@@ -238,8 +242,8 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Makes a function a tool.
 
     `probe` gets the tool's arguments, and returns Done, Absent, Failed or Unknown. `not_done`
-    lists the errors that prove that the request never left. `once` gets the arguments too, and
-    returns the string that names the action. `edits` is a directory to checkpoint first.
+    lists the errors that prove that the request never left. `once` gets the arguments as JSON,
+    and returns the string that names the action. `edits` is a directory to checkpoint first.
     """
     if function is None:
         return lambda function: Tool(function, **options)

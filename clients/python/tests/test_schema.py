@@ -1,4 +1,4 @@
-import datetime
+import pathlib
 from typing import Annotated, Literal, NotRequired, TypedDict
 
 import pytest
@@ -47,10 +47,10 @@ def test_a_schema_comes_from_the_signature():
 
 
 def test_a_type_that_json_lacks_is_named():
-    def book(day: datetime.date):
+    def book(file: pathlib.Path):
         pass
 
-    with pytest.raises(TypeError, match=r"'day'.*input_schema"):
+    with pytest.raises(TypeError, match=r"'file'.*input_schema"):
         oncelog.tool(book).definition()
     stated = {"type": "object"}
     assert oncelog.tool(book, input_schema=stated).definition()["input_schema"] == stated

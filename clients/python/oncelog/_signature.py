@@ -1,0 +1,55 @@
+"""A function's arguments and result, to and from the log, by its annotations."""
+
+import collections.abc as abc
+from typing import Any
+
+from ._dump import dump, survived
+from ._hints import argument_hints, choices, parts, return_hint, union_of
+from ._load import Loader, Mismatch
+from ._values import as_stored
+from .errors import Unstorable
+
+
+def input_of(function: abc.Callable[..., Any], arguments: dict[str, Any], what: str) -> Any:
+    """Raises Unstorable for an argument that is not JSON, unless the function would get it back."""
+    input = {}
+    for name, value in arguments.items():
+        try:
+            input[name] = as_stored(value, what)
+        except Unstorable:
+            input[name] = dump(value, what)
+            if loss := _loss(argument_hints(function, [name])[name], name, value, input[name]):
+                raise Unstorable(f"{what} cannot be stored: {loss}") from None
+    return input
+
+
+def _loss(hint: Any, name: str, value: Any, stored: Any) -> str | None:
+    try:
+        if survived(value, Loader(strict=True).load(hint, stored, name)):
+            return None
+    except Mismatch as mismatch:
+        return str(mismatch)
+    return f"{name} would not come back from JSON as it is. Does its annotation name its type?"
+
+
+def arguments_of(function: abc.Callable[..., Any], input: dict[str, Any]) -> dict[str, Any]:
+    hints, loader = argument_hints(function, input), Loader(strict=False)
+    return {name: loader.load(hints[name], value, name) for name, value in input.items()}
+
+
+def result_hint(function: abc.Callable[..., Any], answers: tuple[type, ...]) -> Any:
+    """The type of the stored value. The types in `answers` are not stored themselves."""
+    hints = []
+    for hint in choices(return_hint(function)):
+        kind, arguments = parts(hint)
+        hints += (
+            choices(arguments[-1])
+            if kind in (abc.Awaitable, abc.Coroutine) and arguments
+            else [hint]
+        )
+    return union_of([hint for hint in hints if parts(hint)[0] not in answers] or [Any])
+
+
+def result_of(hint: Any, value: Any) -> Any:
+    """The call is done, so a value that does not fit is still given, as the log holds it."""
+    return Loader(strict=False, restores=True).load(hint, value, "the result")
