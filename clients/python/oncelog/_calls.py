@@ -152,6 +152,8 @@ class Calls:
         """Starts the call's child if it may, and gives the call's view."""
         if not call["may_call"]:
             return call
+        if call.get("changed"):
+            tool.checked(call["input"])
         api, child = self._lease.api, tool.function(**call["input"])
         try:
             await api.spawn(self._run, call["call"], epoch=self._lease.check(), once=once, **child)
@@ -222,9 +224,11 @@ class Calls:
         late = functools.partial(self._report_late, epoch, attempt_id, call, for_model, scope)
         try:
             self._lease.check()
-            if call.get("changed"):
-                tool.check(call["input"])
-            bound = functools.partial(tool.function, **arguments_of(tool.function, call["input"]))
+            if for_model or call.get("changed"):
+                arguments = tool.checked(call["input"])
+            else:
+                arguments = arguments_of(tool.function, call["input"])
+            bound = functools.partial(tool.function, **arguments)
             started = True
             self.steps.replaying = False
             returned = await self._invoke(bound, call, scope, late)

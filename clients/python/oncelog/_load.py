@@ -58,6 +58,8 @@ class Loader:
 
     # Whether a part that does not fit raises Mismatch. Otherwise it stays as the log holds it.
     strict: bool
+    # Whether 3.0 becomes 3 for an int. To JSON Schema it is an integer, and some models send it.
+    rounds: bool = False
     # Whether a dataclass gets its stored fields back, whatever its constructor makes of them.
     restores: bool = False
     # Inside a dataclass, tuples and integer keys are restored too.
@@ -68,10 +70,13 @@ class Loader:
     def load(self, hint: Any, value: Any, where: str) -> Any:
         try:
             return self._load(hint, value, where)
-        except (Mismatch, RecursionError):
+        except Mismatch:
             if self.strict:
                 raise
-            return value
+        except RecursionError:
+            if self.strict:
+                raise Mismatch("a value is nested too deeply") from None
+        return value
 
     def _load(self, hint: Any, value: Any, where: str) -> Any:
         kind, arguments = parts(hint)
@@ -107,6 +112,8 @@ class Loader:
         return self.known[id(hint)][1]
 
     def _scalar(self, kind: type, value: Any, where: str) -> Any:
+        if kind is int and isinstance(value, float) and value.is_integer():
+            return int(value) if self.rounds or self.in_record else value
         what, kinds = _JSON[kind]
         if type(value) not in kinds:
             raise _expected(where, what, value)

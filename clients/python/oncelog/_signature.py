@@ -32,8 +32,11 @@ def _loss(hint: Any, name: str, value: Any, stored: Any) -> str | None:
     return f"{name} would not come back from JSON as it is. Does its annotation name its type?"
 
 
-def arguments_of(function: abc.Callable[..., Any], input: dict[str, Any]) -> dict[str, Any]:
-    hints, loader = argument_hints(function, input), Loader(strict=False)
+def arguments_of(
+    function: abc.Callable[..., Any], input: dict[str, Any], *, strict: bool = False
+) -> dict[str, Any]:
+    """With `strict`, a value that does not fit its annotation raises Mismatch."""
+    hints, loader = argument_hints(function, input), Loader(strict=strict, rounds=strict)
     return {name: loader.load(hints[name], value, name) for name, value in input.items()}
 
 

@@ -180,7 +180,7 @@ class Loop:
         try:
             if (tool := self.tool_for(call)) is None:
                 raise TypeError(f"there is no tool named {call['tool']!r}")
-            tool.check(call["input"])
+            tool.checked(call["input"])
             once = None if "once" in call else tool.once_for(call["input"])
         except TypeError as mistake:
             return await self.cancel(call, mistake)

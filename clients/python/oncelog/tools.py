@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 
 from ._schema import input_schema_of
-from ._signature import result_hint
+from ._signature import arguments_of, result_hint
 from ._values import given
 from .errors import Failed, OncelogError
 from .views import Content, Repeat
@@ -154,6 +154,14 @@ class Tool(Generic[P, T]):
             raise TypeError(f"{self.name}: the arguments must be an object")
         try:
             inspect.signature(self.function).bind(**arguments)
+        except TypeError as error:
+            raise TypeError(f"{self.name}: {error}") from None
+
+    def checked(self, input: Any) -> dict[str, Any]:
+        """The arguments for a model's or an approver's input. Raises TypeError unless they fit."""
+        self.check(input)
+        try:
+            return arguments_of(self.function, input, strict=True)
         except TypeError as error:
             raise TypeError(f"{self.name}: {error}") from None
 
