@@ -45,8 +45,12 @@ def bare(hint: Any) -> Any:
         return bare(typing.get_args(hint)[0])
     if isinstance(hint, typing.NewType):
         return bare(hint.__supertype__)
-    if type(hint).__name__ == "TypeAliasType":
-        return bare(hint.__value__)
+    if type(alias := typing.get_origin(hint) or hint).__name__ == "TypeAliasType":
+        bound = dict(zip(alias.__type_params__, typing.get_args(hint), strict=False))
+        try:
+            return bare(_filled(alias.__value__, bound) if bound else alias.__value__)
+        except NameError:
+            return Any
     return type(None) if hint is None else hint
 
 

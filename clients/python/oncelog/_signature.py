@@ -42,15 +42,20 @@ def arguments_of(
 
 def result_hint(function: abc.Callable[..., Any], answers: tuple[type, ...]) -> Any:
     """The type of the stored value. The types in `answers` are not stored themselves."""
-    hints = []
-    for hint in choices(return_hint(function)):
-        kind, arguments = parts(hint)
-        hints += (
-            choices(arguments[-1])
-            if kind in (abc.Awaitable, abc.Coroutine) and arguments
-            else [hint]
-        )
-    return union_of([hint for hint in hints if parts(hint)[0] not in answers] or [Any])
+    hints = [each for hint in choices(return_hint(function)) for each in choices(_awaited(hint))]
+    return union_of([hint for hint in hints if not _is_a(hint, answers)] or [Any])
+
+
+def _awaited(hint: Any) -> Any:
+    if not _is_a(hint, (abc.Awaitable,)):
+        return hint
+    arguments = parts(hint)[1]
+    return arguments[-1] if arguments else Any
+
+
+def _is_a(hint: Any, bases: tuple[type, ...]) -> bool:
+    kind = parts(hint)[0]
+    return isinstance(kind, type) and issubclass(kind, bases)
 
 
 def result_of(hint: Any, value: Any) -> Any:

@@ -11,6 +11,7 @@ from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 
 from ._schema import input_schema_of
 from ._signature import arguments_of, result_hint
+from ._storable import check_storable
 from ._values import given
 from .errors import Failed, OncelogError
 from .views import Content, Repeat
@@ -108,6 +109,13 @@ class Tool(Generic[P, T]):
             raise TypeError(f"{function!r} has no name; use oncelog.tool(function, name=...)")
         functools.update_wrapper(self, function, updated=())
         self.function = function
+        try:
+            check_storable(self.result_hint())
+        except TypeError as error:
+            raise TypeError(
+                f"the result of {self.name} cannot be stored: {error}. "
+                "Return JSON, a dataclass or a model of pydantic 2, and annotate that"
+            ) from None
         self.repeat = repeat
         self.probe = probe
         self.key_ttl_ms = key_ttl_ms

@@ -262,6 +262,14 @@ def test_their_schemas():
 
 
 @pytest.mark.extra
+def test_type_aliases(reader, run_id):
+    from typing_extensions import TypeAliasType
+
+    many = TypeAliasType("Many", list[T], type_params=(T,))
+    check_round_trip(reader, run_id, many[Receipt], [RECEIPT], [STORED], [RECEIPT])
+
+
+@pytest.mark.extra
 def test_pydantic_models(reader, run_id):
     import pydantic
 
