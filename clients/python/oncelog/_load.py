@@ -13,7 +13,7 @@ from decimal import Decimal
 from typing import Any, Literal, cast
 from uuid import UUID
 
-from ._dump import dump
+from ._dump import SCALARS, dump
 from ._hints import UNIONS, Field, choices, fields_of, is_dataclass, is_model, is_typed_dict, parts
 from ._values import decode, encode, same
 
@@ -83,7 +83,7 @@ class Loader:
         if kind in UNIONS:
             return self._union(choices(hint), value, where)
         if kind is Literal:
-            return _choice(arguments, value, where)
+            return self._member(_choice(arguments, value, where), value)
         if not isinstance(kind, type):
             return value
         if kind in _JSON:
@@ -91,9 +91,9 @@ class Loader:
         if kind in TEXTS:
             return _parsed(kind, value, where)
         if issubclass(kind, enum.Flag):
-            return _built(where, kind, self._scalar(int, value, where))
+            return self._member(_built(where, kind, self._scalar(int, value, where)), value)
         if issubclass(kind, enum.Enum):
-            return _choice(list(kind), value, where)
+            return self._member(_choice(list(kind), value, where), value)
         if is_model(kind):
             return _built(where, cast(Any, kind).model_validate_json, encode(value))
         if is_dataclass(kind) and not issubclass(kind, dict | list):
@@ -105,6 +105,11 @@ class Loader:
         if kind in DICTS:
             return self._dict(arguments if len(arguments) == 2 else (Any, Any), value, where)
         return value
+
+    def _member(self, member: Any, value: Any) -> Any:
+        """A result of a (str, Enum) stays a string: its text may be in the name of a later step."""
+        bare_result = self.restores and not self.in_record and isinstance(member, SCALARS)
+        return value if bare_result and str(member) != str(value) else member
 
     def _fields_of(self, hint: Any) -> dict[str, Field]:
         if id(hint) not in self.known:

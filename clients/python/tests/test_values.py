@@ -30,6 +30,10 @@ class Color(str, enum.Enum):  # noqa: UP042
     RED = "red"
 
 
+class Size(enum.StrEnum):
+    SMALL = "small"
+
+
 @dataclass(frozen=True)
 class Receipt:
     amount: Decimal
@@ -72,7 +76,8 @@ NEW = [
     (NewType("Id", UUID), ID, str(ID)),
     (bytes, b"\xff\x00", "/wA="),
     (Speed, Speed.FAST, 2),
-    (Color, Color.RED, "red"),
+    (Size, Size.SMALL, "small"),
+    (Page[Color], Page([Color.RED]), {"items": ["red"]}),
     (Literal[Speed.SLOW], Speed.SLOW, 1),
     ("list[Receipt | None]", [RECEIPT, None], [STORED, None]),
     (dict[UUID, Row], {ID: {"day": DAY}}, {str(ID): {"day": "2026-03-01"}}),
@@ -99,6 +104,17 @@ OLD = [
     ("NotImported", [1], [1]),
     ((int, str), (1, "a"), [1, "a"]),
 ]
+
+
+def test_a_result_that_was_always_storable_names_the_same_step(log, run_id):
+    def paint(color: Color) -> list[Color]:
+        assert color is Color.RED
+        return [color]
+
+    for _ in range(2):
+        with log.run(run_id) as run:
+            [color] = run.call("paint", paint, color=Color.RED)
+            assert f"mail-{color}" == "mail-red"
 
 
 def echo_of(hint, seen):
