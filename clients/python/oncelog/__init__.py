@@ -1,6 +1,6 @@
 """Crash-safe tool calls and agent runs, on an oncelog server."""
 
-from . import proofs, views
+from . import http, proofs, views
 from ._local import local
 from .agent import Compaction
 from .client import AsyncClient, Client
@@ -22,10 +22,12 @@ from .errors import (
     LeaseHeld,
     ModelFailed,
     NoSuchConsumer,
+    NotDone,
     NotWorthIt,
     OncelogError,
     OnceTaken,
     OverBudget,
+    RetryLater,
     RunEnded,
     Sealed,
     SearchOff,
@@ -34,13 +36,14 @@ from .errors import (
     StillRunning,
     TooManyTurns,
     Unauthorized,
+    Unclear,
     Unreachable,
     Unstorable,
     Waiting,
 )
 from .guard import AsyncGuard, Guard
 from .run import AsyncRun, Run
-from .tools import Absent, Current, Done, Tool, Unknown, current, sub_agent, tool
+from .tools import Absent, Current, Done, Retry, Tool, Unknown, current, sub_agent, tool
 
 __all__ = [
     "Abandoned",
@@ -69,10 +72,13 @@ __all__ = [
     "LeaseHeld",
     "ModelFailed",
     "NoSuchConsumer",
+    "NotDone",
     "NotWorthIt",
     "OnceTaken",
     "OncelogError",
     "OverBudget",
+    "Retry",
+    "RetryLater",
     "Run",
     "RunEnded",
     "Sealed",
@@ -83,11 +89,13 @@ __all__ = [
     "TooManyTurns",
     "Tool",
     "Unauthorized",
+    "Unclear",
     "Unknown",
     "Unreachable",
     "Unstorable",
     "Waiting",
     "current",
+    "http",
     "local",
     "proofs",
     "sub_agent",

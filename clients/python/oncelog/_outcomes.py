@@ -1,14 +1,16 @@
 """From what a tool did to what the log is told, and from a call's view to its result."""
 
+import dataclasses
 import inspect
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from typing import Any, TypeAlias, TypeVar
 
+from ._content import text_of
 from ._dump import dump
 from ._masking import ERROR_CHARS_MAX, describe, mask
 from ._steps import Scope
-from ._values import given, marker, text_of, unless_marker
+from ._values import given, marker, unless_marker
 from .errors import (
     Abandoned,
     ApiError,
@@ -16,12 +18,16 @@ from .errors import (
     Cancelled,
     ChildRunning,
     Failed,
+    Inconclusive,
     InDoubt,
+    NotDone,
     OncelogError,
     OnceTaken,
+    RetryLater,
     StillRunning,
     Unstorable,
     Waiting,
+    settle_command,
 )
 from .tools import Done, Tool
 from .views import Call
@@ -65,9 +71,27 @@ def verdict(error: BaseException, tool: AnyTool, scope: Scope) -> tuple[str, dic
     """The outcome and the result of an attempt whose tool raised."""
     if isinstance(error, Failed) and not scope.is_inner(error):
         return "failed", failure(error)
-    never_left = isinstance(error, tool.not_done) and scope.may_prove(error)
+    never_left = isinstance(error, (NotDone, *tool.not_done)) and scope.may_prove(error)
     again = never_left or scope.gives_way(error) or isinstance(error, tool.pauses)
     return "not_done" if again else "unknown", {"content": describe(error)}
+
+
+def retry_after(
+    error: BaseException | None, tool: AnyTool, scope: Scope, *, auto: bool
+) -> dict[str, Any]:
+    """What a result with no outcome asks of the server. A pause or an interruption asks nothing."""
+    if not isinstance(error, Exception) or scope.gives_way(error) or isinstance(error, tool.pauses):
+        return {}
+    wish: dict[str, Any] = {}
+    if tool.retry:
+        wish["retry"] = dataclasses.asdict(tool.retry)
+    elif tool.retry is None and auto:
+        wish["retry"] = "auto"
+    if isinstance(error, NotDone) and scope.may_prove(error):
+        wish["retry_after_ms"] = error.retry_after_ms or 0
+    elif isinstance(error, Inconclusive) and error.retry_after_ms:
+        wish["retry_after_ms"] = error.retry_after_ms
+    return wish
 
 
 def stand_in(result: dict[str, Any], why: Exception) -> dict[str, Any]:
@@ -119,13 +143,22 @@ def value_of(run: str, call: Call, cause: BaseException | None = None) -> Any:
             raise InDoubt(run, call) from cause
         case "wait_tool":
             raise StillRunning(run, call) from cause
+        case "wait_retry" if call["state"] == "maybe_done":
+            raise InDoubt(run, call) from cause
+        case "wait_retry":
+            raise cause or RetryLater(run, call)
     raise cause or OncelogError(f"call {call['call']!r} is {call['state']}, and was not permitted")
+
+
+def supply(run: str, call: Call) -> str:
+    """The sentence that ends the error of a done call whose value is lost."""
+    return f". Supply it with `{settle_command(run, call, 'done', '--value', 'JSON')}`"
 
 
 def _outcome_of(run: str, call: Call, cause: BaseException | None) -> Any:
     match call["state"]:
         case "done":
-            return unless_marker(call.get("value"), f"call {call['call']!r}")
+            return unless_marker(call.get("value"), f"call {call['call']!r}", supply(run, call))
         case "failed":
             message = text_of(call.get("content", "")) or call.get("reason", "the tool failed")
             failed = Failed(message, call.get("value"))

@@ -58,6 +58,14 @@ def _is_a(hint: Any, bases: tuple[type, ...]) -> bool:
     return isinstance(kind, type) and issubclass(kind, bases)
 
 
+def refuses_none(hint: Any) -> bool:
+    try:
+        Loader(strict=True).load(hint, None, "the result")
+    except Mismatch:
+        return True
+    return False
+
+
 def result_of(hint: Any, value: Any) -> Any:
     """The call is done, so a value that does not fit is still given, as the log holds it."""
     return Loader(strict=False, restores=True).load(hint, value, "the result")

@@ -2,14 +2,17 @@
 
 import contextlib
 import itertools
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ._facts import Facts
+from ._io import Late
 from ._lease import Lease
 from ._transport import logger
 from .errors import Failed, OverBudget, StepRepeated, Waiting
+from .tools import CURRENT, Current, current
+from .views import Call
 
 T = TypeVar("T")
 
@@ -24,25 +27,39 @@ _clock = itertools.count(1)
 class Scope:
     """One execution of a tool or a probe, as the steps inside it see it."""
 
-    def __init__(self, lease: Lease, *, repeatable: bool) -> None:
-        outer = _enclosing()
+    def __init__(self, lease: Lease, call: Call, *, probing: bool = False) -> None:
+        outer = enclosing()
         self.lease = lease
-        self.repeatable = repeatable
+        self.call = call
+        self.repeatable = probing or call["repeat"] == "safe"
+        # Whether an earlier attempt may have taken effect.
+        self.in_doubt = probing or call.get("began_in_doubt", False)
+        self.harmless = not probing and call["repeat"] == "safe"
+        # The requests of oncelog.http that may have taken effect: each one's key, and what it was.
+        self.requests: dict[object, tuple[str, object]] = {}
         # Whether a step that must wait does so here, and does not raise through the tool. A pool
         # would be offered the run again and again, for the sake of the tool's open call.
-        self.stays: bool = not repeatable or bool(lease.pool) or bool(outer and outer.stays)
+        self.stays: bool = not self.repeatable or bool(lease.pool) or bool(outer and outer.stays)
         self.over = False
         self.unreturned: set[object] = set()
         self._began_at = next(_clock)
 
-    @contextlib.contextmanager
-    def entered(self) -> Iterator[None]:
-        token = _SCOPE.set(self)
+    async def invoke(self, function: Callable[[], Any], late: Late | None = None) -> Any:
+        call, lease = self.call, self.lease
+        attempt = Current(
+            run=lease.run,
+            call=call["call"],
+            key=call["key"],
+            attempt=call["attempt"],
+            env=lease.env,
+        )
+        tokens = CURRENT.set(attempt), _SCOPE.set(self)
         try:
-            yield
+            return await lease.io.invoke(function, late)
         finally:
             self.over = True
-            _SCOPE.reset(token)
+            CURRENT.reset(tokens[0])
+            _SCOPE.reset(tokens[1])
 
     def is_inner(self, error: BaseException) -> bool:
         """Whether the error tells of another step, and so says nothing of this tool's effect."""
@@ -50,8 +67,8 @@ class Scope:
         return from_log or vars(error).get(_LEFT_AT, 0) > self._began_at
 
     def may_prove(self, error: BaseException) -> bool:
-        """Not after an inner step that gave no value: this may be its time-out, or its wrapper."""
-        return not self.unreturned and not self.is_inner(error)
+        """Not after a request's effect, or an inner step with no value, whose error it may wrap."""
+        return not self.unreturned and not self.requests and not self.is_inner(error)
 
     def gives_way(self, error: BaseException | None) -> bool:
         """Whether this is an inner step's wait, after which the tool may begin again."""
@@ -61,9 +78,15 @@ class Scope:
 _SCOPE: ContextVar[Scope] = ContextVar("oncelog.scope")
 
 
-def _enclosing() -> Scope | None:
+def enclosing() -> Scope | None:
     scope = _SCOPE.get(None)
     return None if scope is None or scope.over else scope
+
+
+def own_scope() -> Scope:
+    """That of the tool or probe that is running here, even if its caller has given up on it."""
+    current()
+    return _SCOPE.get()
 
 
 def is_own(error: BaseException | None) -> bool:
@@ -96,7 +119,7 @@ class Steps:
 
     async def take(self, id: str | None, step: Callable[[], Awaitable[T]]) -> T:
         """A repeat is read from the log first, so that a change shows as StepChanged."""
-        returned, scope, mark = self._returned, _enclosing(), object()
+        returned, scope, mark = self._returned, enclosing(), object()
         repeated = id in returned
         unreturned = scope.unreturned if scope else set()
         unreturned.add(mark)

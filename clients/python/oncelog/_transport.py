@@ -24,7 +24,7 @@ _RESEND_STATUSES = (502, 503, 504)
 _PAUSE_FIRST = 0.05
 _PAUSE_MAX = 2.0
 _SHARE_SECONDS_MIN = 0.1
-_LOOPBACK = {"127.0.0.1": "all://127.0.0.1", "::1": "all://[::1]", "localhost": "all://localhost"}
+LOOPBACK = {"127.0.0.1": "all://127.0.0.1", "::1": "all://[::1]", "localhost": "all://localhost"}
 # The server may hang up on a larger request, which would look like a lost reply.
 _REQUEST_BYTES_MAX = 64 * 1024 * 1024
 
@@ -105,8 +105,8 @@ class Transport:
             # A renewal must never queue behind other requests.
             "limits": httpx.Limits(max_connections=None, max_keepalive_connections=32),
             # A proxy from the environment cannot reach this machine's loopback.
-            "trust_env": any(each.hostname not in _LOOPBACK for each in parts),
-            "mounts": dict.fromkeys(_LOOPBACK.values()),
+            "trust_env": any(each.hostname not in LOOPBACK for each in parts),
+            "mounts": dict.fromkeys(LOOPBACK.values()),
             "verify": _authorities(any(each.scheme == "https" for each in parts), ca_file),
         }
         self.io = make_io(**self._io_options)

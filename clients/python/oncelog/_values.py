@@ -68,17 +68,12 @@ def marker(reason: str) -> dict[str, str]:
     return {_MARKER: mask(reason)}
 
 
-def unless_marker(value: Any, what: str) -> Any:
+def unless_marker(value: Any, what: str, advice: str = "") -> Any:
     if isinstance(value, dict) and value.keys() == {_MARKER}:
-        raise Unstorable(f"{what} is done, but its value could not be stored: {value[_MARKER]}")
+        reason = value[_MARKER]
+        raise Unstorable(f"{what} is done, but its value could not be stored: {reason}{advice}")
     return value
 
 
 def given(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
-
-
-def text_of(content: str | list[dict[str, Any]]) -> str:
-    if isinstance(content, str):
-        return content
-    return "".join(block["text"] for block in content if block["type"] == "text")

@@ -1,19 +1,18 @@
 """The agent loop: it does what the run's cursor says until the model has answered."""
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ._calls import Calls, check_not_rewinding
+from ._content import text_of
 from ._events import fresh_id, new_event
 from ._lease import Lease
-from ._masking import mask
-from ._outcomes import AnyTool, value_of, wait_of
-from ._values import as_stored, encode, given, same, text_of
-from .errors import ApiError, InDoubt, ModelFailed, TooManyTurns, refusal
-from .tools import SubAgent
+from ._outcomes import AnyTool
+from ._values import as_stored, encode, given, same
+from ._wishes import Wishes
+from .errors import ModelFailed, TooManyTurns, passing_over, refusal
 from .views import Call, Content, Fact, Format, RunView
 
 # Responses in a row that may end with an error, and the pause after the first.
@@ -59,15 +58,6 @@ def _warning(fact: Fact, found: Any) -> str:
     return f"{was}, and has changed since. It is now {encode(found).decode()}."
 
 
-@contextlib.contextmanager
-def _passing_over(code: str) -> Iterator[None]:
-    try:
-        yield
-    except ApiError as error:
-        if error.code != code:
-            raise
-
-
 @dataclass(frozen=True, kw_only=True)
 class Loop:
     lease: Lease
@@ -87,6 +77,7 @@ class Loop:
         api, run = self.lease.api, self.lease.run
         await self.configure()
         await self.calls.pay_debts(api)
+        wishes = Wishes(self.lease, self.calls, self.tools, proceed=self.proceed)
         turns, errors, prepared = 0, 0, False
         while True:
             view = await api.get_run(run)
@@ -99,7 +90,7 @@ class Loop:
                 continue
             if next != "call_model":
                 messages = (await api.transcript(run))["messages"]
-                if await self.work_on(_due(view["calls"], messages)):
+                if await wishes.work_on(_due(view["calls"], messages)):
                     continue
                 if next == "idle" or not messages or messages[-1]["role"] == "assistant":
                     self.lease.out_of_turns = None
@@ -118,7 +109,7 @@ class Loop:
                 prepared = True
                 continue
             # If the run has moved on since the view, as by a rewind, its cursor may be another.
-            with _passing_over("version_conflict"):
+            with passing_over("version_conflict"):
                 errors = 0 if await self.turn(view["version"], proceed) else errors + 1
                 turns, prepared = turns + 1, False
                 await self.back_off(errors)
@@ -158,60 +149,6 @@ class Loop:
         done = await self.lease.api.get_event(self.lease.run, reply["events"][-1]["id"])
         return bool(done["data"].get("stop") != "error")
 
-    async def work_on(self, calls: list[Call]) -> bool:
-        """Runs or probes open calls. False if there is nothing to do but call the model."""
-        waits = [wait for call in calls if (wait := wait_of(self.lease.run, call))]
-        calls = [call for call in calls if not wait_of(self.lease.run, call)]
-        if ready := [call for call in calls if call["next"] != "settle"]:
-            await self.calls.checkpoint_for(map(self.tool_for, ready))
-            await self.lease.io.side_by_side([functools.partial(self.use, call) for call in ready])
-            return True
-        doubts = [await self.calls.recover(call, self.tool_for(call)) for call in calls]
-        if any(call["next"] != "settle" for call, _ in doubts):
-            return True
-        if doubts and not self.proceed:
-            raise InDoubt(self.lease.run, doubts[0][0]) from doubts[0][1]
-        if waits:
-            raise waits[0]
-        return False
-
-    async def use(self, call: Call) -> None:
-        run = self.lease.run
-        try:
-            if (tool := self.tool_for(call)) is None:
-                raise TypeError(f"there is no tool named {call['tool']!r}")
-            tool.checked(call["input"])
-            once = None if "once" in call else tool.once_for(call["input"])
-        except TypeError as mistake:
-            return await self.cancel(call, mistake)
-        if isinstance(tool, SubAgent):
-            try:
-                call, error = await self.calls.spawn(call, tool, once), None
-            except ApiError as refused:
-                if refused.code != "invalid":
-                    raise
-                return await self.cancel(call, refused)
-        else:
-            call, error = await self.calls.wished(call["call"], tool, once)
-        if call["next"] == "call_again":
-            await self.lease.io.sleep(min(0.1 * 2 ** min(call["attempt"], 6), 5))
-        elif call["next"] == "settle" and not self.proceed:
-            raise InDoubt(run, call) from error
-        elif call["next"] in ("call", "wait_tool"):
-            value_of(run, call, error)
-
-    async def cancel(self, call: Call, mistake: Exception) -> None:
-        """The model reads why, and can try again."""
-        if call["next"] != "call":
-            value_of(self.lease.run, call, mistake)
-        data = {"call": call["call"], "attempt": call["attempt"], "outcome": "cancelled"}
-        data["content"] = f"This call was not made: {mask(str(mistake))}"
-        with _passing_over("wrong_state"):  # A rewind has cancelled it.
-            await self.lease.append(new_event(fresh_id("settled"), "tool.settled", **data))
-
-    def tool_for(self, call: Call) -> "AnyTool | None":
-        return next((tool for tool in self.tools if tool.name == call["tool"]), None)
-
     async def compact(self) -> None:
         if self.compaction is None:
             return
@@ -220,7 +157,7 @@ class Loop:
         if cut["through"] and cut["tokens"] > self.compaction.above_tokens:
             summarize = functools.partial(self.compaction.summarize, cut["transcript"])
             data = {"through": cut["through"], "summary": await self.lease.io.invoke(summarize)}
-            with _passing_over("bad_range"):  # A rewind has taken those messages away.
+            with passing_over("bad_range"):  # A rewind has taken those messages away.
                 await self.lease.append(new_event(fresh_id("compaction"), "compaction", **data))
 
     async def refresh(self, view: RunView) -> None:
@@ -235,7 +172,7 @@ class Loop:
             value = as_stored(value, f"the value of fact {fact['name']!r}")
             if value is None or not same(value, fact["value"]):
                 id, content = f"stale:{fact['seq']}:{rewound}", _warning(fact, value)
-                with _passing_over("id_conflict"):  # It has been told, in other words.
+                with passing_over("id_conflict"):  # It has been told, in other words.
                     await self.lease.append(new_event(id, "user.message", content=content))
             if value is not None:
                 data = given(name=fact["name"], source=fact["source"], ttl_ms=fact.get("ttl_ms"))

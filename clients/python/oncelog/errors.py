@@ -1,9 +1,16 @@
 """What the client raises."""
 
+import contextlib
+import math
 import shlex
+from collections.abc import Iterator
 from typing import Any
 
+from ._content import text_of
 from .views import Call
+
+# The longest time that the server takes: 100 years.
+DURATION_MS_MAX = 36_500 * 86_400_000
 
 
 class OncelogError(Exception):
@@ -129,6 +136,49 @@ class Failed(OncelogError):
         self.call: Call | None = None
 
 
+class Inconclusive(OncelogError):
+    """An attempt ended with no final answer. The next is at least `retry_after_ms` away."""
+
+    def __init__(self, message: str = "", retry_after_ms: float | None = None) -> None:
+        super().__init__(message)
+        if retry_after_ms is not None:
+            retry_after_ms = math.ceil(min(max(retry_after_ms, 0), DURATION_MS_MAX))
+        self.retry_after_ms: int | None = retry_after_ms
+
+
+class NotDone(Inconclusive):
+    """Raise it in a tool whose request was turned away, and had no effect."""
+
+
+class Unclear(Inconclusive):
+    """A request may have taken effect. `status` is that of its reply, if it got one."""
+
+    def __init__(
+        self, message: str, retry_after_ms: float | None = None, *, status: int | None = None
+    ) -> None:
+        super().__init__(message, retry_after_ms)
+        self.status = status
+
+
+def settle_command(run: str, call: Call, outcome: str, *options: str) -> str:
+    names = [run, call["call"], outcome]
+    like_option = any(name.startswith("-") or name == "++" for name in names)
+    flags = [*options, "--by", "id"] if call["call"].isdecimal() else options
+    words = [*flags, "--", *names] if like_option else [*names, *flags]
+    return shlex.join(["oncelog", "settle", *words])
+
+
+def _findings(call: Call) -> str:
+    """What the log knows of an open call, each on a line of its own."""
+    lines = [f"Its last error: {text_of(call['error'])}"] if "error" in call else []
+    if probe := call.get("probe"):
+        reason = f": {probe['reason']}" if "reason" in probe else ""
+        lines.append(f"Its probe answered {probe['answer']}{reason}")
+    if call.get("gave_up"):
+        lines.append("Its retries have run out")
+    return "".join(f"\n  {line}" for line in lines)
+
+
 class CallError(OncelogError):
     """A call has no result to return. `call` is its view."""
 
@@ -156,6 +206,19 @@ class AwaitingApproval(CallError, Waiting):
     """A person has yet to approve, change or refuse the call."""
 
     _why = "awaits approval"
+
+    def __str__(self) -> str:
+        return super().__str__() + _findings(self.call)
+
+
+class RetryLater(CallError, Waiting):
+    """The call's next attempt is not due yet. A pool is offered the run when it is."""
+
+    _why = "waits until"
+
+    def __str__(self) -> str:
+        due = self.call["retry_at"] if self.call["next"] == "wait_retry" else self.call["quiet_at"]
+        return f"{super().__str__()} {due}{_findings(self.call)}"
 
 
 class OnceTaken(CallError, Waiting):
@@ -188,18 +251,26 @@ class InDoubt(CallError):
     @property
     def command(self) -> str:
         """The shell command that settles the call, once OUTCOME is filled in."""
-        names = [self.run, self.call["call"], "OUTCOME"]
-        attempt = ["--attempt", str(self.call["attempt"])]
-        like_option = any(name.startswith("-") or name == "++" for name in names)
-        words = [*attempt, "--", *names] if like_option else [*names, *attempt]
-        return shlex.join(["oncelog", "settle", *words])
+        return settle_command(
+            self.run, self.call, "OUTCOME", "--attempt", str(self.call["attempt"])
+        )
 
     def __str__(self) -> str:
-        again = " A repeat is harmless, so you may also call it again."
+        harmless = self.call["next"] in ("call_again", "wait_retry")
+        again = " A repeat is harmless, so you may also call it again." if harmless else ""
         return (
             f"{super().__str__()}may have happened. Find out, then run `{self.command}` with done, "
-            f"failed, not_done or abandoned.{again if self.call['next'] == 'call_again' else ''}"
+            f"failed, not_done or abandoned.{again}{_findings(self.call)}"
         )
+
+
+@contextlib.contextmanager
+def passing_over(code: str) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.code != code:
+            raise
 
 
 def refusal(status: int, code: str, detail: str, /, **members: Any) -> ApiError:

@@ -7,19 +7,39 @@ import os
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
+from typing import Any, Generic, Literal, ParamSpec, Self, TypeVar, overload
 
 from ._schema import input_schema_of
 from ._signature import arguments_of, result_hint
 from ._storable import check_storable
 from ._values import given
-from .errors import Failed, OncelogError
+from .errors import DURATION_MS_MAX, Failed, OncelogError
 from .views import Content, Repeat
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Errors = type[Exception] | tuple[type[Exception], ...]
 Once = str | Callable[..., str]
+
+
+def _check_duration(name: str, ms: object, least: int) -> None:
+    if type(ms) is not int or not least <= ms <= DURATION_MS_MAX:
+        raise ValueError(f"{name} must be an integer from {least} to {DURATION_MS_MAX}, not {ms!r}")
+
+
+@dataclass(frozen=True)
+class Retry:
+    """Pauses that double from `first_ms` up to `max_ms`, for `for_ms` in all."""
+
+    first_ms: int = 200
+    max_ms: int = 60_000
+    for_ms: int = 900_000
+
+    def __post_init__(self) -> None:
+        for name, ms in vars(self).items():
+            _check_duration(name, ms, 1)
+        if self.first_ms > self.max_ms:
+            raise ValueError(f"first_ms must not exceed max_ms, which is {self.max_ms}")
 
 
 @dataclass(frozen=True)
@@ -88,6 +108,8 @@ class Tool(Generic[P, T]):
         name: str | None = None,
         repeat: Repeat | None = None,
         probe: Callable[..., Any] | None = None,
+        quiet_after_ms: int | None = None,
+        retry: Retry | Literal[False] | None = None,
         not_done: Errors = (),
         key_ttl_ms: int | None = None,
         approval: bool = False,
@@ -101,6 +123,12 @@ class Tool(Generic[P, T]):
             raise TypeError("a tool cannot be a generator: it would be done before it had run")
         if repeat not in (None, "safe", "keyed", "unsafe"):
             raise ValueError(f"repeat must be 'safe', 'keyed' or 'unsafe', not {repeat!r}")
+        if not (retry is None or retry is False or isinstance(retry, Retry)):
+            raise TypeError(f"retry must be an oncelog.Retry or False, not {retry!r}")
+        if quiet_after_ms is not None:
+            _check_duration("quiet_after_ms", quiet_after_ms, 0)
+            if probe is None:
+                raise ValueError("quiet_after_ms needs a probe, whose Absent() it lets settle")
         self.not_done = tuple(not_done) if isinstance(not_done, tuple | list) else (not_done,)
         if not all(inspect.isclass(kind) and issubclass(kind, Exception) for kind in self.not_done):
             raise TypeError("not_done must be a subclass of Exception, or a tuple of them")
@@ -118,6 +146,8 @@ class Tool(Generic[P, T]):
             ) from None
         self.repeat = repeat
         self.probe = probe
+        self.quiet_after_ms = quiet_after_ms
+        self.retry = retry
         self.key_ttl_ms = key_ttl_ms
         self.approval = approval
         self.approval_ttl_ms = approval_ttl_ms
@@ -226,6 +256,8 @@ def tool(
     name: str | None = None,
     repeat: Repeat | None = None,
     probe: Callable[..., Any] | None = None,
+    quiet_after_ms: int | None = None,
+    retry: Retry | Literal[False] | None = None,
     not_done: Errors = (),
     key_ttl_ms: int | None = None,
     approval: bool = False,
@@ -243,6 +275,8 @@ def tool(
     name: str | None = None,
     repeat: Repeat | None = None,
     probe: Callable[..., Any] | None = None,
+    quiet_after_ms: int | None = None,
+    retry: Retry | Literal[False] | None = None,
     not_done: Errors = (),
     key_ttl_ms: int | None = None,
     approval: bool = False,
@@ -257,9 +291,11 @@ def tool(
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Makes a function a tool.
 
-    `probe` gets the tool's arguments, and returns Done, Absent, Failed or Unknown. `not_done`
-    lists the errors that prove that the request never left. `once` gets the arguments as JSON,
-    and returns the string that names the action. `edits` is a directory to checkpoint first.
+    `probe` gets the tool's arguments, and returns Done, Absent, Failed or Unknown.
+    `quiet_after_ms` promises that no attempt takes effect later than that after its doubt began.
+    `retry` is a policy for further attempts, or False for none. `not_done` lists the errors that
+    prove that the request never left. `once` gets the arguments as JSON, and returns the string
+    that names the action. `edits` is a directory to checkpoint first.
     """
     if function is None:
         return lambda function: Tool(function, **options)

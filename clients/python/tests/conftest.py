@@ -5,12 +5,14 @@ import shutil
 import socket
 import sqlite3
 import subprocess
+import sys
 import tempfile
 import uuid
 
 import httpx
 import pytest
-from harness import PATIENCE, Loop, Plain, Proxy, Server, serving
+from crashing import Example
+from harness import PATIENCE, ROOT, Loop, Plain, Proxy, Server, environment, serving
 
 import oncelog
 
@@ -64,6 +66,32 @@ def proxy(server, http):
     proxy = Proxy(server.url, http)
     with serving(proxy) as proxy.url:
         yield proxy
+
+
+@pytest.fixture
+def short_claims(monkeypatch):
+    """So that a pool stops soon."""
+    monkeypatch.setattr(oncelog._pool, "_WAIT_MS", 50)
+
+
+@pytest.fixture
+def example(proxy, tmp_path):
+    with contextlib.ExitStack() as stack:
+
+        def start(name, *arguments, **variables):
+            forker = pathlib.Path(__file__).with_name("forker.py")
+            script = ROOT / "examples/python" / name
+            process = subprocess.Popen(
+                [sys.executable, forker, script, f"run-{uuid.uuid4()}", *arguments],
+                cwd=tmp_path,
+                env=environment(ONCELOG_URL=proxy.url, **variables),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                text=True,
+            )
+            return Example(stack.enter_context(process), proxy, tmp_path)
+
+        yield start
 
 
 @pytest.fixture

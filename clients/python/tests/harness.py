@@ -12,6 +12,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
@@ -111,8 +112,11 @@ class Guarded(Server):
 
 
 @contextlib.contextmanager
-def serving(answer):
-    """Serves `answer(method, path, headers, body)`: (status, type, body), or None to hang up."""
+def serving(answer, port=0):
+    """Serves `answer(method, path, headers, body)`: (status, type, body), or None to hang up.
+
+    A fourth item of the reply has more headers.
+    """
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
@@ -122,6 +126,8 @@ def serving(answer):
                     self.send_response(reply[0])
                     self.send_header("Content-Type", reply[1])
                     self.send_header("Content-Length", str(len(reply[2])))
+                    for name, value in (reply[3] if len(reply) > 3 else {}).items():
+                        self.send_header(name, value)
                     self.end_headers()
                     self.wfile.write(reply[2])
 
@@ -130,7 +136,7 @@ def serving(answer):
         def log_message(self, *_):
             pass
 
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with http.server.ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"
@@ -212,6 +218,32 @@ class Plain:
 
     def __exit__(self, *raised):
         self.loop.wait(self.inner.__aexit__(*raised))
+
+
+@contextlib.contextmanager
+def working(log, run_id, handler, **options):
+    """A pool for the runs that have `label(run_id)`."""
+    stop = threading.Event()
+    with ThreadPoolExecutor(1) as threads:
+        pool = threads.submit(log.work, handler, labels={"test": run_id}, stop=stop, **options)
+        try:
+            yield stop
+        finally:
+            stop.set()
+        pool.result()
+
+
+def label(run_id):
+    return {"id": "labels", "type": "run.configured", "data": {"labels": {"test": run_id}}}
+
+
+def offer(log, run_id, suffix=""):
+    message = {"id": "go", "type": "user.message", "data": {"content": "Go"}}
+    log.append(run_id + suffix, [label(run_id), message])
+
+
+def ended(log, run_id):
+    return wait_for(lambda: log.get_run(run_id)["status"] == "ended")
 
 
 # The start of a script whose tool `make` kills it after each effect.

@@ -4,49 +4,20 @@ import signal
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import PATIENCE, environment, wait_for
+from harness import PATIENCE, ended, environment, label, offer, wait_for, working
 from models import Model
 
 import oncelog
 
-
-@pytest.fixture(autouse=True)
-def short_waits(monkeypatch):
-    monkeypatch.setattr(oncelog._pool, "_WAIT_MS", 50)
-
-
-@contextlib.contextmanager
-def working(log, run_id, handler, **options):
-    stop = threading.Event()
-    with ThreadPoolExecutor(1) as threads:
-        pool = threads.submit(log.work, handler, labels={"test": run_id}, stop=stop, **options)
-        try:
-            yield stop
-        finally:
-            stop.set()
-        pool.result()
-
-
-def label(run_id):
-    return {"id": "labels", "type": "run.configured", "data": {"labels": {"test": run_id}}}
-
-
-def offer(log, run_id, suffix=""):
-    message = {"id": "go", "type": "user.message", "data": {"content": "Go"}}
-    log.append(run_id + suffix, [label(run_id), message])
+pytestmark = pytest.mark.usefixtures("short_claims")
 
 
 def begin(log, run_id):
     """A run with no messages, which only its steps can bring back to a pool."""
     log.append(run_id, [label(run_id)])
     log.resume(run_id, worker="dead", ttl_ms=100)
-
-
-def ended(log, run_id):
-    return wait_for(lambda: log.get_run(run_id)["status"] == "ended")
 
 
 def test_claim(log, run_id):

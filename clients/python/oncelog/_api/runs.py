@@ -92,9 +92,11 @@ class Runs(Base):
         body = given(epoch=epoch, release=True, error=error, park=park or None)
         await self._transport.post(run_path(run, "lease"), body)
 
-    async def recover(self, run: str, answers: Sequence[Answer] = ()) -> Recovered:
-        """Weighs the caller's answers, then runs the server's own probes."""
-        body = {"answers": list(answers)}
+    async def recover(
+        self, run: str, answers: Sequence[Answer] = (), *, calls: Sequence[str] | None = None
+    ) -> Recovered:
+        """Weighs the caller's answers, then runs the server's probes: all, or those of `calls`."""
+        body = given(answers=list(answers), calls=None if calls is None else list(calls))
         return cast(Recovered, await self._transport.post(run_path(run, "recover"), body))
 
     async def settle(

@@ -15,11 +15,12 @@ from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, interrupt
 
+from .._content import text_of
 from .._limits import ID_BYTES_MAX
 from .._masking import mask
 from .._steps import is_own, may_prove
-from .._values import marker, text_of
-from ..errors import Abandoned, Cancelled, Failed, OncelogError, StepRepeated, Unstorable
+from .._values import marker
+from ..errors import Abandoned, Cancelled, Failed, NotDone, OncelogError, StepRepeated, Unstorable
 from ..tools import Done, Tool, current
 from ._parts import dump, load, name_of
 from ._saver import OncelogSaver
@@ -35,6 +36,10 @@ _SUBGRAPHS_PER_CALL = 1000
 
 class NotStarted(Exception):
     """The tool did not run, because of `__cause__`."""
+
+
+class _NeverLeft(Exception):
+    """The tool raised `__cause__`, which its rules list in `not_done`."""
 
 
 def saver_of(config: RunnableConfig) -> OncelogSaver:
@@ -82,19 +87,40 @@ class _Watch:
         self.raised = raised
 
 
+class _Numbers:
+    """A counter that gives a retry the same numbers, and so the same answers and subgraphs."""
+
+    def __init__(self, draw: Callable[[], int]) -> None:
+        self._draw = draw
+        self._drawn: list[int] = []
+        self.used = 0
+
+    def rewind(self) -> None:
+        self.used = 0
+
+    def __call__(self) -> int:
+        if self.used == len(self._drawn):
+            self._drawn.append(self._draw())
+        self.used += 1
+        return self._drawn[self.used - 1]
+
+
 class Call:
     """`place` is the call's index in its node, and `label` its provider's id, made unique there."""
 
     def __init__(
         self, request: ToolCallRequest, place: int, label: str, options: Mapping[str, Any]
     ) -> None:
-        self._request, self._place, self._options = request, place, options
+        self._request, self._options = request, options
         self._config = request.runtime.config
         self._saver = saver_of(self._config)
         id = f"{self._config['configurable']['checkpoint_ns']}/{label}"
         fits = id.isprintable() and len(id.encode()) <= ID_BYTES_MAX
         self._id = id if fits else f"langgraph:{name_of(id)}"
-        self._questions = 0
+        shared = self._config["configurable"][SCRATCHPAD]
+        self._questions = _Numbers(shared.interrupt_counter)
+        apart = itertools.count(place * _SUBGRAPHS_PER_CALL).__next__
+        self._subgraphs = _Numbers(apart if place else shared.subgraph_counter)
         self._live: Result | ParentCommand | None = None
 
     def run(self, execute: Execute) -> Result:
@@ -103,7 +129,8 @@ class Call:
 
         wish = self._request.tool_call
         tool = Tool(attempt, name=wish["name"] or "(no name)", **self._options)
-        self._not_done, tool.not_done, tool.pauses = tool.not_done, (), (NotStarted,)
+        self._not_done, tool.not_done, tool.pauses = tool.not_done, (_NeverLeft,), (NotStarted,)
+        self._retries = bool(tool.retry)
         with self._saver._permit(self._config) as run:
             try:
                 value = run.call(self._id, tool, **wish["args"])
@@ -118,7 +145,7 @@ class Call:
                 if not self._live:
                     raise
                 result = self._live
-            except NotStarted as stopped:
+            except (NotStarted, _NeverLeft) as stopped:
                 raise (stopped.__cause__ or stopped) from None
         if isinstance(result, ParentCommand):
             raise result
@@ -142,16 +169,18 @@ class Call:
         except Exception as error:
             if isinstance(watch.raised, Failed | ToolException) and is_own(watch.raised):
                 result = self._message(str(watch.raised), "error")
-            elif not watch.started or self._never_left(watch.raised):
+            elif not watch.started:
                 raise NotStarted(repr(error)) from error
+            elif self._never_left(watch.raised):
+                raise _NeverLeft(repr(error)) from error
             else:
                 raise (watch.raised or error) from None
 
         raised = watch.raised
         if not watch.started or self._never_left(raised):
             # LangGraph has put it into words for the model. They say nothing of earlier attempts.
-            if current().attempt > 1 and watch.started:
-                raise NotStarted(repr(raised)) from raised
+            if watch.started and (self._retries or current().attempt > 1):
+                raise _NeverLeft(repr(raised)) from raised
         elif raised and not is_own(raised):
             raise raised
         elif isinstance(raised, Failed):
@@ -167,22 +196,18 @@ class Call:
         return done
 
     def _never_left(self, raised: BaseException | None) -> bool:
-        return isinstance(raised, self._not_done) and may_prove(raised)
+        """A NotDone passes as itself, with its `retry_after_ms`."""
+        listed = isinstance(raised, self._not_done) and not isinstance(raised, NotDone)
+        return listed and may_prove(raised)
 
     def _own_counters(self) -> None:
         """LangGraph numbers a node's interrupts and subgraphs as they come, across its calls."""
+        self._questions.rewind()
+        self._subgraphs.rewind()
+        own = {"interrupt_counter": self._questions, "subgraph_counter": self._subgraphs}
         configurable = self._config["configurable"]
-        shared = configurable[SCRATCHPAD]
-
-        def question() -> Any:
-            self._questions += 1
-            return shared.interrupt_counter()
-
-        own = {"interrupt_counter": question}
-        if self._place:
-            own["subgraph_counter"] = itertools.count(self._place * _SUBGRAPHS_PER_CALL).__next__
         self._config["configurable"] = configurable | {
-            SCRATCHPAD: dataclasses.replace(shared, **own)
+            SCRATCHPAD: dataclasses.replace(configurable[SCRATCHPAD], **own)
         }
 
     def _seal(self, result: Result | ParentCommand) -> Done:
@@ -190,7 +215,7 @@ class Call:
         plain = isinstance(result, ToolMessage) and result == self._message(
             text or "", result.status
         )
-        if text and plain and not self._questions:
+        if text and plain and not self._questions.used:
             return Done(content=text)
         raised = isinstance(result, ParentCommand)
         try:
@@ -199,7 +224,7 @@ class Call:
             )
         except Exception as error:  # The effect must be recorded all the same.
             return Done(marker(repr(error)), text)
-        envelope = {"result": dumped, "raised": raised, "questions": self._questions}
+        envelope = {"result": dumped, "raised": raised, "questions": self._questions.used}
         return Done({_ENVELOPE: envelope}, text)
 
     def _replay(self, value: Any, run: str) -> Result | ParentCommand:

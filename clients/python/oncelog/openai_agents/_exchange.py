@@ -125,9 +125,9 @@ class Exchange:
         for call in view["calls"]:
             if not call["call"].startswith(_PREFIX):
                 continue
-            if call["next"] in ("settle", "call_again"):
+            if call["state"] == "maybe_done":
                 raise InDoubt(run, call)
-            if call["next"] in ("call", "approve", "wait_once"):
+            if call["next"] in ("call", "approve", "wait_once", "wait_retry"):
                 why = "The agent went on without making this call."
                 data = {"call": call["call"], "attempt": call["attempt"], "outcome": "cancelled"}
                 events.append(new_event(fresh_id("settled"), "tool.settled", **data, reason=why))

@@ -6,7 +6,7 @@ import json
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import agents
 from agents import FunctionTool, ItemHelpers, ModelBehaviorError, RunConfig, UserError
@@ -14,11 +14,12 @@ from agents import tool as sdk
 from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
 from agents.tool_context import ToolContext
 
+from .._content import text_of
 from .._outcomes import AnyTool, value_of
 from .._steps import is_own
-from .._values import as_stored, same, text_of
+from .._values import as_stored, same
 from ..errors import Failed, Unstorable
-from ..tools import Done, Errors, Once, Tool
+from ..tools import Done, Errors, Once, Retry, Tool
 from ..views import Call, Repeat
 from ._exchange import Exchange
 
@@ -37,6 +38,8 @@ def rules(
     *,
     repeat: Repeat | None = None,
     probe: Callable[..., Any] | None = None,
+    quiet_after_ms: int | None = None,
+    retry: Retry | Literal[False] | None = None,
     failed: Errors = (),
     not_done: Errors = (),
     key_ttl_ms: int | None = None,
@@ -60,6 +63,8 @@ def rules(
             name=tool.name,
             repeat=repeat,
             probe=probe,
+            quiet_after_ms=quiet_after_ms,
+            retry=retry,
             not_done=not_done,
             key_ttl_ms=key_ttl_ms,
             approval=approval,
@@ -84,7 +89,7 @@ def rules_of(tool: FunctionTool) -> Rules:
 async def make_call(
     exchange: Exchange, id: str, tool: AnyTool
 ) -> tuple[Call, BaseException | None]:
-    """Makes at most one attempt. Gives the closed call, or raises why it is still open."""
+    """Gives the closed call, or raises why it is still open."""
     call, error = await exchange.lease.api.get_call(exchange.run.id, id), None
     if call["next"] != "use_outcome":
         once = None if "once" in call else tool.once_for(call["input"])

@@ -484,3 +484,29 @@ def test_what_cannot_be_replayed_is_refused(go, within, reader, run_id):
     refused, answered = within(two_at_once)
     assert "one exchange at a time" in str(refused)
     assert answered.final_output == "Done."
+
+
+def test_a_policy_retries_within_one_exchange(go):
+    errors = [oncelog.NotDone("429", 50), TimeoutError()]
+
+    @rules(repeat="keyed", retry=oncelog.Retry(first_ms=1))
+    @function_tool
+    def pay() -> str:
+        if errors:
+            raise errors.pop()
+        return f"Paid at attempt {oncelog.current().attempt}."
+
+    go(agent := agent_of([pay], [call("pay")]))
+    assert seen(agent) == ["Paid at attempt 3."]
+
+
+def test_a_new_exchange_cancels_a_call_that_waits_for_a_retry(go, states):
+    @function_tool
+    def pay() -> str:
+        raise oncelog.NotDone("429", 600_000)
+
+    agent = agent_of([pay], [call("pay")])
+    with pytest.raises(oncelog.NotDone):
+        go(agent)
+    go(agent, "Never mind.", name="next")
+    assert states() == ["cancelled"]

@@ -385,3 +385,24 @@ def test_of_two_invocations_one_goes_on(saver, invoke, sender, sent, config, dur
     with pytest.raises(oncelog.Fenced, match="another invocation"):
         invoke(graph, GO, durability=durability)
     assert (results(invoke(graph, None)), sent) == (["Sent to a"], ["a"])
+
+
+@pytest.mark.parametrize("handle", [{}, {"handle_tool_errors": True}])
+@pytest.mark.parametrize("error", [oncelog.NotDone("429", 50), ConnectionRefusedError(), OSError()])
+def test_a_retry_has_the_same_answers_and_subgraphs(saver, invoke, sender, sent, handle, error):
+    answers = []
+
+    def delegate(to: str) -> str:
+        """Asks, has another agent send, and then fails once."""
+        answers.append(interrupt(to))
+        [result] = results(agent(ToolNode([sender()]), SEND).invoke(GO))
+        if len(answers) == 1:
+            raise error
+        return result
+
+    rule = {"repeat": "safe", "retry": oncelog.Retry(1), "not_done": ConnectionRefusedError}
+    node = ToolNode([delegate], rules={"delegate": rule}, **handle)
+    graph = agent(node, [[wish("delegate", to="a")]], saver())
+    assert invoke(graph, GO)["__interrupt__"]
+    assert results(invoke(graph, Command(resume="yes"))) == ["Sent to a"]
+    assert (answers, sent) == (["yes", "yes"], ["a"])

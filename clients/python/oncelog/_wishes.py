@@ -1,0 +1,104 @@
+"""The calls that a model has asked for, as the agent loop works them off."""
+
+import functools
+from collections.abc import Sequence
+
+from ._calls import Calls, Tried
+from ._events import fresh_id, new_event
+from ._lease import Lease
+from ._masking import mask
+from ._outcomes import AnyTool, value_of, wait_of
+from ._probes import awaits_quiet, is_quiet, look
+from ._waits import nap, time_left
+from .errors import ApiError, InDoubt, RetryLater, passing_over
+from .tools import SubAgent
+from .views import Call
+
+
+def _occasion(call: Call) -> tuple[str, int, bool]:
+    """A doubt is worth one look for each attempt, and one more once it is quiet."""
+    return call["call"], call["attempt"], is_quiet(call)
+
+
+class Wishes:
+    """Waits here, between rounds of attempts, so that no wait holds a thread or delays Ctrl-C."""
+
+    def __init__(
+        self, lease: Lease, calls: Calls, tools: Sequence[AnyTool], *, proceed: bool
+    ) -> None:
+        self._lease, self._calls, self._tools, self._proceed = lease, calls, tools, proceed
+        self._looked: set[tuple[str, int, bool]] = set()
+        # What each call's tool raised last, or else its probe.
+        self._causes: dict[str, Exception | None] = {}
+
+    async def work_on(self, calls: list[Call]) -> bool:
+        """Runs, probes or waits for open calls. False if only the model has something to do."""
+        run = self._lease.run
+        if ready := [call for call in calls if call["next"] in ("call", "call_again", "wait_tool")]:
+            await self._calls.checkpoint_for(map(self._tool_for, ready))
+            await self._lease.io.side_by_side(
+                [functools.partial(self._use, call) for call in ready]
+            )
+            return True
+        doubts = [call for call in calls if call["next"] == "settle"]
+        if unasked := [call for call in doubts if _occasion(call) not in self._looked]:
+            for call in unasked:
+                await self._look(call)
+            return True
+        retries = [call for call in calls if call["next"] == "wait_retry"]
+        timed = retries + [call for call in doubts if awaits_quiet(call, self._tool_for(call))]
+        if timed and await nap(self._lease, min(timed, key=time_left)):
+            return True
+        if doubts and not self._proceed:
+            raise InDoubt(run, doubts[0]) from self._causes.get(doubts[0]["call"])
+        for call in calls:
+            if wait := RetryLater(run, call) if call in retries else wait_of(run, call):
+                raise wait from self._causes.get(call["call"])
+        return False
+
+    async def _look(self, call: Call) -> Call:
+        self._looked.add(_occasion(call))
+        after, error = await look(self._lease, call, self._tool_for(call))
+        self._causes[call["call"]] = self._causes.get(call["call"]) or error
+        return after
+
+    async def _use(self, call: Call) -> None:
+        try:
+            if (tool := self._tool_for(call)) is None:
+                raise TypeError(f"there is no tool named {call['tool']!r}")
+            tool.checked(call["input"])
+            once = None if "once" in call else tool.once_for(call["input"])
+        except TypeError as mistake:
+            return await self._cancel(call, mistake)
+        if isinstance(tool, SubAgent):
+            try:
+                tried = Tried(await self._calls.spawn(call, tool, once))
+            except ApiError as refused:
+                if refused.code != "invalid":
+                    raise
+                return await self._cancel(call, refused)
+        else:
+            tried = await self._calls.try_once(call["call"], tool, once)
+        call = tried.call
+        if tried.attempted:
+            self._causes[call["call"]] = tried.error
+            call = await self._look(call)
+        if tried.again or call["next"] not in ("call", "call_again", "wait_retry", "wait_tool"):
+            return
+        if call["next"] == "call_again" and tool.retry is not False:
+            # With no retry set, as for a safe tool, max_attempts ends this.
+            await self._lease.io.sleep(min(0.1 * 2 ** min(call["attempt"], 6), 5))
+        elif tried.attempted or call["next"] != "wait_retry":
+            value_of(self._lease.run, call, tried.error)
+
+    async def _cancel(self, call: Call, mistake: Exception) -> None:
+        """The model reads why, and can try again."""
+        if call["next"] != "call":
+            value_of(self._lease.run, call, mistake)
+        data = {"call": call["call"], "attempt": call["attempt"], "outcome": "cancelled"}
+        data["content"] = f"This call was not made: {mask(str(mistake))}"
+        with passing_over("wrong_state"):  # A rewind has cancelled it.
+            await self._lease.append(new_event(fresh_id("settled"), "tool.settled", **data))
+
+    def _tool_for(self, call: Call) -> "AnyTool | None":
+        return next((tool for tool in self._tools if tool.name == call["tool"]), None)
