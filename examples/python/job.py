@@ -16,7 +16,7 @@ outbox = Path("outbox.txt")
 def find_mail(to: str, text: str) -> oncelog.Done | oncelog.Absent:
     sent = outbox.exists() and oncelog.current().key in outbox.read_text()
     # A file cannot promise to refuse a mail that is still on its way, so absence is not sealed,
-    # and a person decides.
+    # and a person decides. smtp_mail.py shows how `quiet_after_ms` spares them that.
     return oncelog.Done() if sent else oncelog.Absent(sealed=False)
 
 
