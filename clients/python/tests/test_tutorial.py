@@ -50,7 +50,7 @@ def test_the_tutorial_works_as_printed(tmp_path):
         log = stack.enter_context(oncelog.Client(server.url))
         assert list(log.doubts()) == []
         console = httpx.get(f"{server.url}/console.js", trust_env=False).text
-    assert len((tmp_path / "build/tutorial/outbox.txt").read_text().splitlines()) == 6
+    assert len((tmp_path / "build/tutorial/outbox.txt").read_text().splitlines()) == 8
     labels = re.findall(r"\*\*(.+?)\*\*", " ".join(PAGE.split()))
     assert labels
     assert [label for label in labels if label not in console] == []
