@@ -1,5 +1,8 @@
 """Waiting for a time that the server has set: a retry's, or the end of `quiet_after_ms`."""
 
+from contextvars import ContextVar
+
+from ._io import Flag
 from ._lease import Lease
 from ._steps import enclosing
 from .errors import RetryLater
@@ -9,6 +12,8 @@ from .views import Call
 _IN_PLACE_MS = 1000
 # How long a person's decision or a lost lease can go unnoticed.
 _NAP_MS = 2000
+# Set by an adapter that takes steps in a thread, which no cancellation reaches.
+CANCELLED: ContextVar[Flag] = ContextVar("oncelog.cancelled")
 
 
 def time_left(call: Call) -> int:
@@ -20,6 +25,8 @@ async def nap(lease: Lease, call: Call) -> bool:
 
     False if the run is to be released instead.
     """
+    if (cancelled := CANCELLED.get(None)) and cancelled.is_set():
+        return False
     ms = time_left(call)
     if lease.pool and (ms > _IN_PLACE_MS or not lease.pool.going()):
         if enclosing():  # Only a Waiting holds the tool around this step in place.

@@ -15,6 +15,7 @@ from langgraph import prebuilt
 from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt.tool_node import AsyncToolCallWrapper, ToolCallRequest, ToolCallWrapper
 
+from .._waits import CANCELLED
 from ..tools import Tool
 from ._call import SCRATCHPAD, Call, Execute, NotStarted, Result, saver_of
 
@@ -142,7 +143,7 @@ class ToolNode(prebuilt.ToolNode):
 async def _off_loop(work: Callable[[Execute], Result], execute: AsyncExecute) -> Result:
     """Runs `work` in a thread, with a plain `execute` that runs the tool back on this loop."""
     loop = asyncio.get_running_loop()
-    lock, cancelled = threading.Lock(), False
+    lock, cancelled = threading.Lock(), threading.Event()
     running: list[Future[Result]] = []
 
     async def run(request: ToolCallRequest) -> Result:
@@ -150,20 +151,22 @@ async def _off_loop(work: Callable[[Execute], Result], execute: AsyncExecute) ->
 
     def plain(request: ToolCallRequest) -> Result:
         with lock:
-            if cancelled:
+            if cancelled.is_set():
                 raise NotStarted("the graph was cancelled")
             running.append(asyncio.run_coroutine_threadsafe(run(request), loop))
         return running[-1].result()
 
     # Not the loop's executor: the waits would fill it, and plain tools and checkpoints need it.
     pool = ThreadPoolExecutor(1, "oncelog-call")
-    outcome = loop.run_in_executor(pool, contextvars.copy_context().run, work, plain)
+    context = contextvars.copy_context()
+    context.run(CANCELLED.set, cancelled)
+    outcome = loop.run_in_executor(pool, context.run, work, plain)
     pool.shutdown(wait=False)
     try:
         return await asyncio.shield(outcome)
     except asyncio.CancelledError:
         with lock:
-            cancelled = True
+            cancelled.set()
             for future in running:
                 future.cancel()
         await asyncio.gather(outcome, return_exceptions=True)  # So that the log hears of it.

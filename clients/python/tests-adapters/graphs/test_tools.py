@@ -406,3 +406,17 @@ def test_a_retry_has_the_same_answers_and_subgraphs(saver, invoke, sender, sent,
     assert invoke(graph, GO)["__interrupt__"]
     assert results(invoke(graph, Command(resume="yes"))) == ["Sent to a"]
     assert (answers, sent) == (["yes", "yes"], ["a"])
+
+
+def test_a_cancellation_ends_the_wait_for_a_retry(saver, log, thread, config, sender, sent):
+    send = sender(raising(oncelog.NotDone("429", 600_000)))
+    graph = agent(ToolNode([send], rules={"send": {"retry": oncelog.Retry()}}), SEND, saver())
+
+    async def main():
+        task = asyncio.create_task(graph.ainvoke(GO, config))
+        await asyncio.to_thread(wait_for, lambda: sent and states(log, thread) == ["intended"])
+        task.cancel()
+        await asyncio.wait([task], timeout=PATIENCE)
+        return task.cancelled()
+
+    assert (asyncio.run(main()), sent) == (True, ["a"])
