@@ -15,7 +15,7 @@ import {
 import { equal, type JsonObject, stored, stringify } from "./json.js";
 import { mask } from "./masking.js";
 import { storable } from "./outcomes.js";
-import { type AnyTool, BadInput, definitionOf } from "./tool.js";
+import { type AnyTool, BadInput, checkTimes, definitionOf } from "./tool.js";
 import { pause } from "./transport.js";
 import type {
   Agent,
@@ -42,7 +42,7 @@ interface Run {
   view(): Promise<RunView>;
   configure(configuration: { agent: Agent }): Promise<void>;
   append(events: NewEvent[], options?: { transcript: Format }): Promise<Appended>;
-  perform(call: CallView, tool: AnyTool): Promise<void>;
+  perform(call: CallView, tool: AnyTool, options: { autoRetry: boolean }): Promise<void>;
 }
 
 export interface AgentOptions<Body = JsonObject> {
@@ -77,6 +77,7 @@ export function checkOptions<Body>({ tools = [], compact }: AgentOptions<Body>):
   if (new Set(tools.map((tool) => tool.name)).size < tools.length) {
     throw new TypeError("two tools have the same name");
   }
+  tools.forEach(checkTimes);
   if (compact && !(compact.keepTokens >= 0 && compact.keepTokens < compact.aboveTokens)) {
     throw new TypeError("keepTokens must be from 0 to less than aboveTokens");
   }
@@ -94,10 +95,6 @@ export async function answer<Body>(run: Run, options: AgentOptions<Body>): Promi
     run.signal.throwIfAborted();
     const { version, cursor, calls, stale_facts, rewinding } = await run.view();
     if (rewinding) throw new Waiting(run.id, "waits for `oncelog rewind` to finish with its files");
-    if (cursor.next === "over_budget") {
-      const detail = `run ${quote(run.id)} has spent a budget; raise it to go on`;
-      throw new OverBudget(409, { code: "over_budget", detail });
-    }
     if (cursor.next === "ended" && run.epoch !== undefined) {
       await run.client.renew(run.id, run.epoch); // Someone else ended it, so this throws Fenced.
     }
@@ -114,6 +111,10 @@ export async function answer<Body>(run: Run, options: AgentOptions<Body>): Promi
       if (await workOn(run, open, options)) continue;
       const waiting = messages.length > 0 && messages.at(-1)?.role !== "assistant";
       if (cursor.next === "idle" || !waiting) return lastAnswer(messages);
+      if (cursor.next === "over_budget") {
+        const detail = `run ${quote(run.id)} has spent a budget; raise it to go on`;
+        throw new OverBudget(409, { code: "over_budget", detail });
+      }
     }
     if (turns++ >= maxTurns) {
       throw new TooManyTurns(`run ${quote(run.id)} has no answer after ${maxTurns} turns`);
@@ -196,26 +197,33 @@ async function useTool(run: Run, call: CallView, tool: AnyTool | undefined): Pro
     // Only its child can close it, so it needs no tool here.
     if (call.next === "wait_child") throw new ChildRunning(run.id, call);
     if (!tool) throw new BadInput(`there is no tool named ${quote(call.tool)}`);
-    await run.perform(call, tool);
+    await run.perform(call, tool, { autoRetry: true });
   } catch (error) {
     run.signal.throwIfAborted();
     const now = await run.client.getCall(run.id, call.call);
     if (now.next === "use_outcome" || now.rewound) return;
-    if (error instanceof BadInput) return turnDown(run, now, error);
-    if (!(error instanceof InDoubt && now.may_call)) throw error;
-    // The server's max_attempts bounds these repeats.
+    // The server may also refuse a child's task, as the model wrote it.
+    if (error instanceof BadInput || (tool?.child && hasCode(error, "invalid"))) {
+      return turnDown(run, now, error);
+    }
+    if (!(error instanceof InDoubt && now.may_call) || tool?.retry === false) throw error;
+    // A safe tool, which gets no retries by default. The server's max_attempts bounds its repeats.
     await pause(Math.min(100 * 2 ** now.attempt, 5000), run.signal);
   }
 }
 
 // The model reads why its call was not made, and can try again.
-async function turnDown(run: Run, view: CallView, cause: BadInput): Promise<void> {
-  const { call, attempt, next } = view;
-  if (next !== "call" && next !== "approve" && next !== "wait_once") {
+async function turnDown(run: Run, view: CallView, cause: Error): Promise<void> {
+  const { call, attempt, state } = view;
+  if (state !== "intended" && state !== "awaiting_approval") {
     throw new InDoubt(run.id, view, { cause });
   }
   const data = { call, attempt, outcome: "cancelled", reason: mask(cause.message) };
-  await run.append([{ id: `settled:${randomUUID()}`, type: "tool.settled", data }]);
+  const event = { id: `settled:${randomUUID()}`, type: "tool.settled", data };
+  await run.append([event]).catch((error: unknown) => {
+    // A rewind or a refusal has cancelled it meanwhile.
+    if (!hasCode(error, "wrong_state")) throw error;
+  });
 }
 
 async function compactIfLong<Body>(

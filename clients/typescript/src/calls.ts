@@ -2,31 +2,16 @@
 import { randomUUID } from "node:crypto";
 
 import type { Api } from "./api/index.js";
-import { type Current, storage } from "./current.js";
-import { ApiError, hasCode, quote, RunEnded, StepChanged } from "./errors.js";
+import { currentOf, storage } from "./current.js";
+import { Doubts, type Standing } from "./doubts.js";
+import { ApiError, hasCode, quote, RetryLater, RunEnded, StepChanged, textOf } from "./errors.js";
 import { equal, type Json } from "./json.js";
 import type { Lease } from "./lease.js";
 import * as outcomes from "./outcomes.js";
-import { Scope, type Steps } from "./steps.js";
-import { type AnyTool, type Child, parseInput } from "./tool.js";
+import { Scope, type Step, type Steps, waitInPlace } from "./steps.js";
+import { checkInput, type Child } from "./tool.js";
 import { path } from "./transport.js";
 import type { Appended, Asked, CallView } from "./types.js";
-
-export interface Step {
-  name: string;
-  tool: AnyTool;
-  /** As the intent holds it, and as the tool takes it. A person may since have changed it. */
-  input: Json;
-  parsed: unknown;
-  once: string | undefined;
-  adopt: boolean | undefined;
-  /** A model reads the result, not the program. */
-  forModel: boolean;
-  env: Json;
-  signal: AbortSignal | undefined;
-}
-
-type Thrown = { cause: unknown } | undefined;
 
 export function runEnded(run: string, what: string): RunEnded {
   const detail = `run ${quote(run)} has ended without ${what}; new work needs a new run`;
@@ -57,40 +42,56 @@ export class Calls {
   readonly #debts = new Set<(stop?: AbortSignal) => Promise<unknown>>();
   /** By a step's name, the earlier call that answers for it. */
   readonly adopted = new Map<string, string>();
+  readonly #doubts: Doubts;
 
   constructor(
     private readonly api: Api,
     private readonly run: string,
     private readonly steps: Steps,
-  ) {}
+  ) {
+    this.#doubts = new Doubts(api, run);
+  }
 
-  /** Makes at most one attempt. */
+  /** Makes one attempt, and more only where the server has set a retry. */
   async make(lease: Lease, step: Step): Promise<Json> {
     if (this.#debts.size > 0) await this.payDebts(step.signal);
     if (step.tool.child) return this.#spawn(lease, step);
-    let thrown: Thrown;
-    let [asked, attemptId] = await this.#ask(lease, step);
-    if (asked.call !== step.name) this.adopted.set(step.name, asked.call);
-    if (!asked.execute && asked.state === "maybe_done") {
-      thrown = await this.#recover(step, asked, lease);
-      [asked, attemptId] = await this.#ask(lease, step);
+    let probed = false;
+    let thrown: outcomes.Thrown;
+    for (;;) {
+      const [asked, attemptId] = await this.#ask(lease, step);
+      if (asked.call !== step.name) this.adopted.set(step.name, asked.call);
+      let call: CallView = asked;
+      if (asked.execute) {
+        const attempt = await this.#execute(lease, step, asked, attemptId);
+        ({ call, thrown } = attempt);
+        probed = true;
+        const again = attempt.retries && (call.may_call || call.next === "wait_retry");
+        if (!again) return outcomes.valueOf(this.run, call, thrown);
+      } else if (asked.next === "settle" && !probed) {
+        ({ thrown } = await this.#doubts.resolve(step, asked, lease));
+        probed = true;
+        continue;
+      } else if (asked.next !== "wait_retry") {
+        return outcomes.valueOf(this.run, asked, asked.next === "settle" ? thrown : undefined);
+      }
+      if (!(await waitInPlace(call.retry_in_ms ?? 0, lease, step.signal))) {
+        throw new RetryLater(this.run, call, thrown);
+      }
     }
-    if (asked.execute) return this.#execute(lease, step, asked, attemptId);
-    return outcomes.valueOf(this.run, asked, asked.state === "maybe_done" ? thrown : undefined);
   }
 
   /** The same step in a run that has ended. */
   async replay(step: Step): Promise<Json> {
-    let call = await this.#read(step).catch((error: unknown) => {
+    const call = await this.#read(step).catch((error: unknown) => {
       if (!hasCode(error, "no_such_call")) throw error;
       throw runEnded(this.run, `the call ${quote(step.name)}`);
     });
     const input = await this.firstInput(call, step.signal);
     if (call.tool !== step.tool.name || !equal(input, step.input)) throw stepChanged(step);
     if (call.state !== "maybe_done") return this.#valueOf(step, call);
-    const thrown = await this.#recover(step, call);
-    call = await this.#read(step);
-    return outcomes.valueOf(this.run, call, thrown);
+    const after = await this.#doubts.resolve(step, call);
+    return outcomes.valueOf(this.run, after.call, after.thrown);
   }
 
   /** The input that a call was asked for with, before any change. */
@@ -113,7 +114,7 @@ export class Calls {
   // A child ends with content, and no value.
   #valueOf({ tool }: Step, call: CallView): Json {
     const value = outcomes.valueOf(this.run, call);
-    return tool.child ? outcomes.textOf(call.content) : value;
+    return tool.child ? textOf(call.content) : value;
   }
 
   async #intend(lease: Lease, step: Step): Promise<void> {
@@ -132,7 +133,7 @@ export class Calls {
     if (!step.forModel) await this.#intend(lease, step);
     const call = await this.#read(step);
     if (call.next !== "call") return this.#valueOf(step, call);
-    const parsed = call.changed ? await parseInput(step.tool, call.input) : step.parsed;
+    const parsed = call.changed ? await checkInput(step.tool, call.input) : step.parsed;
     const body = {
       ...(step.tool.child?.(parsed) as Child),
       once: step.forModel ? step.once : undefined,
@@ -149,7 +150,8 @@ export class Calls {
     lease.lost.throwIfAborted();
     step.signal?.throwIfAborted();
     const attemptId = `attempt:${randomUUID()}`;
-    const ids = { id: step.name, attempt_id: attemptId, adopt: step.adopt };
+    const probe = step.tool.probe ? true : undefined;
+    const ids = { id: step.name, attempt_id: attemptId, adopt: step.adopt, probe };
     const body = Object.assign(ids, intentOf(step));
     const send = async (stopResending?: AbortSignal): Promise<Asked> => {
       try {
@@ -177,11 +179,17 @@ export class Calls {
     }
   }
 
-  async #execute(lease: Lease, step: Step, asked: CallView, attemptId: string): Promise<Json> {
+  // `retries` says that this worker asked for a retry, and that the server has set one.
+  async #execute(
+    lease: Lease,
+    step: Step,
+    asked: CallView,
+    attemptId: string,
+  ): Promise<Standing & { retries: boolean }> {
     const { tool, signal } = step;
     let { parsed } = step;
     try {
-      if (asked.changed) parsed = await parseInput(tool, asked.input);
+      if (asked.changed) parsed = await checkInput(tool, asked.input);
       lease.lost.throwIfAborted();
       signal?.throwIfAborted();
     } catch (error) {
@@ -190,18 +198,18 @@ export class Calls {
       throw error;
     }
 
-    let thrown: Thrown;
+    let thrown: outcomes.Thrown;
     let result: outcomes.Result;
     this.steps.replaying = false;
-    const scope = new Scope(lease, asked.repeat === "safe", signal);
+    const scope = new Scope(lease, asked.repeat, signal);
     try {
-      const now = this.#current(step, asked);
+      const now = currentOf(this.run, asked, step);
       // An abort does not cut this short: only the tool knows what became of its request.
       const output = await scope.enter(() => storage.run(now, () => tool.run(parsed, now)));
       result = { outcome: "done", ...outcomes.saidOfOutput(tool, output, step.forModel) };
     } catch (cause) {
       thrown = { cause };
-      result = outcomes.resultOfError(tool, cause, scope);
+      result = outcomes.resultOfError(step, cause, scope);
       this.steps.newPass(); // The next attempt takes this one's inner steps again.
     }
 
@@ -210,11 +218,9 @@ export class Calls {
     // A worker that was replaced must hear that, and leave the doubt to the one that replaced it.
     if (call.next !== "use_outcome") await lease.post("lease", {}, { signal });
     if (thrown && scope.givesWay(thrown.cause)) throw thrown.cause;
-    if (call.state === "maybe_done") {
-      await this.#recover(step, call, lease);
-      call = await this.#read(step);
-    }
-    return outcomes.valueOf(this.run, call, thrown);
+    const retries = result.retry !== undefined && call.retry_at !== undefined;
+    if (call.state === "maybe_done") ({ call } = await this.#doubts.resolve(step, call, lease));
+    return { call, thrown, retries };
   }
 
   // Neither an abort nor a lost lease stops this: the server takes a result from any epoch.
@@ -224,9 +230,16 @@ export class Calls {
     attemptId: string,
     result: outcomes.Result,
   ): Promise<CallView> {
-    const { outcome, ...said } = result;
+    const { outcome, retry, retry_after_ms, ...said } = result;
     const send = (part: outcomes.Said): Promise<Appended> => {
-      const data = { call: asked.call, attempt: asked.attempt, outcome, ...part };
+      const data = {
+        call: asked.call,
+        attempt: asked.attempt,
+        outcome,
+        retry,
+        retry_after_ms,
+        ...part,
+      };
       const events = [{ id: `${attemptId}:result`, type: "tool.result", data }];
       return lease.post("events", { events }, { shared: true });
     };
@@ -236,33 +249,5 @@ export class Calls {
       if (!isFinal(error)) this.#debts.add(() => this.#report(lease, asked, attemptId, result));
       throw error;
     }
-  }
-
-  // The server decides what an answer proves. Returns what the probe threw, if it did.
-  async #recover(step: Step, call: CallView, lease?: Lease): Promise<Thrown> {
-    const { tool, signal } = step;
-    if (!tool.probe || call.recorded) {
-      await this.api.recover(this.run, { signal });
-      return undefined;
-    }
-    const now = this.#current(step, call);
-    const parsed = call.changed ? await parseInput(tool, call.input) : step.parsed;
-    const probe = (): unknown => storage.run(now, () => tool.probe?.(parsed, now));
-    const scope = new Scope(lease, true, signal);
-    const { answer: found, error } = await outcomes.answerOf(tool, probe, step.forModel, scope);
-    lease?.throwIfErased();
-    const { answer, sealed, ...said } = found;
-    await outcomes.sendOrShrink(answer, said, (part) => {
-      const answers = [
-        { call: call.call, key: call.key, attempt: call.attempt, answer, sealed, ...part },
-      ];
-      return this.api.recover(this.run, { answers, signal });
-    });
-    return error === undefined ? undefined : { cause: error };
-  }
-
-  #current({ env, signal }: Step, { call, key, attempt }: CallView): Current {
-    const headers = { "Idempotency-Key": key, "Oncelog-Attempt": String(attempt) };
-    return { run: this.run, call, key, attempt, headers, env, signal };
   }
 }

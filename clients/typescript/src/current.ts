@@ -2,6 +2,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 
 import { OncelogError } from "./errors.js";
 import type { Json } from "./json.js";
+import type { CallView } from "./types.js";
 
 /** The attempt that a tool is making, or that a probe is asked about. */
 export interface Current {
@@ -10,6 +11,8 @@ export interface Current {
   /** The idempotency key: the same for every attempt of the call. */
   key: string;
   attempt: number;
+  /** An earlier attempt may have taken effect, so a refusal of this one proves nothing. True in a probe. */
+  inDoubt: boolean;
   /** The key and the attempt, to send with the tool's own request. */
   headers: { "Idempotency-Key": string; "Oncelog-Attempt": string };
   /** What the run recorded as its environment. */
@@ -19,6 +22,17 @@ export interface Current {
 }
 
 export const storage = new AsyncLocalStorage<Current>();
+
+export function currentOf(
+  run: string,
+  view: CallView,
+  { env, signal }: Pick<Current, "env" | "signal">,
+): Current {
+  const { call, key, attempt } = view;
+  const inDoubt = view.state === "maybe_done" || view.began_in_doubt === true;
+  const headers = { "Idempotency-Key": key, "Oncelog-Attempt": String(attempt) };
+  return { run, call, key, attempt, inDoubt, headers, env, signal };
+}
 
 export function current(): Current {
   const found = storage.getStore();

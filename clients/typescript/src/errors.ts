@@ -2,7 +2,7 @@ import { inspect } from "node:util";
 
 import { type JsonObject, parse } from "./json.js";
 import { mask } from "./masking.js";
-import type { CallView } from "./types.js";
+import type { CallView, Content } from "./types.js";
 
 /** The base of every error of this package, except a `TypeError` for a wrong argument. */
 export class OncelogError extends Error {
@@ -115,6 +115,32 @@ export class Failed extends OncelogError {
   }
 }
 
+/** Thrown by a tool whose request never left or was turned away, so that it had no effect. */
+export class NotDone extends OncelogError {
+  /** The next attempt starts no sooner. */
+  readonly retryAfterMs: number;
+
+  constructor(message: string, options: ErrorOptions & { retryAfterMs?: number } = {}) {
+    super(message, options);
+    this.retryAfterMs = options.retryAfterMs ?? 0;
+  }
+}
+
+/** A tool's request got no reply, or one that does not say whether the call took effect. */
+export class Unclear extends OncelogError {
+  readonly status: number | undefined;
+  readonly retryAfterMs: number | undefined;
+
+  constructor(
+    message: string,
+    options: ErrorOptions & { status?: number; retryAfterMs?: number } = {},
+  ) {
+    super(message, options);
+    this.status = options.status;
+    this.retryAfterMs = options.retryAfterMs;
+  }
+}
+
 /** A call whose state gives it no result. */
 export class CallError extends OncelogError {
   constructor(
@@ -143,16 +169,14 @@ export class InDoubt extends CallError {
   readonly command: string;
 
   constructor(run: string, call: CallView, options?: ErrorOptions) {
-    const dashes = [run, call.call].some((word) => /^[-+]/.test(word));
-    const words = `${shellWord(run)} ${shellWord(call.call)} OUTCOME`;
-    const attempt = `--attempt ${call.attempt}`;
-    const command = `oncelog settle ${dashes ? `${attempt} -- ${words}` : `${words} ${attempt}`}`;
+    const command = settleCommand(run, call, "OUTCOME");
     const advice =
-      call.next === "call_again"
-        ? "Its tool allows a repeat, so call it again; or find out, and run"
-        : "Find out, then run";
+      call.next === "settle"
+        ? "Find out, then run"
+        : "Its tool allows a repeat, so call it again; or find out, and run";
     const outcomes = "where OUTCOME is done, failed, not_done or abandoned";
-    super(run, call, `may have happened. ${advice} \`${command}\`, ${outcomes}`, options);
+    const what = `may have happened. ${advice} \`${command}\`, ${outcomes}${evidenceOf(call)}`;
+    super(run, call, what, options);
     this.command = command;
   }
 }
@@ -163,8 +187,9 @@ export class Waiting extends OncelogError {
     readonly run: string,
     what: string,
     readonly call?: CallView,
+    options?: ErrorOptions,
   ) {
-    super(`${call ? `call ${quote(call.call)} of ` : ""}run ${quote(run)} ${what}`);
+    super(`${call ? `call ${quote(call.call)} of ` : ""}run ${quote(run)} ${what}`, options);
   }
 }
 
@@ -172,9 +197,23 @@ export class Waiting extends OncelogError {
 export class AwaitingApproval extends Waiting {
   declare readonly call: CallView;
 
-  constructor(run: string, call: CallView) {
+  constructor(run: string, call: CallView, options?: ErrorOptions) {
     const twin = call.twin === undefined ? "" : `, and repeats the call ${quote(call.twin)}`;
-    super(run, `awaits approval${twin}; see \`oncelog approvals\``, call);
+    super(
+      run,
+      `awaits approval${twin}; see \`oncelog approvals\`${evidenceOf(call)}`,
+      call,
+      options,
+    );
+  }
+}
+
+/** In a pool: the call's next attempt is not due yet. The server offers the run again then. */
+export class RetryLater extends Waiting {
+  declare readonly call: CallView;
+
+  constructor(run: string, call: CallView, options?: ErrorOptions) {
+    super(run, `is tried again at ${call.retry_at}${evidenceOf(call)}`, call, options);
   }
 }
 
@@ -194,6 +233,33 @@ export class ChildRunning extends Waiting {
   constructor(run: string, call: CallView) {
     super(run, `waits for its child ${quote(call.child ?? "")}`, call);
   }
+}
+
+// What the log knows of why a call has no outcome, as sentences to add to a message.
+function evidenceOf({ gave_up, error, probe, quiet_at, quiet_in_ms }: CallView): string {
+  const reason = probe?.reason === undefined ? "" : ` (${quote(probe.reason)})`;
+  const sentences = [
+    gave_up && "Its retries have run out",
+    error !== undefined && `Its last error was ${quote(textOf(error))}`,
+    probe && `Its probe last answered ${probe.answer}${reason}`,
+    quiet_in_ms && `A look from ${quiet_at} on can settle it`,
+  ];
+  return sentences.map((sentence) => (sentence ? `. ${sentence}` : "")).join("");
+}
+
+/** For a shell. `options` must be safe there as it is. */
+export function settleCommand(run: string, call: CallView, outcome: string, options = ""): string {
+  const dashes = [run, call.call].some((word) => /^[-+]/.test(word));
+  const words = `${shellWord(run)} ${shellWord(call.call)} ${outcome}`;
+  // A number might also be another call's step.
+  const by = /^\d+$/.test(call.call) ? " --by id" : "";
+  const flags = `${options} --attempt ${call.attempt}${by}`.trim();
+  return `oncelog settle ${dashes ? `${flags} -- ${words}` : `${words} ${flags}`}`;
+}
+
+export function textOf(content: Content | undefined): string {
+  if (!Array.isArray(content)) return content ?? "";
+  return content.map((block) => (block.type === "text" ? block.text : "")).join("");
 }
 
 function shellWord(word: string): string {

@@ -30,10 +30,12 @@ export {
   LeaseHeld,
   ModelFailed,
   NoSuchConsumer,
+  NotDone,
   NotWorthIt,
   OncelogError,
   OnceTaken,
   OverBudget,
+  RetryLater,
   RunEnded,
   Sealed,
   SearchOff,
@@ -42,6 +44,7 @@ export {
   StillRunning,
   TooManyTurns,
   Unauthorized,
+  Unclear,
   Unreachable,
   Unstorable,
   Waiting,
@@ -53,6 +56,7 @@ export {
   type SqliteDatabase,
   SqliteGuard,
 } from "./guard.js";
+export * as http from "./http/index.js";
 export {
   type Json,
   type JsonObject,
@@ -63,7 +67,7 @@ export {
 export { local, type LocalClient, type LocalOptions } from "./local.js";
 export { mask } from "./masking.js";
 export type { WorkOptions } from "./pool.js";
-export type { CallOptions, Configuration, Run } from "./run.js";
+export type { CallOptions, Configuration, PerformOptions, Run } from "./run.js";
 export { fromInnerStep } from "./steps.js";
 export {
   absent,
@@ -72,6 +76,7 @@ export {
   type Child,
   definitionOf,
   done,
+  type Retry,
   type Schema,
   subAgent,
   type Tool,

@@ -3,9 +3,9 @@ import * as errors from "./errors.js";
 import { type Json, stored } from "./json.js";
 import { ANSWERS } from "./limits.js";
 import { mask } from "./masking.js";
-import type { Scope } from "./steps.js";
-import type { AnyTool } from "./tool.js";
-import type { Answer, CallView, Content } from "./types.js";
+import type { Scope, Step } from "./steps.js";
+import { type AnyTool, DURATION_MS_MAX } from "./tool.js";
+import type { Answer, CallView, Content, RetryPolicy } from "./types.js";
 
 /** What a result or an answer says besides its verdict. */
 export interface Said {
@@ -15,7 +15,12 @@ export interface Said {
 
 export interface Result extends Said {
   outcome: "done" | "failed" | "not_done" | "unknown";
+  retry?: RetryPolicy | "auto";
+  retry_after_ms?: number;
 }
+
+/** What a tool or a probe threw, if it did. */
+export type Thrown = { cause: unknown } | undefined;
 
 const UNSTORABLE = "oncelog:unstorable";
 
@@ -63,6 +68,7 @@ function isOwnFailure(error: unknown, scope: Scope): error is errors.Failed {
 }
 
 function neverLeft({ notDone = [] }: AnyTool, error: unknown): boolean {
+  if (error instanceof errors.NotDone) return true;
   try {
     if (typeof notDone !== "function") return notDone.some((type) => error instanceof type);
     // Only true itself: a promise, or a class given without its list, must not pass for proof.
@@ -72,11 +78,33 @@ function neverLeft({ notDone = [] }: AnyTool, error: unknown): boolean {
   }
 }
 
-export function resultOfError(tool: AnyTool, error: unknown, scope: Scope): Result {
+function retryOf({ tool: { retry }, autoRetry }: Step): Result["retry"] {
+  if (retry === undefined) return autoRetry ? "auto" : undefined;
+  if (retry === false) return undefined;
+  return { first_ms: retry.firstMs, max_ms: retry.maxMs, for_ms: retry.forMs };
+}
+
+// Whatever a service asked for, the server must take the result.
+function retryAfterOf(error: unknown): number | undefined {
+  const tells = error instanceof errors.NotDone || error instanceof errors.Unclear;
+  if (!tells || error.retryAfterMs === undefined) return undefined;
+  return Math.min(Math.max(Math.ceil(error.retryAfterMs) || 0, 0), DURATION_MS_MAX);
+}
+
+export function resultOfError(step: Step, error: unknown, scope: Scope): Result {
+  const { tool } = step;
   if (isOwnFailure(error, scope)) return { outcome: "failed", ...saidOfFailure(error) };
+  const content = errors.describe(error);
+  // The tool only waits, and whoever ends that wait begins it again.
+  if (scope.givesWay(error) || tool.pauses?.(error) === true)
+    return { outcome: "not_done", content };
   const proven = scope.mayProve(error) && neverLeft(tool, error);
-  const again = proven || scope.givesWay(error) || tool.pauses?.(error) === true;
-  return { outcome: again ? "not_done" : "unknown", content: errors.describe(error) };
+  return {
+    outcome: proven ? "not_done" : "unknown",
+    content,
+    retry: retryOf(step),
+    retry_after_ms: scope.isInner(error) ? undefined : retryAfterOf(error),
+  };
 }
 
 /** Runs a probe. `error` is why it could not tell, if it threw or returned nonsense. */
@@ -116,25 +144,21 @@ export async function sendOrShrink<T>(
   } catch (error) {
     if (!errors.hasCode(error, "invalid", "too_large")) throw error;
     if (verdict === "done") return send({ value: marker(error.message) });
-    return send({ content: textOf(said.content).slice(0, 4000), value: marker(error.message) });
+    return send({
+      content: errors.textOf(said.content).slice(0, 4000),
+      value: marker(error.message),
+    });
   }
 }
 
-export function textOf(content: Content | undefined): string {
-  if (!Array.isArray(content)) return content ?? "";
-  return content.map((block) => (block.type === "text" ? block.text : "")).join("");
-}
-
 /** The call's value, or why it has none. `thrown` holds what its tool or probe threw. */
-export function valueOf(run: string, call: CallView, thrown?: { cause: unknown }): Json {
+export function valueOf(run: string, call: CallView, thrown?: Thrown): Json {
+  if (call.state === "maybe_done") throw new errors.InDoubt(run, call, thrown);
   switch (call.next) {
     case "use_outcome":
       return outcomeOf(run, call, thrown);
-    case "settle":
-    case "call_again":
-      throw new errors.InDoubt(run, call, thrown);
     case "approve":
-      throw new errors.AwaitingApproval(run, call);
+      throw new errors.AwaitingApproval(run, call, thrown);
     case "wait_child":
       throw new errors.ChildRunning(run, call);
     case "wait_once":
@@ -146,16 +170,20 @@ export function valueOf(run: string, call: CallView, thrown?: { cause: unknown }
   }
 }
 
-function outcomeOf(run: string, call: CallView, thrown?: { cause: unknown }): Json {
+function outcomeOf(run: string, call: CallView, thrown?: Thrown): Json {
   switch (call.state) {
     case "done": {
       const reason = (call.value as Record<string, Json> | undefined)?.[UNSTORABLE];
       if (typeof reason !== "string") return call.value ?? null;
-      const name = errors.quote(call.call);
-      throw new errors.Unstorable(`call ${name} is done, but its value was not stored: ${reason}`);
+      const command = errors.settleCommand(run, call, "done", "--value JSON");
+      throw new errors.Unstorable(
+        `call ${errors.quote(call.call)} is done, but its value was not stored: ${reason}. ` +
+          `To supply it, run \`${command}\``,
+      );
     }
     case "failed": {
-      const message = textOf(call.content) || call.reason || `${errors.quote(call.call)} failed`;
+      const message =
+        errors.textOf(call.content) || call.reason || `${errors.quote(call.call)} failed`;
       throw new errors.Failed(message, { ...thrown, value: call.value, call });
     }
     case "cancelled":

@@ -4,15 +4,15 @@ import { setMaxListeners } from "node:events";
 
 import { type AgentOptions, answer, checkOptions } from "./agent.js";
 import type { Abortable, Api } from "./api/index.js";
-import { Calls, runEnded, type Step } from "./calls.js";
+import { Calls, runEnded } from "./calls.js";
 import { storage } from "./current.js";
 import { hasCode, OncelogError, quote, TooManyTurns, Unstorable } from "./errors.js";
 import { Facts } from "./facts.js";
 import { equal, type Json, type JsonObject, type Stored } from "./json.js";
 import { type Lease, releaseOf } from "./lease.js";
 import { storable } from "./outcomes.js";
-import { Steps } from "./steps.js";
-import { type AnyTool, CHILD, parseInput, type Tool } from "./tool.js";
+import { type Step, Steps } from "./steps.js";
+import { type AnyTool, checkInput, checkTimes, CHILD, parseInput, type Tool } from "./tool.js";
 import type * as wire from "./types.js";
 
 /** Each field given replaces the earlier one. */
@@ -28,6 +28,11 @@ export interface CallOptions extends Abortable {
   once?: string;
   /** Take over an equal call that is not yet `delivered`, for a caller that forgets its names. */
   adopt?: boolean;
+}
+
+export interface PerformOptions extends Abortable {
+  /** Retry by default, as a pool and the agent loop do. */
+  autoRetry?: boolean;
 }
 
 export class Run {
@@ -114,7 +119,7 @@ export class Run {
   }
 
   /** Runs a call that a model asked for, or recovers it. Its result is stored for the model. */
-  async perform(call: wire.CallView, tool: AnyTool, options?: Abortable): Promise<void> {
+  async perform(call: wire.CallView, tool: AnyTool, options?: PerformOptions): Promise<void> {
     await this.#step(call.call, tool, call.input, options, call);
   }
 
@@ -281,15 +286,16 @@ export class Run {
     name: string,
     tool: AnyTool,
     given: unknown,
-    options: CallOptions | undefined,
+    options: (CallOptions & PerformOptions) | undefined,
     ofModel?: wire.CallView,
   ): Promise<Json> {
     return this.#take(ofModel ? undefined : name, async () => {
+      checkTimes(tool);
       const [own, shared] = [options?.signal, this.#callerSignal];
       const signal = own && shared ? AbortSignal.any([own, shared]) : (own ?? shared);
       const input = storable(given, `the input of the call ${quote(name)}`);
       // The tool gets what a replay would give it, in a copy that it may change.
-      const parsed = await parseInput(tool, structuredClone(input));
+      const parsed = await (ofModel ? checkInput : parseInput)(tool, structuredClone(input));
       const step: Step = {
         name,
         tool,
@@ -298,6 +304,7 @@ export class Run {
         once: options?.once ?? tool.once?.(parsed),
         adopt: options?.adopt,
         forModel: ofModel !== undefined,
+        autoRetry: options?.autoRetry ?? this.#lease?.pool !== undefined,
         env: this.env,
         signal,
       };

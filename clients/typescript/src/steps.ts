@@ -1,13 +1,43 @@
 // The rules between steps: a name returns once in a pass, and a step may lie inside a tool.
 import { AsyncLocalStorage } from "node:async_hooks";
 
-import { Failed, OverBudget, StepRepeated, Waiting } from "./errors.js";
+import { Failed, InDoubt, OverBudget, StepRepeated, Waiting } from "./errors.js";
 import type { Facts } from "./facts.js";
+import type { Json } from "./json.js";
 import type { Lease } from "./lease.js";
+import type { AnyTool } from "./tool.js";
 import { pause } from "./transport.js";
+import type { Repeat } from "./types.js";
 
 const PAUSE_FIRST_MS = 50;
 const PAUSE_MAX_MS = 2000;
+// A shorter wait costs a pool less than a release, a claim and a replay.
+const POOL_WAIT_MS_MAX = 1000;
+// A person may decide the call meanwhile.
+const SLEEP_MS_MAX = 5000;
+
+export interface Step {
+  name: string;
+  tool: AnyTool;
+  /** As the intent holds it, and as the tool takes it. A person may since have changed it. */
+  input: Json;
+  parsed: unknown;
+  once: string | undefined;
+  adopt: boolean | undefined;
+  /** A model reads the result, not the program. */
+  forModel: boolean;
+  /** A tool that says nothing of retries gets them, if the server finds that they help. */
+  autoRetry: boolean;
+  env: Json;
+  signal: AbortSignal | undefined;
+}
+
+/** An HTTP request that may have taken effect. */
+export interface Sent {
+  /** Its service and idempotency key. */
+  key: string;
+  content: string | symbol;
+}
 
 const scopes = new AsyncLocalStorage<Scope>();
 
@@ -15,7 +45,19 @@ export function isWait(error: unknown): error is Waiting | OverBudget {
   return error instanceof Waiting || error instanceof OverBudget;
 }
 
-function enclosing(): Scope | undefined {
+/** Sleeps for `ms`, or the first part of it. False, at once, if a pool should release the run. */
+export async function waitInPlace(
+  ms: number,
+  lease: Lease,
+  signal?: AbortSignal,
+): Promise<boolean> {
+  if (lease.pool && (ms > POOL_WAIT_MS_MAX || lease.pool.signal.aborted)) return false;
+  await pause(Math.min(ms, SLEEP_MS_MAX), AbortSignal.any([lease.lost, signal ?? lease.lost]));
+  return true;
+}
+
+/** The execution of a tool or probe that the caller is part of. */
+export function enclosing(): Scope | undefined {
   const scope = scopes.getStore();
   return scope?.over ? undefined : scope;
 }
@@ -30,16 +72,21 @@ export class Scope {
   /** Whether a step that must wait does so here, and does not throw through the tool. */
   readonly stays: boolean;
   readonly errors = new Set<unknown>();
+  readonly requests = new Set<Sent>();
   unreturned = 0;
   over = false;
 
   constructor(
     readonly lease: Lease | undefined,
-    private readonly repeatable: boolean,
+    readonly kind: Repeat | "probe",
     readonly signal: AbortSignal | undefined,
   ) {
     // A pool would be offered the run again and again, for the sake of the tool's open call.
-    this.stays = !repeatable || lease?.pool !== undefined || enclosing()?.stays === true;
+    this.stays = !this.#repeatable || lease?.pool !== undefined || enclosing()?.stays === true;
+  }
+
+  get #repeatable(): boolean {
+    return this.kind === "safe" || this.kind === "probe";
   }
 
   async enter<T>(work: () => T): Promise<Awaited<T>> {
@@ -55,14 +102,17 @@ export class Scope {
     return this.errors.has(error) || (error instanceof Failed && error.call !== undefined);
   }
 
-  /** Not after an inner step that gave no value: this may be its time-out, or its wrapper. */
+  /**
+   * Not after a request that may have taken effect. Nor after an inner step that gave no value: this
+   * may be its time-out, or its wrapper.
+   */
   mayProve(error: unknown): boolean {
-    return this.unreturned === 0 && !this.isInner(error);
+    return this.requests.size === 0 && this.unreturned === 0 && !this.isInner(error);
   }
 
   /** Whether this is an inner step's wait, after which the tool may begin again. */
   givesWay(error: unknown): boolean {
-    return this.repeatable && isWait(error) && this.isInner(error);
+    return this.#repeatable && isWait(error) && this.isInner(error);
   }
 }
 
@@ -112,6 +162,10 @@ export class Steps {
   }
 }
 
+function awaitsQuiet({ call }: InDoubt): boolean {
+  return call.next === "settle" && Boolean(call.quiet_in_ms);
+}
+
 // The tool may have had its effect, so it can neither be left nor be begun again.
 async function outwait<T>(scope: Scope, step: () => Promise<T>): Promise<T> {
   const pool = scope.lease?.pool;
@@ -121,7 +175,8 @@ async function outwait<T>(scope: Scope, step: () => Promise<T>): Promise<T> {
       try {
         return await step();
       } catch (error) {
-        if (!isWait(error) || scope.over || pool?.signal.aborted) throw error;
+        const waits = isWait(error) || (error instanceof InDoubt && awaitsQuiet(error));
+        if (!waits || scope.over || pool?.signal.aborted) throw error;
         if (ms === PAUSE_FIRST_MS) {
           console.error(`oncelog: a tool waits for a step inside it: ${error.message}`);
           relieve = pool?.standIn();

@@ -1,8 +1,12 @@
 import type { Current } from "./current.js";
 import type { Failed } from "./errors.js";
+import { faultsOf } from "./json-schema.js";
 import type { Agent, Answer, Content, Repeat, ToolDefinition } from "./types.js";
 
 type Awaitable<T> = T | PromiseLike<T>;
+
+/** The longest time that a tool or a service may name: a year. */
+export const DURATION_MS_MAX = 365 * 86_400_000;
 
 /** A validator that can also describe itself, as Zod's do: see standardschema.dev. */
 export interface Schema<Input, Parsed> {
@@ -21,18 +25,32 @@ type Issues = readonly {
   readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[];
 }[];
 
+/** When a call that got no outcome is tried again. The server keeps the time. */
+export interface Retry {
+  /** The first pause. Each is twice the last, less up to half by chance. Default: 200. */
+  firstMs?: number;
+  /** The longest pause. Default: 60,000. */
+  maxMs?: number;
+  /** For how long after the first attempt. Default: 900,000. */
+  forMs?: number;
+}
+
 export interface Tool<Input = never, Output = unknown, Parsed = Input> {
   /** Stored with each call, and the name under `[tools.NAME]` in the server's configuration. */
   name: string;
   description?: string;
   /** Checks the input, gives its type, and describes it to a model. */
   input?: Schema<Input, Parsed>;
-  /** In place of `input`: a plain JSON Schema, which describes the input but does not check it. */
+  /** In place of `input`: a plain JSON Schema. It checks what a model or an approver gives. */
   inputSchema?: object;
   /** Default: the server's configuration, else `unsafe`. */
   repeat?: Repeat;
   /** For how long the tool remembers a key. */
   keyTtlMs?: number;
+  /** Default: only pools and the agent loop retry. `false` makes one attempt there too. */
+  retry?: Retry | false;
+  /** Your promise that no attempt takes effect this long after its doubt began. Needs `probe`. */
+  quietAfterMs?: number;
   /** A person must approve each call first. */
   approval?: boolean;
   /** The server refuses a call on which nobody has decided by then. */
@@ -74,7 +92,33 @@ export function tool<Parsed, Output, Input = Parsed>(
   if (definition.input && !definition.input["~standard"]) {
     throw new TypeError("input takes a Standard Schema; a plain JSON Schema goes in inputSchema");
   }
+  checkTimes(definition);
   return definition;
+}
+
+/** The server would refuse these only with a result, when the tool has already run. */
+export function checkTimes(tool: AnyTool): void {
+  const { name, retry, quietAfterMs } = tool;
+  const check = (what: string, ms: number | undefined, least: number): void => {
+    if (ms === undefined || (Number.isInteger(ms) && ms >= least && ms <= DURATION_MS_MAX)) return;
+    throw new TypeError(
+      `${what} of the tool ${name} must be a whole number from ${least} to ${DURATION_MS_MAX}`,
+    );
+  };
+  check("quietAfterMs", quietAfterMs, 0);
+  if (quietAfterMs !== undefined && !tool.probe) {
+    throw new TypeError(`the tool ${name} has quietAfterMs, which needs a probe`);
+  }
+  if (retry === undefined || retry === false) return;
+  const known = ["firstMs", "maxMs", "forMs"] as const;
+  if (
+    typeof retry !== "object" ||
+    !retry ||
+    Object.keys(retry).some((key) => !known.some((each) => each === key))
+  ) {
+    throw new TypeError(`retry of the tool ${name} must be false or { ${known.join(", ")} }`);
+  }
+  for (const key of known) check(`retry.${key}`, retry[key], 1);
 }
 
 type SubAgent = Tool<{ task: string }, string>;
@@ -112,8 +156,9 @@ export function done(value?: unknown): Answer {
 }
 
 /**
- * A probe found no trace. That permits another attempt only if `sealed`: the tool has promised, in
- * the same transaction as its look, to refuse this attempt and all earlier ones.
+ * A probe found no trace. That permits another attempt after the tool's `quietAfterMs`, or at once
+ * if `sealed`: the tool has promised, in the same transaction as its look, to refuse this attempt
+ * and all earlier ones.
  */
 export function absent({ sealed = false }: { sealed?: boolean } = {}): Answer {
   return { answer: "absent", sealed };
@@ -141,9 +186,23 @@ export async function parseInput(tool: AnyTool, input: unknown): Promise<unknown
   if (!tool.input) return input;
   const result = await tool.input["~standard"].validate(input);
   if (!result.issues) return result.value;
-  const faults = result.issues.map(({ path = [], message }) => {
+  throw badInput(tool, result.issues);
+}
+
+/** The same for what a model or an approver gave, which a plain schema checks too. */
+export async function checkInput(tool: AnyTool, input: unknown): Promise<unknown> {
+  if (tool.input || !tool.inputSchema) return parseInput(tool, input);
+  const issues = await faultsOf(tool.inputSchema, input).catch((cause: unknown) => {
+    throw new TypeError(`the inputSchema of the tool ${tool.name} is not valid`, { cause });
+  });
+  if (issues.length > 0) throw badInput(tool, issues);
+  return input;
+}
+
+function badInput(tool: AnyTool, issues: Issues): BadInput {
+  const faults = issues.map(({ path = [], message }) => {
     const names = path.map((part) => String(typeof part === "object" ? part.key : part));
     return `${names.join(".") || "the input"}: ${message}`;
   });
-  throw new BadInput(`wrong input for the tool ${tool.name}: ${faults.join("; ")}`);
+  return new BadInput(`wrong input for the tool ${tool.name}: ${faults.join("; ")}`);
 }

@@ -177,10 +177,10 @@ test("a call that was passed over and then compacted away runs once it is cleare
   assert.equal((await log.getCall(run.id, call)).content, "paid");
 });
 
-test("a keyed tool is repeated with the same key, up to the server's cap", async () => {
+test("a safe tool is repeated with the same key, up to the server's cap", async () => {
   const { loop } = await begin([["Paying.", [["pay", {}]]]]);
   const keys = [];
-  const pay = { name: "pay", repeat: "keyed", run: (_, { key }) => (keys.push(key), timedOut()) };
+  const pay = { name: "pay", repeat: "safe", run: (_, { key }) => (keys.push(key), timedOut()) };
   await assert.rejects(loop({ tools: [pay] }), InDoubt);
   assert.deepEqual([keys.length, new Set(keys).size], [5, 1]);
 });
@@ -230,6 +230,42 @@ test("a long transcript is compacted, and maxTurns stops a model that never ends
   );
 });
 
+test("a plain JSON Schema checks what a model and an approver give, and not the program", async () => {
+  const inputSchema = {
+    type: "object",
+    properties: { cents: { type: "integer" } },
+    required: ["cents"],
+  };
+  const paid = [];
+  const pay = tool({ name: "pay", inputSchema, run: ({ cents }) => void paid.push(cents) });
+  const calls = [{ cents: "five" }, {}, { cents: 5 }].map((input) => ["pay", input]);
+  const { run, loop, bodies } = await begin([["Paying.", calls], ["Done."]]);
+  await loop({ tools: [pay] });
+  const told = results(bodies[1]).map((result) => JSON.stringify(result));
+  assert.match(told[0], /not run.*pay: cents: .*integer/);
+  assert.match(told[1], /not run.*pay: the input: .*required.*cents/);
+
+  const held = () => run.call("held", { ...pay, approval: true }, { cents: 6 });
+  await assert.rejects(held(), AwaitingApproval);
+  const data = { call: "held", decision: "change", input: { cents: "six" } };
+  await log.append(run.id, [{ id: "change", type: "tool.approval", data }]);
+  await assert.rejects(held(), { name: "BadInput", message: /cents: .*integer/ });
+  await run.call("own", pay, { cents: "seven" });
+  assert.deepEqual(paid, [5, "seven"]);
+});
+
+test("an answer that was given is returned although it spent the budget", async () => {
+  const { run, loop } = await begin([["Done."]]);
+  await log.setPolicy(run.id, { max_cost_usd: 1 });
+  await run.append([{ id: "own", type: "tool.intent", data: { tool: "own", input: {} } }]);
+  await run.append([{ id: "m", type: "user.message", data: { content: "Go." } }]);
+  await run.append([{ id: "t", type: "model.request", data: {} }]);
+  const data = { format: "anthropic", response: response("anthropic", "Done."), cost_usd: 2 };
+  await run.append([{ id: "r", type: "model.response", data }]);
+  assert.equal((await run.view()).cursor.next, "over_budget");
+  assert.equal(await loop({ prompt: undefined }), "Done.");
+});
+
 test("each decision reaches its own call, and a wrong input bothers nobody", async () => {
   const calls = [10, 999, 50, "x"].map((n) => ["pay", { n }]);
   const { run, bodies, loop } = await begin([["Paying.", calls], ["Done."]]);
@@ -274,7 +310,7 @@ test("the loop waits for all of a turn's children", async () => {
     await log.run(child, (run) => run.agent({ format: "anthropic", model }));
   }
   assert.equal(await loop({ tools }), "Done.");
-  assert.match(JSON.stringify(results(bodies[1])), /Did One.*Did Two.*task must be a string/);
+  assert.match(JSON.stringify(results(bodies[1])), /Did One.*Did Two.*wrong input.*task/);
 });
 
 test("a stale fact is verified again, or else the model is told once", async () => {

@@ -41,6 +41,35 @@ export async function killAtEveryStep(server, example, env, check) {
   return before + after;
 }
 
+/** Stands in for Stripe's refunds. It replays a key's reply, and turns away the first request. */
+export async function stripeMock() {
+  const [refunds, seen] = [new Map(), new Set()];
+  const mock = await serve(({ url, headers, body }, reply) => {
+    const send = (status, json, more) =>
+      reply
+        .writeHead(status, { "content-type": "application/json", ...more })
+        .end(JSON.stringify(json));
+    const [key, asked] = [headers["idempotency-key"], new URLSearchParams(body)];
+    mock.telemetry ||= "x-stripe-client-telemetry" in headers;
+    mock.requests++;
+    if (asked.get("charge") === "ch_broken") return reply.destroy();
+    if (url !== "/v1/refunds") return send(404, { error: { message: "No such route" } });
+    if (!seen.has(key)) {
+      seen.add(key);
+      return send(429, { error: { code: "lock_timeout" } }, { "stripe-should-retry": "true" });
+    }
+    if (asked.get("charge") === "ch_gone") {
+      return send(404, { error: { type: "invalid_request_error", message: "No such charge" } });
+    }
+    if (refunds.has(key)) return send(200, refunds.get(key), { "idempotent-replayed": "true" });
+    refunds.set(key, { id: `re_${refunds.size + 1}`, charge: asked.get("charge") });
+    return send(200, refunds.get(key));
+  });
+  Object.assign(mock, { telemetry: false, requests: 0 });
+  mock.refundsOf = (charge) => [...refunds.values()].filter((each) => each.charge === charge);
+  return mock;
+}
+
 /** The receipts, by payee, after checking that each payment was made once. */
 export function receipts(cwd) {
   const db = new Database(join(cwd, "bank.db"));

@@ -3,8 +3,10 @@ import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { after, test } from "node:test";
 
-import { killAtEveryStep, receipts, testAgent } from "./examples.js";
-import { BINARY, launch, Server } from "./harness.js";
+import { Client } from "oncelog";
+
+import { killAtEveryStep, receipts, stripeMock, testAgent } from "./examples.js";
+import { BINARY, launch, ROOT, Server, until } from "./harness.js";
 
 const server = await new Server().start();
 after(() => server.kill());
@@ -37,6 +39,43 @@ test("the payment pays once, and needs nobody", async () => {
     assert.equal(out, "Receipts 1 and 2.\n");
   });
   assert.equal(kills, 2 * 6);
+});
+
+test("the refund through Stripe's SDK is made once, and needs nobody", async (t) => {
+  const mock = await stripeMock();
+  t.after(mock.stop);
+  const env = { STRIPE_API_KEY: "none", STRIPE_URL: mock.url };
+  const kills = await killAtEveryStep(server, "refund.js", env, async ({ id, start }) => {
+    const { code, out, err } = await start().ended;
+    assert.equal(code, 0, err);
+    assert.deepEqual(
+      mock.refundsOf(id).map((refund) => `Refunded as ${refund.id}.\n`),
+      [out],
+    );
+  });
+  // Resume, an attempt that is turned away, one that is not, and the end.
+  assert.ok(kills >= 2 * 6, `${kills} kills`);
+  assert.equal(mock.telemetry, false);
+});
+
+test("Stripe's refusal fails the refund, and its SDK sends nothing that the log does not know", async (t) => {
+  const mock = await stripeMock();
+  t.after(mock.stop);
+  const env = { STRIPE_API_KEY: "none", STRIPE_URL: mock.url, ONCELOG_URL: server.url };
+  const program = join(ROOT, "examples/typescript/dist/refund.js");
+  const refund = (charge) => launch(process.execPath, [program, charge], { env });
+  assert.match((await refund("ch_gone").ended).err, /Failed: HTTP 404: No such charge/);
+
+  mock.requests = 0;
+  const broken = refund("ch_broken");
+  await until(() => mock.requests >= 4);
+  broken.kill("SIGKILL");
+  await broken.ended;
+  const { attempt, state } = await new Client({ url: server.url }).getCall(
+    "refund-ch_broken",
+    "refund",
+  );
+  assert.ok(attempt >= mock.requests && state !== "failed", `${state} after ${attempt} attempts`);
 });
 
 test("the agent on Anthropic's SDK pays once", (t) =>

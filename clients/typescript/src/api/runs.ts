@@ -49,13 +49,15 @@ export class Runs extends Base {
     run: string,
     options: {
       answers?: wire.CallAnswer[];
+      /** The server probes only these calls. Default: all that are in doubt. */
+      calls?: string[];
     } & Abortable = {},
   ): Promise<wire.Recovered> {
     const { signal, ...body } = options;
     return this.transport.json({ path: path`/v1/runs/${run}/recover`, body, signal });
   }
 
-  /** Says what became of a call in doubt, as `oncelog settle` does. */
+  /** Says what became of a call in doubt, or supplies a value that was lost, as `oncelog settle` does. */
   async settle(
     run: string,
     call: string,
