@@ -18,6 +18,7 @@ import {
   Failed,
   InDoubt,
   parseJson,
+  RetryLater,
   type Run,
   StillRunning,
   stringifyJson,
@@ -110,6 +111,10 @@ function reasonOf(ending: Ending): string {
   if (error instanceof InDoubt) {
     return "Not run: an equal call may already have happened. Do not try it another way; a person must settle it.";
   }
+  if (error instanceof Unstorable) {
+    return `This call already ran and succeeded, but its result was not stored. ${again}`;
+  }
+  if (error instanceof RetryLater) return "Not run: an equal call waits for its retry.";
   if (isClosed(ending)) return `Not run now: an equal ${detail}. ${again}`;
   return `Not run: ${error instanceof Waiting ? "it must wait for a person or another call" : detail}`;
 }
@@ -214,6 +219,8 @@ export class Guard {
       name: tool_name,
       repeat: policy.repeat ?? "unsafe",
       notDone: [NotRun],
+      // A tool use runs once. Only the model can ask for another.
+      retry: false,
       run: (input) => {
         // Another hook may rewrite the input too, so nothing proves that the tool would get ours.
         if (!isEqual(input, tool_input)) {
@@ -257,7 +264,7 @@ export class Guard {
     const harmless =
       error instanceof NotRun ||
       error instanceof StillRunning ||
-      (error instanceof InDoubt && (this.options.proceed || error.call.next === "call_again"));
+      (error instanceof InDoubt && (this.options.proceed || error.call.next !== "settle"));
     if (!harmless) this.halt ??= error instanceof Error ? error : new Error(String(error));
     return ending;
   }

@@ -19,6 +19,7 @@ import {
   fromInnerStep,
   type Json,
   type NewEvent,
+  NotDone,
   OncelogError,
   Unstorable,
 } from "oncelog";
@@ -33,7 +34,15 @@ type Args = ToolCall["args"];
 /** As for a tool of the client. */
 export type ToolPolicy = Pick<
   AnyTool,
-  "repeat" | "keyTtlMs" | "approval" | "approvalTtlMs" | "notDone" | "once" | "probe"
+  | "repeat"
+  | "keyTtlMs"
+  | "approval"
+  | "approvalTtlMs"
+  | "notDone"
+  | "once"
+  | "probe"
+  | "quietAfterMs"
+  | "retry"
 >;
 
 export interface OncelogToolNodeOptions extends ToolNodeOptions {
@@ -146,6 +155,7 @@ export class OncelogToolNode<T = any> extends ToolNode<T> {
     const policy = this.#policies.get(call.name) ?? {};
     const { repeat, approval, notDone = [] } = policy;
     const neverLeft = (error: unknown): boolean => {
+      if (error instanceof NotDone) return true;
       if (typeof notDone === "function") return notDone(error);
       return notDone.some((type) => error instanceof type);
     };

@@ -11,7 +11,7 @@ type Args<Tool extends ToolRegistration> = Parameters<Tool["execute"]>[0];
 
 export interface GuardOptions<Tool extends ToolRegistration = ToolRegistration> extends Pick<
   oncelog.Tool<Args<Tool>>,
-  "repeat" | "keyTtlMs" | "probe" | "once" | "approval" | "approvalTtlMs"
+  "repeat" | "keyTtlMs" | "retry" | "probe" | "quietAfterMs" | "once" | "approval" | "approvalTtlMs"
 > {
   /** Whether a thrown error is the tool's final answer. Default: only if `repeat` is `safe`. */
   failed?: (error: unknown) => boolean;
@@ -45,6 +45,7 @@ export function guard<Tool extends ToolRegistration>(
       ...declared,
       ...(wakes > 0 && { once: undefined, approval: undefined }),
       name: tool.name,
+      inputSchema: tool.parameters,
       repeat,
       async run(input) {
         const streamed = recording(api);
@@ -52,6 +53,7 @@ export function guard<Tool extends ToolRegistration>(
           fresh = await tool.execute(input, streamed.api, context);
         } catch (error) {
           if (signal?.aborted || oncelog.fromInnerStep(error)) throw error;
+          if (error instanceof oncelog.NotDone) throw error;
           if (!(failed?.(error) ?? repeat === "safe")) throw error;
           throw new oncelog.Failed(error instanceof Error ? error.message : String(error));
         }
@@ -71,9 +73,14 @@ export function guard<Tool extends ToolRegistration>(
           if (error instanceof oncelog.Unstorable && fresh) return fresh;
           const stored = error instanceof oncelog.Failed ? resultIn(error.value) : undefined;
           if (stored) return fresh ?? stored;
+          // The server bounds these attempts, and then has a person decide.
+          if (error instanceof oncelog.NotDone) {
+            await sleep(pause, undefined, { signal });
+            continue;
+          }
           if (!(error instanceof oncelog.InDoubt || error instanceof oncelog.Waiting)) throw error;
           signal?.throwIfAborted();
-          if (error.call?.next !== "call_again") {
+          if (error.call?.next !== "call_again" && error.call?.next !== "wait_retry") {
             if (told !== error.message) await (onHold ?? print)(error, api);
             told = error.message;
             if (proceed && error instanceof oncelog.InDoubt) throw error;

@@ -25,6 +25,7 @@ import {
   Fenced,
   InDoubt,
   LeaseHeld,
+  NotDone,
   Unreachable,
 } from "oncelog";
 import { OncelogSaver, OncelogToolNode } from "oncelog-adapters/langgraph";
@@ -453,4 +454,15 @@ test("a token that may not erase cannot delete a thread", async (t) => {
   await checkpointer.close();
   await assert.rejects(checkpointer.deleteThread("t"), { code: "forbidden", message: /admin/ });
   assert.ok(await checkpointer.getTuple(on("t")));
+});
+
+test("a tool that is turned away is retried by its policy, or when the graph is resumed", async () => {
+  const busy = () => Promise.reject(new NotDone("busy", { retryAfterMs: 300 }));
+  const send = () => (current().attempt === 1 ? busy() : "Sent.");
+  const withPolicy = (mail) => setUp([[to("a")]], { send, options: { policies: { mail } } });
+  const retried = withPolicy({ retry: {} });
+  assert.deepEqual(texts(await retried.graph().invoke(ask(), on(retried.id))), ["Sent."]);
+  const { id, graph } = withPolicy({ repeat: "safe" });
+  await assert.rejects(graph().invoke(ask(), on(id)), NotDone);
+  assert.deepEqual(texts(await graph().invoke(null, on(id))), ["Sent."]);
 });

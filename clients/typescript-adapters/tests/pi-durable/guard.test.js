@@ -10,6 +10,7 @@ import {
   done,
   Fenced,
   InDoubt,
+  NotDone,
   OverBudget,
   Unreachable,
 } from "oncelog";
@@ -136,6 +137,17 @@ test("a probe settles a doubt, and a keyed tool is repeated with its key", async
   const flaky = () => (keys.push(current().key) === 1 ? timesOut() : sends());
   assert.deepEqual(await texts(await guarded(flaky, { guard: { repeat: "keyed" } })), ["Sent."]);
   assert.deepEqual(keys, [keys[0], keys[0]]);
+});
+
+test("a request that is turned away is made again when it is due, and holds nobody", async () => {
+  const busy = () => Promise.reject(new NotDone("busy", { retryAfterMs: 400 }));
+  const flaky = () => (current().attempt === 1 ? busy() : sends());
+  for (const guard of [{ repeat: "safe" }, { retry: {} }]) {
+    const session = await guarded(flaky, { guard: { ...guard, onHold: assert.fail } });
+    assert.deepEqual([await texts(session), session.runs], [["Sent."], 2]);
+    const [first, second] = await Array.fromAsync(log.events(session.id, { type: "tool.call" }));
+    assert.ok(Date.parse(second.at) - Date.parse(first.at) >= 400);
+  }
 });
 
 test("with `proceed` the model hears of the doubt, and its retry waits for a person", async () => {
