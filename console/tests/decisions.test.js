@@ -40,14 +40,38 @@ test("a doubt shows its evidence, and each button settles it its own way", async
   for (const text of ['"ada"', key, "attempted by mailer, epoch 1", "released, with no result"]) {
     await sees(cardOf(page, "done"), text);
   }
-  await button(cardOf(page, "done"), "Probe again").click();
-  await sees(page, "Still in doubt");
+  await sees(cardOf(page, "done"), "No new attempt: a repeat is unsafe");
+  assert.equal(await button(cardOf(page, "done"), "Probe again").count(), 0);
   for (const [label, outcome, state] of ways) {
     await decide(cardOf(page, outcome), label, { Reason: "I looked." });
     const { data } = await server.last(outcome);
     assert.deepEqual(data, { call: "mail", attempt: 1, outcome, reason: "I looked." });
     assert.equal((await server.ask(outcome, "/calls/mail")).state, state);
   }
+});
+
+test("a card gives the error, the probe's answer and the retry", async (t) => {
+  const command = JSON.stringify(["echo", '{"answer":"absent"}']);
+  const own = await serve(`[tools.probed]\nprobe_command = ${command}`);
+  const ends = {
+    probed: ["unsafe", { outcome: "unknown" }],
+    later: ["keyed", { outcome: "unknown", retry_after_ms: 3_600_000 }],
+    spent: ["keyed", { outcome: "not_done", retry: {}, retry_after_ms: 3_600_000 }],
+  };
+  for (const [run, [repeat, result]] of Object.entries(ends)) {
+    const { epoch } = await own.ask(run, "/resume", { worker: "w" });
+    await own.ask(run, "/calls", { epoch, id: "c", attempt_id: "a", tool: run, input: {}, repeat });
+    const data = { call: "c", attempt: 1, content: "<b>busy</b>", ...result };
+    await own.append(run, [{ id: "r", type: "tool.result", data }], { epoch });
+    await own.ask(run, "/recover", {});
+  }
+  const page = await own.open(t);
+  for (const run of Object.keys(ends)) await sees(cardOf(page, run), "Last error: <b>busy</b>");
+  await sees(cardOf(page, "later"), "Its next attempt is due at");
+  await sees(cardOf(page, "spent"), "Its retries have run out");
+  await sees(cardOf(page, "probed"), "The probe answered absent: the request may still be on");
+  await button(cardOf(page, "probed"), "Probe again").click();
+  await sees(page, "Still in doubt");
 });
 
 test("a doubt of imported history is settled from its run", async (t) => {

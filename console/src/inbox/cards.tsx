@@ -57,11 +57,11 @@ function Doubt({ run, call, onDone }: OfCall): VNode {
   const [probe, setProbe] = useState<{ said?: string; error?: Error }>({});
   const ask = (): void => {
     setProbe({ said: "Asking…" });
-    post<Recovered>(["runs", run, "recover"], "{}").then(
+    post<Recovered>(["runs", run, "recover"], JSON.stringify({ calls: [call.call] })).then(
       ({ settled }) => {
         const now = settled.find((other) => other.call === call.call);
         if (now) return onDone(`The probe settled it: ${call.call} is ${now.state}.`);
-        setProbe({ said: "Still in doubt: the tool has no probe, or its answer settles nothing." });
+        setProbe({ said: "Still in doubt: the probe's answer settles nothing." });
         refresh();
       },
       (error: Error) => setProbe({ error }),
@@ -79,7 +79,7 @@ function Doubt({ run, call, onDone }: OfCall): VNode {
         <p>It is safe to repeat, so the run's next worker will try it again.</p>
       )}
       <Decide run={run} choices={settlements(call)} onDone={onDone}>
-        {!call.recorded && <button onClick={ask}>Probe again</button>}
+        {call.probed_by === "server" && <button onClick={ask}>Probe again</button>}
       </Decide>
       {probe.said && <p role="status">{probe.said}</p>}
       <Failure error={probe.error} />
@@ -95,6 +95,9 @@ function Approval({ run, call, onDone }: OfCall): VNode {
         <p class="note warn">
           Its last 100 attempts were turned away, and had no effect. An approval allows 100 more.
         </p>
+      )}
+      {call.gave_up && (
+        <p class="note warn">No attempt has had an effect. An approval starts its retries anew.</p>
       )}
       {call.foreign_once && (
         <p class="note warn">

@@ -60,6 +60,36 @@ function Twin({ run, call }: { run: string; call: string }): VNode {
   );
 }
 
+/** Why the call has no outcome, as far as the server knows. */
+function Standing({ call }: { call: Call }): VNode {
+  const { probe, why, retry_at, quiet_at } = call;
+  const lines = [
+    call.error !== undefined && `Last error: ${field(call, "error")}`,
+    probe &&
+      `The probe answered ${probe.answer}${probe.sealed ? ", sealed" : ""}${probe.reason ? `: ${probe.reason}` : "."}`,
+    call.probed_by === "worker" &&
+      "Its probe is in the worker, which asks it when it next has the run.",
+    !!call.quiet_in_ms && quiet_at && `A look from ${timestamp(quiet_at)} UTC on can settle it.`,
+    call.gave_up && "Its retries have run out.",
+    why && `No new attempt: ${why}.`,
+    retry_at &&
+      (call.may_call || call.next === "wait_retry") &&
+      `Its next attempt is due at ${timestamp(retry_at)} UTC.`,
+  ];
+  return (
+    <>
+      {lines.map(
+        (line) =>
+          line && (
+            <p>
+              <Text text={line} />
+            </p>
+          ),
+      )}
+    </>
+  );
+}
+
 /** It reads the call's events again when `revision` changes. */
 export function Evidence(props: { run: string; call: Call; revision?: unknown }): VNode {
   const { run, call } = props;
@@ -96,6 +126,7 @@ export function Evidence(props: { run: string; call: Call; revision?: unknown })
         {call.gone_past && <span>the model has gone past it</span>}
         {past.value && <a href={momentLink(run, past.value.intent)}>See what led to it</a>}
       </p>
+      <Standing call={call} />
       <Pending of={past} />
       <ol class="history">
         {past.value?.lines.map(({ event, words }) => (

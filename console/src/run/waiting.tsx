@@ -8,7 +8,7 @@ import type { Tab } from "./tab";
 const PAGE = 10;
 
 export const waitingIn = ({ calls }: Run): Call[] =>
-  calls.filter(({ next }) => next === "settle" || next === "call_again" || next === "approve");
+  calls.filter(({ state }) => state === "maybe_done" || state === "awaiting_approval");
 
 export function Waiting({ run, latest }: Tab): VNode {
   const [receipt, say] = useReceipt();
