@@ -18,7 +18,9 @@ struct RowMaker {
         AddCall(Row::kDoubts, call);
     }
     for (const projector::Call& call : closed) {
-      if (Was(call) || call.outcome == latest->seq()) AddCall(Row::kCalls, call);
+      // A value that is supplied later changes nothing that a row has.
+      if (Was(call) || (call.outcome == latest->seq() && !latest.decided()["supplies"]))
+        AddCall(Row::kCalls, call);
     }
     if (kind == fb::Kind::run_ended)
       rows.push_back(

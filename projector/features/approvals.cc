@@ -71,6 +71,7 @@ Result<void> Decide(const State& state, Call& call, const Event& tool_approval) 
   guards.needs_approval = false;
   guards.expires_at = 0;
   guards.turned_away = 0;
+  ++guards.approvals;
   ApproveTwins(state, call);
   if (!data["decision"].is("change")) return {};
 

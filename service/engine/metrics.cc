@@ -91,8 +91,10 @@ void Metrics::CountCalls(const Staged& staged, const projector::State& before,
     if (const auto next = staged.closed.upper_bound(place);
         next != staged.closed.end() && next->first.first == step)
       continue;
-    const bool changed =
-        step > before.step || earlier(step) != nullptr || call.outcome > before.version;
+    const std::vector<Event>& events = staged.batch.extensions.front().events;
+    const bool changed = step > before.step || earlier(step) != nullptr ||
+                         (call.outcome > before.version &&
+                          !events.at(call.outcome - before.version - 1).decided()["supplies"]);
     if (changed) families_->calls.at(call.state)->Increment();
   }
 }

@@ -89,4 +89,7 @@ class DecidingTest(Case):
         self.assertIn("oncelog settle r a done --value JSON", self.says("show", "r"))
         self.says("settle", "r", "a", "done", "--value", "[1, 2]")
         self.assertEqual(self.server.call("r", "a")["value"], [1, 2])
+        rows = self.server.get("/v1/events", rows="true")["rows"]
+        self.assertEqual([row["table"] for row in rows], ["calls"])
+        self.assertEqual(self.server.metrics()['oncelog_calls_total{state="done"}'], 1)
         self.assertIn("it stands", self.says("settle", "r", "a", "done", "--value", "3", status=1))

@@ -35,7 +35,8 @@ std::vector<Matter> MattersOf(const std::string& run, const State& state,
   std::vector<Matter> matters;
   for (const Call& call : state.calls) {
     const auto add = [&](std::string_view type, Millis since, Millis due) -> Matter& {
-      const std::string id = MatterId(type, life, call.key, call.attempt());
+      const std::string id = MatterId(type, life, call.key, call.attempt(),
+                                      type == "approval" ? call.guards.approvals : 0);
       return matters.emplace_back(Matter{id, type, run, since, due, call.id, call.tool});
     };
     if (recovery::Probeable(call)) {
