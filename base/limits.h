@@ -23,6 +23,9 @@ inline constexpr std::size_t kLabelsMax = 1000;
 inline constexpr std::size_t kJsonDepthMax = 256;
 // Facts stay in memory too. This counts each name once for each of its sources.
 inline constexpr std::size_t kFactsMax = 10'000;
+// So do the signals that no wait has taken. A signal's value is copied into its wait's result.
+inline constexpr std::size_t kSignalsMax = 10'000;
+inline constexpr std::size_t kSignalBytesMax = 8 * kMiB;
 inline constexpr std::size_t kOnceBytesMax = kKiB;
 inline constexpr std::size_t kTitleBytesMax = 4 * kKiB;
 inline constexpr std::size_t kEmbeddingNumbersMax = 8192;

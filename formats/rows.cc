@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/json_tokens.h"
+#include "base/text.h"
 
 namespace oncelog::formats {
 namespace {
@@ -69,6 +70,7 @@ struct RowMaker {
   }
 
   void AddCall(Row::Table table, const projector::Call& call) {
+    if (IsServers(call.tool)) return;  // A program's wait, which is no use of a tool.
     Row row{.table = table, .turn = call.turn, .call = call};
     if (call.turn != 0) row.model = ModelOf(Read(call.turn));
     if (!call.attempts.empty()) {
@@ -115,7 +117,7 @@ Prior::Prior(const projector::State& state, bool turn_continues)
 bool BearsOnRows(fb::Kind kind) {
   using enum fb::Kind;
   constexpr std::array kInert = {x,          user_message,  model_output, run_configured,
-                                 compaction, fact_recorded, blob_stored};
+                                 compaction, fact_recorded, blob_stored,  stream_text};
   return std::ranges::count(kInert, kind) == 0;
 }
 

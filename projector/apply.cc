@@ -3,15 +3,19 @@
 #include "base/limits.h"
 #include "projector/features/approvals.h"
 #include "projector/features/budgets.h"
+#include "projector/features/cancels.h"
 #include "projector/features/children.h"
 #include "projector/features/claims.h"
+#include "projector/features/deploys.h"
 #include "projector/features/facts.h"
 #include "projector/features/forks.h"
 #include "projector/features/repeats.h"
 #include "projector/features/retries.h"
 #include "projector/features/rewinds.h"
+#include "projector/features/streams.h"
 #include "projector/features/tasks.h"
 #include "projector/features/triggers.h"
+#include "projector/features/waits.h"
 #include "projector/times.h"
 #include "projector/transcript/turns.h"
 
@@ -57,13 +61,30 @@ Result<void> BeginLease(State& state, const Event& event) {
   return {};
 }
 
+Result<void> StartRun(State& state, const Event& event) {
+  if (state.started != 0 || state.epoch != 0)
+    return Fail(Code::kWrongState, "the run has begun already; a new one needs another id");
+  Configure(state, event);
+  state.started = event->seq();
+  return {};
+}
+
+Failure StillOpen(const Call& call) {
+  const char* way_out = HasNotStarted(call.state)
+                            ? "If the program no longer has that step, settle it as cancelled"
+                        : call.state == CallState::maybe_done ? "Settle it"
+                                                              : "Wait for it";
+  Failure open =
+      Fail(Code::kCallsOpen, "call '{}' ({}) is {}. {}, or end the run as failed or cancelled",
+           call.id, call.tool, EnumNameCallState(call.state), way_out);
+  open.value().members.emplace_back("open_call", json::Quoted(call.id));
+  return open;
+}
+
 Result<void> EndRun(State& state, const Event& event) {
   const auto open = std::ranges::find(state.calls, false, &Call::rewound);
-  if (event->outcome() == fb::Outcome::completed && open != state.calls.end()) {
-    return Fail(Code::kCallsOpen,
-                "call '{}' is {}; finish or settle it, or end the run as failed or cancelled",
-                open->id, EnumNameCallState(open->state));
-  }
+  if (event->outcome() == fb::Outcome::completed && open != state.calls.end())
+    return StillOpen(*open);
   EndLease(state, event, state.lease ? fb::LeaseEnd::released : state.lease_end);
   state.ended = event->outcome();
   Clear(state, fb::AlertKind::stuck);
@@ -113,6 +134,7 @@ Result<void> Intend(State& state, const Event& event) {
   call.max_attempts = event->max_attempts();
   TakeGuards(state, call, event);
   ShowIntent(state, call);
+  NoteStep(state, call, event);
   if (event.author() == Author::kWorker) DoubtIfForgotten(state, call, event);
   return {};
 }
@@ -137,10 +159,12 @@ Result<void> BeginAttempt(State& state, Call& call, const Event& event) {
   return StartAttempt(call, event);
 }
 
-void NoteChange(State& state, const Call& call, CallState before, const Event& event) {
+void NoteChange(State& state, Call& call, CallState before, const Event& event) {
   if (!IsOpen(call.state)) ShowOutcome(state, call, before, event->seq());
   TrackRepeats(state, call, before);
   TrackEffect(state, call);
+  EndWait(state, call, event);
+  NoteCancelled(state, call, event);
   NoteClosing(state, call, before, event);
 }
 
@@ -152,6 +176,8 @@ Result<void> ApplyToCall(State& state, Call& call, const Event& event) {
   if (event->kind() == Kind::tool_settled) applied = Settle(call, event);
   if (event->kind() == Kind::tool_approval) applied = Decide(state, call, event);
   if (event->kind() == Kind::tool_delivered) applied = Deliver(state, call);
+  if (event->kind() == Kind::tool_waiting) applied = BeginWait(call, event);
+  if (event->kind() == Kind::tool_unfit) applied = TakeUnfit(call, event);
   if (event->kind() == Kind::tool_guarded) {
     TakeOnce(state, call, event);
     TakeHold(call, event);
@@ -193,6 +219,8 @@ Result<void> Dispatch(State& state, const Event& event, const Past& past) {
   }
   switch (event->kind()) {
     case Kind::x:
+      NoteOtherStep(state, event);
+      return {};
     case Kind::canonical_set:
     case Kind::canonical_removed:
     case Kind::blob_stored:
@@ -201,6 +229,8 @@ Result<void> Dispatch(State& state, const Event& event, const Past& past) {
     case Kind::run_configured:
       Configure(state, event);
       return {};
+    case Kind::run_started:
+      return StartRun(state, event);
     case Kind::run_ended:
       return EndRun(state, event);
     case Kind::run_restored:
@@ -219,6 +249,7 @@ Result<void> Dispatch(State& state, const Event& event, const Past& past) {
       return {};
     case Kind::user_message:
       state.parts.Push({.message = event->seq(), .event = event->seq(), .kind = PartKind::user});
+      NoteOtherStep(state, event);
       return {};
     case Kind::model_request:
       return OpenTurn(state, event);
@@ -236,6 +267,8 @@ Result<void> Dispatch(State& state, const Event& event, const Past& past) {
     case Kind::tool_approval:
     case Kind::tool_delivered:
     case Kind::tool_guarded:
+    case Kind::tool_waiting:
+    case Kind::tool_unfit:
       if (named.empty()) break;
       return ApplyToCall(state, *call, event);
     case Kind::alert_acknowledged:
@@ -246,6 +279,15 @@ Result<void> Dispatch(State& state, const Event& event, const Past& past) {
     case Kind::lease_ended:
       if (!state.holds(event->epoch())) return Fail(Code::kFenced, "that lease is not open");
       EndLease(state, event, event->lease_end());
+      return {};
+    case Kind::signal_sent:
+      return KeepSignal(state, event);
+    case Kind::cancel_requested:
+    case Kind::cancel_raised:
+      return TrackCancel(state, event);
+    case Kind::stream_text:
+    case Kind::stream_closed:
+      TrackStreams(state, event);
       return {};
     case Kind::run_spawned:
       Configure(state, event);

@@ -65,6 +65,7 @@ bool KeyExpired(const Call& call, Millis now) {
 std::optional<std::string_view> WhyNotCallable(const Call& call, Millis now) {
   if (IsOpen(call.state) && call.rewound) return "it was rewound; make a new call";
   if (IsOpen(call.state) && call.guards.needs_approval) return "a person must decide first";
+  if (IsOpen(call.state) && call.wait.begun) return "it is a wait, which the server ends";
   if (call.state == CallState::intended) return std::nullopt;
   if (call.state == CallState::running) return "wait for its result";
   if (call.state != CallState::maybe_done) return "use what came of it, or make a new call";
@@ -81,7 +82,7 @@ std::optional<std::string_view> WhyNotCallable(const Call& call, Millis now) {
 Result<void> StartAttempt(Call& call, const Event& tool_call) {
   // No policy refuses a record of what is already over.
   const Basis basis = tool_call.author() == Author::kOutsider ? Basis::recorded : Basis::permitted;
-  const bool record = basis == Basis::recorded && HasNotStarted(call.state);
+  const bool record = basis == Basis::recorded && HasNotStarted(call.state) && !call.wait.begun;
   if (const auto why = WhyNotCallable(call, tool_call.time()); why && !record) {
     return Fail(Code::kNotCallable, "call '{}' is {}: {}", call.id, EnumNameCallState(call.state),
                 *why);
@@ -193,7 +194,8 @@ void FallIntoDoubt(Call& call, Millis at) {
 }
 
 void AssumeLostAttempts(Call& call, const Event& event, std::uint64_t floor, Millis since) {
-  if (!call.child.empty()) return;  // The child has its own doubts.
+  // A child has its own doubts, and a wait has no effect.
+  if (!call.child.empty() || call.wait.begun) return;
   // One attempt stands for them all. Its number is above theirs, so a seal covers them; it is as
   // old as they could be; and it has no worker, so no result can take it back.
   call.attempts.push_back(

@@ -65,6 +65,7 @@ struct Call {
   std::string child = {};  // The run that its attempt is.
   bool rewound = false;
   fb::RetriesT retries = {};
+  fb::WaitT wait = {};
 
   // The event whose data holds its input.
   Seq input() const { return changed != 0 ? changed : intent; }

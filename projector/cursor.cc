@@ -43,6 +43,7 @@ std::string_view Next(const State& state, Millis now, const Outside& outside) {
   }
   if (!callable && unapproved) return "approve";
   if (!callable && waiting) return "wait_tools";
+  if (!callable && state.cancel_is_due()) return "cancel";
   if (!callable && !AwaitsModel(state)) return "idle";
   if (outside.over_budget || !WhatIsSpent(LimitsOf(state), SpendingOf(state)).empty())
     return "over_budget";
@@ -53,6 +54,7 @@ std::string_view NextForCall(const State& state, const Call& call, Millis now,
                              const Outside& outside) {
   if (!IsOpen(call.state)) return "use_outcome";
   if (call.state == CallState::awaiting_approval) return "approve";
+  if (call.wait.begun) return call.wait.signal.empty() ? "wait_time" : "wait_signal";
   if (call.state == CallState::running) return call.child.empty() ? "wait_tool" : "wait_child";
   const bool may_call = MayCallInTime(state, call, now, outside);
   if (may_call && call.retries.due_at > now) return "wait_retry";

@@ -32,6 +32,7 @@ std::string_view Next(const State& state, Millis now, const Outside& outside = {
 //   "approve"              A person must decide whether it runs.
 //   "wait_tool", "wait_child", "wait_once"   Its attempt, its child or its once's owner goes on.
 //   "wait_retry"           It gets an attempt once its retry is due.
+//   "wait_time", "wait_signal"   It is a wait, which the server ends.
 //   "use_outcome"          It is closed.
 std::string_view NextForCall(const State& state, const Call& call, Millis now,
                              const Outside& outside = {});

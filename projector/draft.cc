@@ -7,13 +7,17 @@
 #include "base/text.h"
 #include "projector/features/approvals.h"
 #include "projector/features/budgets.h"
+#include "projector/features/cancels.h"
 #include "projector/features/children.h"
+#include "projector/features/deploys.h"
 #include "projector/features/facts.h"
 #include "projector/features/forks.h"
 #include "projector/features/repeats.h"
 #include "projector/features/rewinds.h"
+#include "projector/features/streams.h"
 #include "projector/features/tasks.h"
 #include "projector/features/triggers.h"
+#include "projector/features/waits.h"
 #include "projector/times.h"
 
 namespace oncelog::projector {
@@ -214,6 +218,8 @@ void ReadFloor(Fields& data, Draft& draft) {
 
 void ReadTrusted(Fields& data, Draft& /*draft*/) { data.String("reason"); }
 
+void ReadClosed(Fields& data, Draft& /*draft*/) { data.Integer("part", kRequired); }
+
 void ReadKept(Fields& data, Draft& /*draft*/) { data.Array("once", kRequired); }
 
 struct Type {
@@ -225,6 +231,7 @@ struct Type {
 
 constexpr auto kTypes = std::to_array<Type>({
     {"run.configured", Kind::run_configured, OpenTo::kAnyone, ReadConfigured},
+    {"run.started", Kind::run_started, OpenTo::kAnyone, ReadConfigured},
     {"run.ended", Kind::run_ended, OpenTo::kAnyone, ReadEnded},
     {"run.restored", Kind::run_restored, OpenTo::kServer, ReadFloor},
     {"run.trusted", Kind::run_trusted, OpenTo::kAnyone, ReadTrusted},
@@ -247,6 +254,13 @@ constexpr auto kTypes = std::to_array<Type>({
     {"tool.approval", Kind::tool_approval, OpenTo::kAnyone, ReadApproval},
     {"tool.delivered", Kind::tool_delivered, OpenTo::kWorker, ReadCall},
     {"tool.guarded", Kind::tool_guarded, OpenTo::kServer, ReadGuarded},
+    {"tool.unfit", Kind::tool_unfit, OpenTo::kWorker, ReadUnfit},
+    {"tool.waiting", Kind::tool_waiting, OpenTo::kServer, ReadCall},
+    {"signal.sent", Kind::signal_sent, OpenTo::kAnyone, ReadSignal},
+    {"cancel.requested", Kind::cancel_requested, OpenTo::kAnyone, ReadCancel},
+    {"cancel.raised", Kind::cancel_raised, OpenTo::kWorker, ReadCancel},
+    {"stream.text", Kind::stream_text, OpenTo::kWorker, ReadText},
+    {"stream.closed", Kind::stream_closed, OpenTo::kServer, ReadClosed},
     {"run.spawned", Kind::run_spawned, OpenTo::kServer, ReadSpawned},
     {"run.forked", Kind::run_forked, OpenTo::kServer, ReadForked},
     {"run.rewound", Kind::run_rewound, OpenTo::kAnyone, ReadRewound},

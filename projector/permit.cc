@@ -2,6 +2,8 @@
 
 #include <unordered_set>
 
+#include "base/json_writer.h"
+
 namespace oncelog::projector {
 namespace {
 
@@ -57,8 +59,13 @@ Failure Fenced(const State& state, Epoch epoch) {
                 "epoch {} is not the open lease's: '{}' holds epoch {}; start nothing", epoch,
                 state.lease->worker, state.epoch);
   }
-  return Fail(Code::kFenced, "epoch {} has no open lease; {}", epoch,
-              state.has_ended() ? "the run has ended" : "resume the run for a new one");
+  if (!state.has_ended())
+    return Fail(Code::kFenced, "epoch {} has no open lease; resume the run for a new one", epoch);
+  const char* outcome = EnumNameOutcome(state.ended);
+  Failure ended =
+      Fail(Code::kFenced, "epoch {} has no open lease; the run has ended as {}", epoch, outcome);
+  ended.value().members.emplace_back("outcome", json::Quoted(outcome));
+  return ended;
 }
 
 Failure IdConflict(const Event& stored) {

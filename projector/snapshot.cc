@@ -95,7 +95,8 @@ Offset<fb::Call> Write(FlatBufferBuilder& out, const Call& call) {
       call.turn, call.gone_past, call.started_at, call.doubt_at, call.overdue_acknowledged,
       call.last_probe.attempt, call.last_probe.answer, call.last_probe.sealed, call.intended_at,
       Packed(out, call.guards), call.changed, call.child.empty() ? nullptr : call.child.c_str(),
-      call.rewound, call.retries == fb::RetriesT() ? 0 : Packed(out, call.retries));
+      call.rewound, call.retries == fb::RetriesT() ? 0 : Packed(out, call.retries),
+      call.wait.begun ? Packed(out, call.wait) : 0);
 }
 
 Call Read(const fb::Call* call) {
@@ -128,7 +129,8 @@ Call Read(const fb::Call* call) {
           .changed = call->changed(),
           .child = std::string(Text(call->child())),
           .rewound = call->rewound(),
-          .retries = call->retries() != nullptr ? Unpacked(call->retries()) : fb::RetriesT()};
+          .retries = call->retries() != nullptr ? Unpacked(call->retries()) : fb::RetriesT(),
+          .wait = call->wait() != nullptr ? Unpacked(call->wait()) : fb::WaitT()};
 }
 
 }  // namespace
@@ -145,6 +147,8 @@ std::string PackState(const State& state) {
   const auto kept = Packed(out, *state.kept);
   const auto undelivered = Packed(out, *state.undelivered);
   const auto facts = Packed(out, *state.facts);
+  const auto signals = Packed(out, *state.signals);
+  const auto streams = Packed(out, *state.streams);
   const auto labels = Mapped(*state.labels, [&](const auto& label) {
     const auto name = out.CreateString(label.first);
     return fb::CreateLabel(out, name, out.CreateString(label.second));
@@ -173,7 +177,8 @@ std::string PackState(const State& state) {
                &abandoned, &kept, &undelivered, &facts, Packed(out, *state.policy),
                Packed(out, state.health), Packed(out, state.work), Packed(out, *state.family),
                Packed(out, *state.origin), Packed(out, *state.rewinds), Packed(out, *state.trigger),
-               state.time, Packed(out, state.amnesia), state.turn.continues));
+               state.time, Packed(out, state.amnesia), state.turn.continues, state.started,
+               state.last_step.c_str(), &signals, Packed(out, *state.cancel), &streams));
   return WithChecksum(out);
 }
 
@@ -224,6 +229,11 @@ std::optional<State> UnpackState(std::string_view bytes) {
   Unpack(in->origin(), state.origin);
   Unpack(in->rewinds(), state.rewinds);
   Unpack(in->trigger(), state.trigger);
+  Unpack(in->signals(), state.signals);
+  Unpack(in->cancel(), state.cancel);
+  Unpack(in->streams(), state.streams);
+  state.started = in->started();
+  state.last_step = in->last_step()->str();
   return state;
 }
 

@@ -111,6 +111,7 @@ struct State {
 
   Seq agent = 0;  // The run.configured events that hold them.
   Seq env = 0;
+  Seq started = 0;  // Its run.started.
   CopyOnWrite<Labels> labels;
   CopyOnWrite<Policies> policies;
   std::uint64_t prompt_digest = 0;
@@ -134,6 +135,10 @@ struct State {
   CopyOnWrite<fb::OriginT> origin;
   CopyOnWrite<fb::RewindsT> rewinds;
   CopyOnWrite<fb::TriggerT> trigger;
+  CopyOnWrite<std::vector<fb::SignalT>> signals;  // The oldest first.
+  CopyOnWrite<fb::CancelT> cancel;
+  CopyOnWrite<std::vector<fb::StreamT>> streams;
+  std::string last_step;  // The id of the latest step that the program itself began.
 
   // Tells the run from any other that has had, or will have, its id.
   std::string life() const { return ShortHex(first_hash); }
@@ -143,6 +148,7 @@ struct State {
   }
   bool has_ended() const { return ended != fb::Outcome::none; }
   bool is_restored() const { return amnesia.floor != 0 && !has_ended(); }
+  bool cancel_is_due() const { return cancel->seq != 0 && cancel->step.empty(); }
   bool holds(Epoch candidate) const { return lease && epoch == candidate; }
   const Call* OpenCall(std::string_view id) const {
     const auto found = std::ranges::find(calls, id, &Call::id);

@@ -18,6 +18,7 @@ void CorrectCall(Call& call, Millis earliest, Millis now) {
   for (Millis* time : {&call.retries.due_at, &call.retries.since, &call.retries.probe_at})
     *time = std::min(*time, now);
   call.retries.quiet_at = 0;
+  if (call.wait.from > now) call.wait.until -= std::exchange(call.wait.from, now) - now;
 }
 
 }  // namespace

@@ -2,8 +2,10 @@
 
 #include <cmath>
 
+#include "projector/features/cancels.h"
 #include "projector/features/rewinds.h"
 #include "projector/features/tasks.h"
+#include "projector/features/waits.h"
 
 namespace oncelog::projector {
 namespace {
@@ -30,6 +32,10 @@ void WriteGuards(json::Writer& out, const Viewpoint& view, const Call& call) {
   if (const auto owner = view.outside.owners.find(call.step); owner != view.outside.owners.end())
     out.Optional("owner", json::Value(owner->second));
   if (guards.needs_approval && guards.turned_away >= kTurnedAwayMax) out.Field("turned_away", true);
+  if (guards.skipped_twin) out.Field("skipped_twin", true);
+  if (guards.unfit) out.Field("unfit", true);
+  if (guards.cancel_requested) out.Field("cancel_requested", true);
+  if (guards.inner) out.Field("inner", true);
   if (guards.foreign_once) out.Field("foreign_once", true);
   if (call.state == CallState::maybe_done && call.attempts.back().basis == fb::Basis::assumed)
     out.Field("restored", true);
@@ -105,6 +111,8 @@ Result<void> WriteCall(json::Writer& out, const Viewpoint& view, const Call& cal
       .Field("may_call", MayCall(view.state, call, view.now, view.outside));
   out.Field("next", NextForCall(view.state, call, view.now, view.outside));
   WriteGuards(out, view, call);
+  WriteWait(out, call);
+  if (call.turn != 0) out.Field("turn", call.turn);
   if (!call.guards.once.empty()) {
     const Result<Event> asked = view.read(call.guards.once_seq);
     if (!asked) return Fail(asked);
@@ -165,6 +173,12 @@ Result<void> WriteRun(json::Writer& out, const Viewpoint& view, std::string_view
     if (auto written = WriteFieldOf(out, view, "error", state.work.error); !written) return written;
   }
   if (state.is_restored()) out.Field("restored", true);
+  if (state.started != 0) {
+    if (auto written = WriteFieldOf(out, view, "input", state.started); !written) return written;
+  }
+  if (auto written = WriteCancel(out, view); !written) return written;
+  if (!state.signals->empty()) out.Field("signals", state.signals->size());
+  out.Optional("last_step", state.last_step);
   WriteCursor(out, view);
   if (auto written = WriteCalls(out, "calls", view, state.calls); !written) return written;
   if (auto written = WriteFieldOf(out, view, "agent", state.agent); !written) return written;

@@ -7,15 +7,19 @@
 #include "service/admin/erasure.h"
 #include "service/features/approvals/approvals.h"
 #include "service/features/budgets/budgets.h"
+#include "service/features/cancels/cancels.h"
 #include "service/features/children/children.h"
 #include "service/features/claims/claims.h"
+#include "service/features/deploys/deploys.h"
 #include "service/features/facts/facts.h"
 #include "service/features/forks/forks.h"
 #include "service/features/repeats/repeats.h"
 #include "service/features/retries/retries.h"
 #include "service/features/rewinds/rewinds.h"
+#include "service/features/streams/streams.h"
 #include "service/features/tasks/tasks.h"
 #include "service/features/triggers/triggers.h"
+#include "service/features/waits/waits.h"
 #include "service/feed/consumers.h"
 #include "service/feed/feed.h"
 #include "service/feed/indexer.h"
@@ -70,9 +74,11 @@ service::Features AllFeatures() {
       &ApprovalsFeature(),  // Before repeats: a call is held before its `once` may settle it.
       &ChildrenFeature(),   // Before repeats: erasing a parent frees its children's `once` first.
       &RepeatsFeature(),    // Before budgets: a call that is done already needs none.
-      &RetriesFeature(),   &RewindsFeature(), &BudgetsFeature(), &ClaimsFeature(),
-      &TriggersFeature(),  &ForksFeature(),   &FactsFeature(),   &TasksFeature(),
-      &NotifyFeature(),    &FeedFeature(),    &AdminFeature(),   &kServer,
+      &DeploysFeature(),    // After repeats, which finds the twin.
+      &StreamsFeature(),   &CancelsFeature(), &WaitsFeature(),  &RetriesFeature(),
+      &RewindsFeature(),   &BudgetsFeature(), &ClaimsFeature(), &TriggersFeature(),
+      &ForksFeature(),     &FactsFeature(),   &TasksFeature(),  &NotifyFeature(),
+      &FeedFeature(),      &AdminFeature(),   &kServer,
   };
   return kFeatures;
 }

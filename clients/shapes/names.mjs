@@ -50,7 +50,7 @@ const conversation = {
 const calls = {
   ...alike("Repeat", "CallState", "CallNext", "Owner"),
   Probed: { of: field(call, "probe") },
-  ...alike("RetryPolicy"),
+  ...alike("RetryPolicy", "Wait", "Cancel", "Watched"),
   Call: { of: call, as: without(call, "run") },
   Effect: { as: call, base: "Call" },
   Approval: { of: item(reply("listApprovals"), "calls"), base: "Call" },

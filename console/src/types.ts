@@ -32,9 +32,10 @@ export type CallState =
  * be repeated, so probe it or ask for another attempt. settle: it is in doubt, and a probe
  * or a person must say what happened. approve: a person must decide. wait_tool: an attempt
  * is under way. wait_child: its child run is. wait_once: another call holds its once.
- * wait_retry: it gets an attempt at retry_at. use_outcome: it is closed, and its state says
- * how. No word permits running a tool: only execute does, in the reply to the request that
- * asked. A spent budget shows in the run's cursor.
+ * wait_retry: it gets an attempt at retry_at. wait_time, wait_signal: it is a wait, which
+ * the server ends. use_outcome: it is closed, and its state says how. No word permits
+ * running a tool: only execute does, in the reply to the request that asked. A spent budget
+ * shows in the run's cursor.
  */
 export type CallNext =
   | "call"
@@ -45,6 +46,8 @@ export type CallNext =
   | "wait_child"
   | "wait_once"
   | "wait_retry"
+  | "wait_time"
+  | "wait_signal"
   | "use_outcome";
 
 /** What only one provider's format reads, such as a signature. */
@@ -85,6 +88,14 @@ export interface Probed {
 export interface Owner {
   run: string;
   call: string;
+}
+
+export interface Wait {
+  signal?: string;
+  /** Its deadline, if it has one. */
+  until?: string;
+  /** What ended it. A signal's value is the call's. */
+  woke?: "signal" | "time";
 }
 
 export interface Call {
@@ -131,12 +142,22 @@ export interface Call {
    * show that the call has failed.
    */
   began_in_doubt?: boolean;
+  /** The seq of the model.request whose turn asked for it. A program's own step has none. */
+  turn?: number;
   /** When the server will refuse it. */
   approval_expires_at?: string;
   /** An approver gave it this input, and so this key. */
   changed?: boolean;
+  /** The run's cancel has closed it, so its step raises that. */
+  cancel_requested?: boolean;
   /** The run that carries it out. */
   child?: string;
+  /** A step inside a tool. */
+  inner?: boolean;
+  /** It was held since it equals a done step that its replay had skipped. */
+  skipped_twin?: boolean;
+  /** It is held since its tool does not take its input. error says why. */
+  unfit?: boolean;
   /** An earlier call with the same tool and input. */
   twin?: string;
   /** The twin's run, if that is a fork's origin. */
@@ -158,6 +179,7 @@ export interface Call {
   gave_up?: boolean;
   /** It lies in a part that was rewound. */
   rewound?: boolean;
+  wait?: Wait;
 }
 
 export interface Approval extends Call {
@@ -247,6 +269,7 @@ export interface Cursor {
     | "run_tools"
     | "approve"
     | "wait_tools"
+    | "cancel"
     | "call_model"
     | "over_budget"
     | "idle";
@@ -296,6 +319,14 @@ export interface Policy {
   on_unhealthy?: "alert" | "rewind";
 }
 
+export interface Cancel {
+  /** When it was asked for. */
+  at: string;
+  reason?: string;
+  /** The step that raises it, once one has. */
+  step?: string;
+}
+
 export interface Origin {
   run: string;
   at: number;
@@ -338,9 +369,12 @@ export interface Run extends RunSummary {
   usage: Usage;
   /** It has gone back in time, and its new calls begin in doubt until run.trusted. */
   restored?: boolean;
+  /** That of its run.started, if it has one. */
+  input?: unknown;
   /** With that of its descendants. */
   usage_total: Usage;
   policy: Policy | null;
+  cancel?: Cancel;
   parent: string | null;
   /** The call of the parent that this run carries out. */
   parent_call?: string;
@@ -348,6 +382,8 @@ export interface Run extends RunSummary {
   children: string[];
   /** Why its last worker gave it up. */
   error?: string;
+  /** The id of the latest call, memo or message that the program itself began. */
+  last_step?: string;
   /** The names to verify again. */
   stale_facts: string[];
   forked_from?: Origin;
@@ -359,6 +395,8 @@ export interface Run extends RunSummary {
   rewinding?: Rewinding;
   /** Of the interval that the last checkpoint ended. */
   health: Health;
+  /** How many signals no wait has taken yet, if any. */
+  signals?: number;
 }
 
 export interface Recovered extends Run {

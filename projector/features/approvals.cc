@@ -68,7 +68,7 @@ Result<void> Decide(const State& state, Call& call, const Event& tool_approval) 
                 FormatTime(guards.expires_at));
   }
   call.state = CallState::intended;
-  guards.needs_approval = false;
+  guards.needs_approval = guards.unfit = false;
   guards.expires_at = 0;
   guards.turned_away = 0;
   ++guards.approvals;

@@ -87,10 +87,13 @@ bool HasWork(const State& state, Millis now, const Outside& outside) {
   if (state.lease || state.rewinds->unfinished != 0 || HasAlert(state, fb::AlertKind::parked))
     return false;
   const std::string_view next = Next(state, now, outside);
+  // A program may have something to do beside the steps that still wait.
+  if (next == "cancel" || (state.work.woken && next != "ended")) return true;
   if (next == "idle") return state.lease_end == fb::LeaseEnd::expired || state.work.news;
   if (next == "settle") {
     return std::ranges::any_of(state.calls, [&](const Call& call) {
-      return AwaitsWorkersProbe(call) && call.retries.probe_at <= now;
+      return (AwaitsWorkersProbe(call) && call.retries.probe_at <= now) ||
+             (call.retries.due_at != 0 && MayCall(state, call, now, outside));
     });
   }
   return next == "run_tools" || next == "call_model";
@@ -100,6 +103,9 @@ void NoteClosing(State& state, const Call& call, CallState before, const Event& 
   if (IsOpen(call.state) || call.rewound || state.rewound(call.intent)) return;
   NoteProgress(state);
   state.work.advanced = true;
+  // The reply to its own request tells the worker.
+  if ((call.wait.begun || call.guards.cancel_requested) && event.data()["at_once"]) return;
+  state.work.woken |= call.wait.begun && !event->imported();
   // A worker that is about to release the run, since its step has to wait, would miss this.
   const bool unheard = call.turn == 0 && event.author() != Author::kWorker &&
                        (before != CallState::maybe_done || event.decided()["news"]);
@@ -111,11 +117,15 @@ void TrackWork(State& state, const Event& event, bool had_lease) {
   if (IsProgress(event)) NoteProgress(state);
   work.advanced |= IsAdvance(event);
   const bool began = event->kind() == fb::Kind::lease_began;
-  if (began) work.progressed = work.advanced = work.news = false;
+  if (began) work.progressed = work.advanced = work.news = work.woken = false;
+  work.news |= event->kind() == fb::Kind::run_started;
+  const bool cancelled = event->seq() == state.cancel->seq && !event->imported();
+  work.woken |= cancelled;
   if (began) work.error = 0;
-  if (began || event->kind() == fb::Kind::user_message) Clear(state, fb::AlertKind::parked);
+  if (began || cancelled || event->kind() == fb::Kind::user_message)
+    Clear(state, fb::AlertKind::parked);
   // Whatever made the workers fail, someone has seen to it.
-  if (event->alert() == fb::AlertKind::stuck ||
+  if (event->alert() == fb::AlertKind::stuck || cancelled ||
       (event->kind() == fb::Kind::tool_settled && event.decided()["supplies"]))
     work.fruitless = 0;
   if (had_lease && !state.lease) JudgeLease(state, event);

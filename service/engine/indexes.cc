@@ -121,11 +121,12 @@ void AddSnapshot(std::string_view run, const State& state, std::vector<log::Entr
 std::size_t Footprint(const State& state) {
   std::size_t bytes = 2 * kKiB + state.parts.size() * 96;
   bytes += (state.policies->size() + state.alerts->size() + state.abandoned->size() +
-            state.kept->size() + state.undelivered->size() + state.facts->size()) *
+            state.kept->size() + state.undelivered->size() + state.facts->size() +
+            state.signals->size()) *
            128;
   for (const auto& [name, value] : *state.labels) bytes += 128 + name.size() + value.size();
   for (const projector::Call& call : state.calls) {
-    bytes += 640 + call.attempts.size() * sizeof(projector::Attempt);
+    bytes += 768 + call.attempts.size() * sizeof(projector::Attempt);
   }
   return bytes;
 }

@@ -54,7 +54,7 @@ class Peers {
 
 // Whether an event of that type can change a run's lease, doubts, alerts or work.
 inline bool MayNeedAttention(std::string_view type) {
-  return !type.starts_with("x.") && type != "model.output";
+  return !type.starts_with("x.") && type != "model.output" && type != "stream.text";
 }
 
 }  // namespace oncelog::service

@@ -32,6 +32,13 @@ Result<projector::Draft> Prepare(std::string id, std::string type, json::Value d
   return draft;
 }
 
+json::Value MemberOf(const projector::Draft& draft, std::string_view name) {
+  const std::string& data = draft.event.data;
+  // An escape could spell the name otherwise.
+  const bool may = data.find(name) != std::string::npos || data.find("\\u00") != std::string::npos;
+  return may ? json::Value(data)[name] : json::Value();
+}
+
 void NoteDecided(projector::Draft& draft, std::string_view name, std::string_view value) {
   json::Writer decided;
   decided.BeginObject();

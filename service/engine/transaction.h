@@ -35,6 +35,8 @@ struct Surroundings {
 Result<projector::Draft> Prepare(std::string id, std::string type, json::Value data,
                                  json::Value meta = {});
 
+// A member that few drafts' data have. Where its name does not occur, nothing is parsed.
+json::Value MemberOf(const projector::Draft& draft, std::string_view name);
 // Adds a member to what the server has decided about the draft. `value` is JSON.
 void NoteDecided(projector::Draft& draft, std::string_view name, std::string_view value);
 

@@ -9,7 +9,7 @@ namespace {
 struct AskRequest {
   Epoch epoch = 0;
   Draft intent;
-  Draft attempt;
+  std::optional<Draft> attempt;  // None if only the intent is to be recorded.
 };
 
 Result<Draft> PrepareAttempt(std::string id, std::string_view call, bool probe) {
@@ -54,30 +54,35 @@ Result<std::string> AddIntentUnlessThere(Transaction& transaction, AskRequest& r
                : Refusal(transaction, request.intent, added.error());
 }
 
-// The seq of the tool.call that answers to the request's attempt_id, if there is or can be one.
-Result<Seq> AddAttemptIfAllowed(Transaction& transaction, AskRequest& request) {
-  const auto found = transaction.history().Find(request.attempt.event.id);
+// The seq of the tool.call that answers to the request's attempt_id, if there is or can be one. The
+// call may have been adopted, and so have another id than the request's.
+Result<Seq> AddAttemptIfAllowed(Transaction& transaction, const std::string& id, Draft& attempt,
+                                Epoch epoch) {
+  if (id != attempt.event.call) {
+    Result<Draft> renamed =
+        PrepareAttempt(attempt.event.id, id, MemberOf(attempt, "probe").is_true());
+    if (!renamed) return Fail(renamed);
+    attempt = std::move(*renamed);
+  }
+  const auto found = transaction.history().Find(attempt.event.id);
   if (!found) return Fail(found);
   if (const std::optional<Event>& stored = *found) {
-    if (!IsResend(request.attempt, *stored)) return projector::IdConflict(*stored);
+    if (!IsResend(attempt, *stored)) return projector::IdConflict(*stored);
     return (*stored)->seq();
   }
-  const Call* call = transaction.state().OpenCall(request.attempt.event.call);
-  const Millis latest = transaction.latest();
-  if (call == nullptr || !MayCall(transaction.state(), *call, latest)) return Seq{0};
-  const Result<Event> added = transaction.Add(request.attempt, request.epoch);
-  if (!added)
-    return added.error().code == Code::kOnceTaken
-               ? Result<Seq>(0)
-               : Refusal(transaction, request.attempt, added.error());
-  return (*added)->seq();
+  const Call* call = transaction.state().OpenCall(id);
+  if (call == nullptr || !MayCall(transaction.state(), *call, transaction.latest())) return Seq{0};
+  const Result<Event> added = transaction.Add(attempt, epoch);
+  if (added) return (*added)->seq();
+  return added.error().code == Code::kOnceTaken ? Result<Seq>(0)
+                                                : Refusal(transaction, attempt, added.error());
 }
 
 Result<AskRequest> ParseAsk(json::Value body) {
   Fields fields(body, "");
   const Epoch epoch = fields.Integer("epoch", Fields::kRequired, 1).value_or(0);
   const std::string id = ReadEventId(fields, "id", Fields::kRequired);
-  const std::string attempt_id = ReadEventId(fields, "attempt_id", Fields::kRequired);
+  const std::string attempt_id = ReadEventId(fields, "attempt_id", Fields::kOptional);
   if (id == attempt_id) fields.Refuse("attempt_id", "must differ from id");
   const json::Value meta = fields.Object("meta");
   if (!fields.status()) return Fail(fields.status());
@@ -86,11 +91,13 @@ Result<AskRequest> ParseAsk(json::Value body) {
   json::Writer rest;
   rest.BeginObject();
   for (const auto& [name, value] : fields.all().members()) {
-    if (name.is("epoch") || name.is("id") || name.is("attempt_id") || name.is("meta")) continue;
+    const auto own = {"epoch", "id", "attempt_id", "meta", "probe"};
+    if (std::ranges::any_of(own, std::bind_front(&json::Value::is, name))) continue;
     rest.Add(name).Add(value);
   }
   auto intent = Prepare(id, "tool.intent", json::Value(rest.EndObject().Finish()), meta);
   if (!intent) return Fail("the intent", intent);
+  if (attempt_id.empty()) return AskRequest{epoch, std::move(*intent), std::nullopt};
   auto attempt = PrepareAttempt(attempt_id, id, fields.Any("probe").is_true());
   if (!attempt) return Fail(attempt);
   return AskRequest{epoch, std::move(*intent), std::move(*attempt)};
@@ -103,14 +110,9 @@ Result<void> Ask(Transaction& transaction, AskRequest& request, json::Writer& re
   auto asked =
       CallEach(transaction.around().features, &Feature::asked, transaction, *id, request.intent);
   if (!asked) return asked;
-  if (*id != request.attempt.event.call) {
-    const fb::EventT& attempt = request.attempt.event;
-    Result<Draft> renamed =
-        PrepareAttempt(attempt.id, *id, json::Value(attempt.data)["probe"].is_true());
-    if (!renamed) return Fail(renamed);
-    request.attempt = std::move(*renamed);
-  }
-  const Result<Seq> attempt = AddAttemptIfAllowed(transaction, request);
+  const Result<Seq> attempt =
+      request.attempt ? AddAttemptIfAllowed(transaction, *id, *request.attempt, request.epoch)
+                      : Seq{0};
   if (!attempt) return Fail(attempt);
   const Result<Call> call = transaction.history().NeedCall(transaction.state(), *id);
   const auto view = call ? transaction.View() : Fail(call);

@@ -37,9 +37,12 @@ std::string EventJson(const Event& event, const EventQuery& query, Seq version) 
 // Returns whether the page has room for more.
 Result<bool> AddToPage(const EventQuery& query, const Event& event, std::string_view place,
                        Meter& meter, EventPage& page) {
+  std::string text = query.until_end != nullptr ? query.until_end(event)
+                     : query.stored_form        ? event.bytes()
+                                                : EventJson(event, query, page.version);
+  if (text.empty()) return true;
   if (auto held = meter.Count(event.bytes().size()); !held) return Fail(held);
-  page.items.push_back({std::string(place),
-                        query.stored_form ? event.bytes() : EventJson(event, query, page.version)});
+  page.items.push_back({std::string(place), std::move(text)});
   page.bytes += page.items.back().text.size();
   auto rows = query.rows ? query.rows(event) : std::vector<std::string>();
   if (!rows) return Fail(rows);
@@ -89,6 +92,8 @@ Result<EventPage> ReadRun(const log::Log& log, EventQuery& query, Meter& meter) 
   Result<bool> room = true;
   const auto read = log.Read(query.run, range, [&](const Event& event) {
     (range.descending ? query.range.before : query.range.after) = event->seq();
+    if (query.until_end != nullptr && event->kind() == fb::Kind::run_ended)
+      query.range.before = event->seq() + 1;
     if (!event.stripped())
       room = AddToPage(query, event, std::to_string(event->seq()), meter, page);
     return room.value_or(false);

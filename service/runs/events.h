@@ -17,6 +17,8 @@ struct EventQuery {
   bool stored_form = false;  // FlatBuffers in place of JSON.
   // Adds to each event's JSON. It is told the run's version.
   void (*write_more)(json::Writer&, const Event&, Seq) = nullptr;
+  // If set, gives what stands for each event up to the run's end, or nothing to leave it out.
+  std::string (*until_end)(const Event&) = nullptr;
   // If set, gives each event's rows.
   std::function<Result<std::vector<std::string>>(const Event&)> rows = {};
 };

@@ -62,6 +62,7 @@ Result<void> KeepOrRelease(Transaction& transaction, const LeaseRequest& request
   const State& state = transaction.state();
   if (state.version == 0) return NoSuchRun(transaction.run());
   reply.Field("epoch", request.epoch).Field("released", request.release);
+  if (state.cancel->seq != 0) reply.Field("cancel_requested", true);
   if (state.holds(request.epoch)) {
     return request.release ? EndLease(transaction, LeaseEnd::released, request) : Result<void>();
   }

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <deque>
 #include <map>
 
 #include "base/json_writer.h"
@@ -265,6 +266,60 @@ TEST_P(Property, EachChildIsMadeOnceAndHeardOnce) {
   }
   EXPECT_THAT(heard, testing::Each(testing::Pair(testing::_, 1)));
   EXPECT_EQ(rig_.Get("/v1/runs?limit=1000")["runs"].Items().size(), heard.size() + 1);
+}
+
+TEST_P(Property, EachSignalIsTakenOnceAndInOrder) {
+  Steps(500);
+  std::map<std::string, std::deque<Seq>> kept;  // By name.
+  std::map<std::string, Event> waits;           // By call.
+  for (const Event& event : Events()) {
+    const json::Object data(event.data());
+    if (event.type() == "signal.sent") kept[data["signal"].String()].push_back(event->seq());
+    if (event.type() == "tool.waiting") {
+      EXPECT_TRUE(waits.emplace(data["call"].String(), event).second) << "at " << event->seq();
+    }
+    if (!event.id().starts_with("oncelog:woke:")) continue;
+    const Event& began = waits.at(data["call"].String());
+    std::deque<Seq>& signals = kept[began.data()["signal"].String()];
+    if (!data["signal_seq"]) {
+      EXPECT_THAT(signals, testing::IsEmpty()) << "at " << event->seq();
+      continue;
+    }
+    ASSERT_FALSE(signals.empty()) << "at " << event->seq();
+    EXPECT_EQ(data["signal_seq"].Integer(), std::int64_t(signals.front())) << "at " << event->seq();
+    signals.pop_front();
+  }
+  std::size_t left = 0;
+  for (const auto& [name, signals] : kept) left += signals.size();
+  EXPECT_EQ(Get("")["signals"].Integer().value_or(0), left);
+}
+
+TEST_P(Property, EachPartOfAStreamIsClosedOnceAndAfterItsText) {
+  Steps(400);
+  rig_.Post("/v1/runs/r/events", BatchJson({EventJson("run.ended", R"({"outcome":"failed"})")}));
+  std::map<std::int64_t, bool> open;
+  const Answer watched = Get("/watch?limit=1000");
+  for (const Value item : watched["events"].Items()) {
+    if (item["type"].is("end")) continue;
+    const bool text = item["type"].is("text");
+    bool& is_open = open.emplace(item["part"].Integer().value_or(0), text).first->second;
+    EXPECT_TRUE(std::exchange(is_open, text)) << item.text();
+  }
+  EXPECT_THAT(open, testing::Each(testing::Pair(testing::_, false)));
+  EXPECT_TRUE(watched["events"].Items().back()["type"].is("end"));
+}
+
+TEST_P(Property, NoCallThatACancelFoundUnstartedEverStarts) {
+  Steps(150);
+  const Answer before = Get("");
+  if (before["cancel"]) return;
+  rig_.Post("/v1/runs/r/events", BatchJson({EventJson("cancel.requested", "{}")}));
+  Steps(100);
+  for (const Value call : before["calls"].Items()) {
+    if (call["inner"] || (!call["state"].is("intended") && !call["state"].is("awaiting_approval")))
+      continue;
+    EXPECT_EQ(Get("/calls/" + call["call"].String())["attempt"].text(), call["attempt"].text());
+  }
 }
 
 TEST_P(Property, ARewindGoesBackToWhatWasShownThen) {

@@ -55,6 +55,7 @@ RULES = {
     "GET /v1/runs/{run}/events/{id}": (("read",), RUN),
     "GET /v1/runs/{run}/calls": (("read",), RUN),
     "GET /v1/runs/{run}/calls/{call}": (("read",), RUN),
+    "GET /v1/runs/{run}/watch": (("read",), RUN),
     "GET /v1/runs/{run}/export": (("read",), RUN),
     "GET /v1/runs/{run}/verify": (("read",), RUN),
     "GET /v1/runs/{run}/proof": (("read",), RUN),

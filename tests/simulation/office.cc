@@ -1,7 +1,7 @@
 #include "tests/simulation/office.h"
 
 #include "base/json_writer.h"
-#include "tests/simulation/ledger.h"
+#include "tests/simulation/requests.h"
 
 namespace oncelog::test {
 namespace {
@@ -10,16 +10,6 @@ using json::ObjectOf;
 using json::Value;
 
 constexpr Millis kTickMs = 10'000;
-
-struct Interrupted {};
-
-Answer Must(Rig& rig, const std::string& method, const std::string& target,
-            const std::string& body = "") {
-  Answer answer = rig.Send(method, target, body);
-  if (answer.status >= 500) throw Interrupted();
-  Require(answer.status < 300, "{} {} {} got {}", method, target, body, answer.body);
-  return answer;
-}
 
 std::vector<std::string> EventsOf(Rig& rig, const std::string& target) {
   std::vector<std::string> events;

@@ -25,7 +25,8 @@ Simulation::Simulation(std::uint64_t seed, Tally& tally, Sabotage sabotage)
       tally_(tally),
       disk_(dice_.Split(), sabotage.ignore),
       bank_(!sabotage.seals_broken),
-      office_(dice_.Split()) {
+      office_(dice_.Split()),
+      desk_(dice_.Split()) {
   for (int i = 0; i < kRuns; ++i) {
     runs_.push_back(fmt::format("run{}", i));
     for (const char* name : {"ann", "bob"}) {
@@ -134,6 +135,7 @@ void Simulation::Round() {
   }
   if (dice_.OneIn(2)) {
     office_.Step(rig);
+    desk_.Step(rig);
     rig.Wait(500);
     passed_ += 500;
   }
@@ -215,6 +217,7 @@ void Simulation::Finish() {
   for (std::size_t i = 0; i < workers_.size(); i += 2) workers_[i].WindDown(true);
   work();
   office_.Finish(server_->rig(), tally_);
+  desk_.Finish(server_->rig(), tally_);
   Check();
 
   std::size_t calls = 0;

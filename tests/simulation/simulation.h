@@ -8,6 +8,7 @@
 
 #include "tests/simulation/dice.h"
 #include "tests/simulation/disk.h"
+#include "tests/simulation/help_desk.h"
 #include "tests/simulation/ledger.h"
 #include "tests/simulation/office.h"
 #include "tests/simulation/server.h"
@@ -53,6 +54,7 @@ class Simulation {
   Bank bank_;
   Ledger ledger_;
   Office office_;
+  HelpDesk desk_;
   std::vector<std::string> runs_;
   std::vector<Worker> workers_;
   Millis passed_ = 0;

@@ -63,7 +63,7 @@ TEST(PowerCuts, BreakNoPromise) {
   for (const char* what :
        {"power cuts while opening", "power cuts while working", "power cuts while closing", "kills",
         "payments that took several attempts", "requests sent again after a 5xx", "retries",
-        "firings", "children", "reminders"}) {
+        "firings", "children", "reminders", "tickets answered", "tickets cancelled"}) {
     EXPECT_GT(tally[what], 0U) << what;
   }
 }

@@ -238,11 +238,39 @@ void RandomHistory::Orchestrate(const Answer& view) {
                         R"({"policy":{"max_steps":40}})", R"({"policy":{}})"}))})});
 }
 
+void RandomHistory::Program(const Answer& view) {
+  const std::vector<Value> calls = view["calls"].Items();
+  const Value call = calls.empty() ? Value() : calls[Below(calls.size())];
+  const std::string signal = OneOf({"a", "b"});
+  const std::size_t choice = Below(16);
+  if (choice < 5 && epoch_ != 0) {
+    const std::string wait = ObjectOf("signal", json::OnlyIf(choice > 0, signal), "ms",
+                                      OneOf({"0", "1"}) == "0" ? 0 : 40'000);
+    rig_.Post(
+        std::string(kPath) + "/calls",
+        ObjectOf("epoch", epoch_, "id", fmt::format("c{}", ++count_), "tool", "oncelog:wait",
+                 "input", signal, "repeat", "safe", "inner", Below(8) == 0, "wait", Value(wait)));
+  } else if (choice < 10) {
+    Append({EventJson("signal.sent", ObjectOf("signal", signal, "value", ++count_))}, 0);
+  } else if (choice < 14) {
+    Append({EventJson("stream.text",
+                      ObjectOf("text", "Wo", "call", call["call"], "attempt",
+                               std::max<std::int64_t>(call["attempt"].Integer().value_or(0), 1)))});
+  } else if (choice == 14 && call) {
+    Append(
+        {EventJson("tool.unfit", ObjectOf("call", call["call"], "content", "It does not fit."))});
+  } else if (Below(2) == 0) {
+    Append({EventJson("cancel.requested", "{}")}, 0);
+  }
+}
+
 void RandomHistory::Step() {
   const Answer view = rig_.Get(kPath);
   const std::vector<Value> calls = view["calls"].Items();
-  const std::size_t choice = Below(24);
-  if (choice >= 20) {
+  const std::size_t choice = Below(28);
+  if (choice >= 24) {
+    Program(view);
+  } else if (choice >= 20) {
     Orchestrate(view);
   } else if (choice < 2) {
     Append({EventJson("user.message", ObjectOf("content", Value(Content())))}, 0);

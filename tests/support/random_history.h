@@ -45,6 +45,7 @@ class RandomHistory {
   void Disturb();
   void Decide(json::Value call);
   void Orchestrate(const Answer& view);
+  void Program(const Answer& view);
 
   Rig& rig_;
   std::mt19937 random_;

@@ -43,6 +43,11 @@ REMOTE = {
     "search": ["word"],
     "stats": [],
     "doubts": [],
+    "start": ["r"],
+    "signal": ["r", "reply"],
+    "cancel": ["r"],
+    "result": ["r"],
+    "watch": ["r"],
     "consumers": [],
 }
 
@@ -65,9 +70,9 @@ class UsageTest(Case):
         }
         expected = {
             "Serve, try and measure": "bench demo mcp serve",
-            "Read runs": "events facts runs search show stats tasks transcript",
+            "Read runs": "events facts result runs search show stats tasks transcript watch",
             "Decide on calls and alerts": "alerts approvals approve doubts recover refuse settle",
-            "Change runs": "append checkpoint fork rewind triggers",
+            "Change runs": "append cancel checkpoint fork rewind signal start triggers",
             "Copy runs in and out": "consumers export import sink",
             "Look after a store": (
                 "audit backup compact erase migrate repair restore retention token trust verify"

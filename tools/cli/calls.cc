@@ -5,6 +5,15 @@
 namespace oncelog::cli {
 namespace {
 
+void PrintWait(const Api& api, const std::string& run, const json::Object& call) {
+  const json::Object wait(call["wait"]);
+  if (call["next"].is("wait_time")) fmt::print("      It sleeps until {}.\n", Shown(wait["until"]));
+  if (!call["next"].is("wait_signal")) return;
+  fmt::print("      It waits for the signal {}{}.\n      to send it: {}\n", Shown(wait["signal"]),
+             wait["until"] ? ", until " + Shown(wait["until"]) : ", with no deadline",
+             Suggest(api, "signal", {run, wait["signal"].String()}, "JSON"));
+}
+
 void PrintWaysToDecide(const Api& api, const std::string& run, const json::Object& call) {
   if (call["approval_expires_at"])
     fmt::print("      It is refused at {} unless decided.\n", Shown(call["approval_expires_at"]));
@@ -34,6 +43,13 @@ void PrintCall(const Api& api, const std::string& run, const json::Object& call)
     fmt::print("      to supply its value:  {}\n",
                Suggest(api, "settle", {run, call["call"].String(), "done"}, "--value JSON"));
   }
+  PrintWait(api, run, call);
+  if (call["unfit"])
+    fmt::print("      Its tool no longer takes this input. Approve it with another --input.\n");
+  if (to_decide && call["skipped_twin"])
+    fmt::print(
+        "      Its program skipped an equal step that is done, as after a rename. Approving "
+        "repeats that.\n");
   if (call["changed"]) fmt::print("      A person changed its input to this.\n");
   if (call["turned_away"]) fmt::print("      It has been turned away {} times.\n", kTurnedAwayMax);
   if (call["foreign_once"])
@@ -101,12 +117,14 @@ void PrintCalls(const Api& api, const json::Object& run, const std::vector<json:
       {"running", "Running"},
       {"maybe_done", "May have happened"},
       {"awaiting_approval", "Awaiting approval"},
+      {"waiting", "Waiting"},
       {"intended", "Never started"}};
   const std::string id = run["run"].String();
   for (const auto& [state, heading] : kGroups) {
     bool first = true;
     for (const json::Object& call : calls) {
-      if (!call["state"].is(state)) continue;
+      const bool waits = call["wait"] && call["state"].is("intended");
+      if (waits ? state != "waiting" : !call["state"].is(state)) continue;
       if (std::exchange(first, false)) fmt::print("\n{}:\n", heading);
       PrintCall(api, id, call);
       if (state == "maybe_done") PrintWaysOut(api, id, call);
@@ -133,7 +151,8 @@ std::string_view NextInWords(std::string_view next) {
       {"run_tools", "a worker can run the calls that are allowed to start"},
       {"approve", "a person must approve or refuse a call"},
       {"over_budget", "raise the budget, with a run.configured that has a higher policy"},
-      {"wait_tools", "wait for the calls that are running, or are due to be tried again"},
+      {"wait_tools", "wait for the calls that are running or waiting"},
+      {"cancel", "a worker is to raise the cancel, and clean up"},
       {"call_model", "a worker can call the model"}};
   const auto found = kWords.find(next);
   return found != kWords.end() ? found->second : "nothing is waiting";

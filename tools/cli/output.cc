@@ -33,4 +33,19 @@ int PrintJson(std::string_view text) {
 
 void Complain(std::string_view text) { fmt::print(stderr, "oncelog: {}\n", Printable(text)); }
 
+Result<std::string> AwaitPage(Api& api, const std::string& target, Millis within_ms) {
+  const Millis deadline = Clock().Steady() + within_ms;
+  const auto again = [&](const Error& error, int earlier) {
+    if (!client::MayPass(error) || Clock().Steady() >= deadline) return false;
+    if (earlier == 0) Complain("waiting for " + api.url());
+    client::Sleep(500);
+    return true;
+  };
+  const auto get = [&] {
+    const Millis wait_ms = std::clamp<Millis>(deadline - Clock().Steady(), 0, 30'000);
+    return api.Get(fmt::format("{}&wait_ms={}", target, wait_ms));
+  };
+  return client::Retry(get, again);
+}
+
 }  // namespace oncelog::cli

@@ -27,6 +27,11 @@ int PrintJson(std::string_view text);
 // One line on standard error, in the program's name.
 void Complain(std::string_view text);
 
+// A page that is waited for while it would be empty, up to `within_ms`. So is a server that has
+// gone away, with a word on standard error.
+Result<std::string> AwaitPage(Api& api, const std::string& target,
+                              Millis within_ms = kDurationMsMax);
+
 // Leaves a field out for the empty text or the 0 of an option that was not given.
 template <class T>
 json::OnlyIf<T> IfGiven(const T& value) {

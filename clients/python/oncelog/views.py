@@ -72,9 +72,9 @@ CallState: TypeAlias = Literal[
 # repeated, so probe it or ask for another attempt. settle: it is in doubt, and a probe or a person
 # must say what happened. approve: a person must decide. wait_tool: an attempt is under way.
 # wait_child: its child run is. wait_once: another call holds its once. wait_retry: it gets an
-# attempt at retry_at. use_outcome: it is closed, and its state says how. No word permits running a
-# tool: only execute does, in the reply to the request that asked. A spent budget shows in the run's
-# cursor.
+# attempt at retry_at. wait_time, wait_signal: it is a wait, which the server ends. use_outcome: it
+# is closed, and its state says how. No word permits running a tool: only execute does, in the reply
+# to the request that asked. A spent budget shows in the run's cursor.
 CallNext: TypeAlias = Literal[
     "call",
     "call_again",
@@ -84,6 +84,8 @@ CallNext: TypeAlias = Literal[
     "wait_child",
     "wait_once",
     "wait_retry",
+    "wait_time",
+    "wait_signal",
     "use_outcome",
 ]
 
@@ -111,6 +113,35 @@ class RetryPolicy(TypedDict):
     max_ms: NotRequired[int]
     # No retry is due later than this after the first attempt.
     for_ms: NotRequired[int]
+
+
+class Wait(TypedDict):
+    signal: NotRequired[str]
+    # Its deadline, if it has one.
+    until: NotRequired[str]
+    # What ended it. A signal's value is the call's.
+    woke: NotRequired[Literal["signal", "time"]]
+
+
+class Cancel(TypedDict):
+    # When it was asked for.
+    at: str
+    reason: NotRequired[str]
+    # The step that raises it, once one has.
+    step: NotRequired[str]
+
+
+class Watched(TypedDict):
+    seq: int
+    # text adds to a part. done says that the part stands, and drop that it does not. end is the
+    # run's.
+    type: Literal["text", "done", "drop", "end"]
+    # The seq of the turn's model.request, or of the attempt's tool.call.
+    part: NotRequired[int]
+    # With a tool's text.
+    call: NotRequired[str]
+    text: NotRequired[str]
+    outcome: NotRequired[Literal["completed", "failed", "cancelled"]]
 
 
 class Call(TypedDict):
@@ -155,12 +186,22 @@ class Call(TypedDict):
     # Running, and an earlier attempt may have taken effect. So a refusal of this one does not show
     # that the call has failed.
     began_in_doubt: NotRequired[bool]
+    # The seq of the model.request whose turn asked for it. A program's own step has none.
+    turn: NotRequired[int]
     # When the server will refuse it.
     approval_expires_at: NotRequired[str]
     # An approver gave it this input, and so this key.
     changed: NotRequired[bool]
+    # The run's cancel has closed it, so its step raises that.
+    cancel_requested: NotRequired[bool]
     # The run that carries it out.
     child: NotRequired[str]
+    # A step inside a tool.
+    inner: NotRequired[bool]
+    # It was held since it equals a done step that its replay had skipped.
+    skipped_twin: NotRequired[bool]
+    # It is held since its tool does not take its input. error says why.
+    unfit: NotRequired[bool]
     # An earlier call with the same tool and input.
     twin: NotRequired[str]
     # The twin's run, if that is a fork's origin.
@@ -180,6 +221,7 @@ class Call(TypedDict):
     gave_up: NotRequired[bool]
     # It lies in a part that was rewound.
     rewound: NotRequired[bool]
+    wait: NotRequired[Wait]
 
 
 class Effect(Call):
@@ -221,6 +263,7 @@ class Cursor(TypedDict):
         "run_tools",
         "approve",
         "wait_tools",
+        "cancel",
         "call_model",
         "over_budget",
         "idle",
@@ -317,9 +360,12 @@ class RunView(RunSummary):
     usage: Usage
     # It has gone back in time, and its new calls begin in doubt until run.trusted.
     restored: NotRequired[bool]
+    # That of its run.started, if it has one.
+    input: NotRequired[Any]
     # With that of its descendants.
     usage_total: Usage
     policy: Policy | None
+    cancel: NotRequired[Cancel]
     parent: str | None
     # The call of the parent that this run carries out.
     parent_call: NotRequired[str]
@@ -327,6 +373,8 @@ class RunView(RunSummary):
     children: list[str]
     # Why its last worker gave it up.
     error: NotRequired[str]
+    # The id of the latest call, memo or message that the program itself began.
+    last_step: NotRequired[str]
     # The names to verify again.
     stale_facts: list[str]
     forked_from: NotRequired[Origin]
@@ -338,6 +386,8 @@ class RunView(RunSummary):
     rewinding: NotRequired[Rewinding]
     # Of the interval that the last checkpoint ended.
     health: Health
+    # How many signals no wait has taken yet, if any.
+    signals: NotRequired[int]
 
 
 class Recovered(RunView):

@@ -158,9 +158,10 @@ export interface CutFigures {
  * be repeated, so probe it or ask for another attempt. settle: it is in doubt, and a probe
  * or a person must say what happened. approve: a person must decide. wait_tool: an attempt
  * is under way. wait_child: its child run is. wait_once: another call holds its once.
- * wait_retry: it gets an attempt at retry_at. use_outcome: it is closed, and its state says
- * how. No word permits running a tool: only execute does, in the reply to the request that
- * asked. A spent budget shows in the run's cursor.
+ * wait_retry: it gets an attempt at retry_at. wait_time, wait_signal: it is a wait, which
+ * the server ends. use_outcome: it is closed, and its state says how. No word permits
+ * running a tool: only execute does, in the reply to the request that asked. A spent budget
+ * shows in the run's cursor.
  */
 export type CallNext =
   | "call"
@@ -171,6 +172,8 @@ export type CallNext =
   | "wait_child"
   | "wait_once"
   | "wait_retry"
+  | "wait_time"
+  | "wait_signal"
   | "use_outcome";
 
 /** The call that holds a once string. Left out if the token does not reach its run. */
@@ -196,6 +199,37 @@ export interface RetryPolicy {
   max_ms?: number;
   /** No retry is due later than this after the first attempt. */
   for_ms?: number;
+}
+
+export interface Wait {
+  signal?: string;
+  /** Its deadline, if it has one. */
+  until?: string;
+  /** What ended it. A signal's value is the call's. */
+  woke?: "signal" | "time";
+}
+
+export interface Cancel {
+  /** When it was asked for. */
+  at: string;
+  reason?: string;
+  /** The step that raises it, once one has. */
+  step?: string;
+}
+
+export interface Watched {
+  seq: number;
+  /**
+   * text adds to a part. done says that the part stands, and drop that it does not. end is the
+   * run's.
+   */
+  type: "text" | "done" | "drop" | "end";
+  /** The seq of the turn's model.request, or of the attempt's tool.call. */
+  part?: number;
+  /** With a tool's text. */
+  call?: string;
+  text?: string;
+  outcome?: "completed" | "failed" | "cancelled";
 }
 
 export interface CallView {
@@ -242,12 +276,22 @@ export interface CallView {
    * show that the call has failed.
    */
   began_in_doubt?: boolean;
+  /** The seq of the model.request whose turn asked for it. A program's own step has none. */
+  turn?: number;
   /** When the server will refuse it. */
   approval_expires_at?: string;
   /** An approver gave it this input, and so this key. */
   changed?: boolean;
+  /** The run's cancel has closed it, so its step raises that. */
+  cancel_requested?: boolean;
   /** The run that carries it out. */
   child?: string;
+  /** A step inside a tool. */
+  inner?: boolean;
+  /** It was held since it equals a done step that its replay had skipped. */
+  skipped_twin?: boolean;
+  /** It is held since its tool does not take its input. error says why. */
+  unfit?: boolean;
   /** An earlier call with the same tool and input. */
   twin?: string;
   /** The twin's run, if that is a fork's origin. */
@@ -269,6 +313,7 @@ export interface CallView {
   gave_up?: boolean;
   /** It lies in a part that was rewound. */
   rewound?: boolean;
+  wait?: Wait;
 }
 
 export interface Effect extends CallView {
@@ -294,8 +339,8 @@ export interface AskRequest {
   epoch: number;
   /** Names the call: the same on every replay. */
   id: string;
-  /** Random for each execution; the same only in a resend. */
-  attempt_id: string;
+  /** Random for each execution; the same only in a resend. Without it no attempt is made. */
+  attempt_id?: string;
   tool: string;
   /** Any JSON, null too. */
   input: unknown;
@@ -321,11 +366,30 @@ export interface AskRequest {
   adopt?: boolean;
   /** The client's own. No projection reads it. */
   meta?: object;
+  /** A step inside a tool. */
+  inner?: boolean;
+  /**
+   * How many steps with this tool and input the replay has met. If more are done, a new call
+   * that is not safe awaits approval. Leave it out to mean a repeat.
+   */
+  passed?: number;
   /**
    * The worker has a probe for this tool, so claims are to offer the run if the call falls in
    * doubt.
    */
   probe?: boolean;
+  /**
+   * Makes the call a wait, which runs no tool and which the server ends. Only the first
+   * request's counts.
+   */
+  wait?: {
+    /** The name of the signal to wait for. */
+    signal?: string;
+    /** The deadline, from when the step is first reached. */
+    ms?: number;
+    /** The deadline, in place of ms. */
+    until?: string;
+  };
 }
 
 export interface Asked extends CallView {
@@ -391,6 +455,7 @@ export interface Cursor {
     | "run_tools"
     | "approve"
     | "wait_tools"
+    | "cancel"
     | "call_model"
     | "over_budget"
     | "idle";
@@ -488,9 +553,12 @@ export interface RunView extends RunSummary {
   usage: Usage;
   /** It has gone back in time, and its new calls begin in doubt until run.trusted. */
   restored?: boolean;
+  /** That of its run.started, if it has one. */
+  input?: Json;
   /** With that of its descendants. */
   usage_total: Usage;
   policy: Policy | null;
+  cancel?: Cancel;
   parent: string | null;
   /** The call of the parent that this run carries out. */
   parent_call?: string;
@@ -498,6 +566,8 @@ export interface RunView extends RunSummary {
   children: string[];
   /** Why its last worker gave it up. */
   error?: string;
+  /** The id of the latest call, memo or message that the program itself began. */
+  last_step?: string;
   /** The names to verify again. */
   stale_facts: string[];
   forked_from?: Origin;
@@ -509,6 +579,8 @@ export interface RunView extends RunSummary {
   rewinding?: Rewinding;
   /** Of the interval that the last checkpoint ended. */
   health: Health;
+  /** How many signals no wait has taken yet, if any. */
+  signals?: number;
 }
 
 export interface Recovered extends RunView {

@@ -124,7 +124,8 @@ Result<void> CheckPolicy(Transaction& transaction, const Draft& draft) {
 
 Result<void> CheckBudgets(Transaction& transaction, Draft& draft) {
   const fb::EventT& event = draft.event;
-  if (event.kind == fb::Kind::run_configured && event.sets_policy)
+  if ((event.kind == fb::Kind::run_configured || event.kind == fb::Kind::run_started) &&
+      event.sets_policy)
     return CheckPolicy(transaction, draft);
   const State& state = transaction.state();
   const Call* call = event.kind == fb::Kind::tool_call ? state.OpenCall(event.call) : nullptr;

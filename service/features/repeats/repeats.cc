@@ -28,7 +28,7 @@ Result<void> ReviewRecord(Transaction& transaction, Epoch epoch) {
 
 Result<void> IndexRepeats(const History& history, const State& state, const Event& event,
                           const std::vector<Call>& closed, Staged& staged) {
-  IndexActions(event, closed, staged);
+  if (auto indexed = IndexActions(history, state, event, closed, staged); !indexed) return indexed;
   return IndexOnce(history, state, event, closed, staged);
 }
 

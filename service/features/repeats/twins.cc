@@ -1,5 +1,6 @@
 #include "service/features/repeats/twins.h"
 
+#include "projector/features/deploys.h"
 #include "projector/features/repeats.h"
 #include "service/features/forks/forks.h"
 
@@ -11,8 +12,10 @@ struct Twin {
   std::string run;  // Empty for one of the run's own, which holds nothing up.
 };
 
-std::string ActionKeyOf(std::string_view run, std::uint64_t action, CallState state) {
-  return Key(kActions, run, action) += static_cast<char>(state);
+// It is written only once two calls have had the action, so most steps read and write nothing for
+// it.
+std::string CountKey(std::string_view run, std::uint64_t action) {
+  return Key(kActions, run, action) += '#';
 }
 
 // An equal call of the origin that the fork's transcript cannot know the outcome of.
@@ -27,7 +30,7 @@ Result<std::string> TwinInOrigin(const Origin& origin, std::uint64_t action) {
     if (found != (*list)->end()) return found->id;
   }
   for (const CallState state : {CallState::done, CallState::failed}) {
-    const auto id = origin.history.Entry(ActionKeyOf(origin.history.run(), action, state));
+    const auto id = origin.history.Entry(ActionKey(origin.history.run(), action, state));
     const auto call = id ? origin.history.FindCall(origin.now, id->value_or("")) : Fail(id);
     if (!call) return Fail(call);
     if (const std::optional<Call>& found = *call; found && found->outcome > origin.then.version)
@@ -45,23 +48,51 @@ Result<Twin> FindTwin(const History& history, const State& state, std::uint64_t 
   });
   if (!looked) return Fail(looked);
   if (!twin.call.empty()) return twin;
-  const auto done = history.Entry(ActionKeyOf(history.run(), action, CallState::done));
+  const auto done = history.Entry(ActionKey(history.run(), action, CallState::done));
   if (!done) return Fail(done);
   return Twin{done->value_or(""), ""};
 }
 
 }  // namespace
 
-std::string ActionKey(std::string_view run, const Call& closed) {
-  return ActionKeyOf(run, closed.guards.action, closed.state);
+std::string ActionKey(std::string_view run, std::uint64_t action, CallState state) {
+  return Key(kActions, run, action) += static_cast<char>(state);
 }
 
-void IndexActions(const Event& event, const std::vector<Call>& closed, Staged& staged) {
+std::string ActionKey(std::string_view run, const Call& closed) {
+  return ActionKey(run, closed.guards.action, closed.state);
+}
+
+Result<DoneCalls> DoneSoFar(const History& history, const State& state, std::uint64_t action) {
+  const auto id = history.Entry(ActionKey(history.run(), action, CallState::done));
+  if (!id) return Fail(id);
+  if (!id->has_value()) return DoneCalls();
+  auto last = history.FindCall(state, id->value_or(""));
+  const auto count = last ? history.Entry(CountKey(history.run(), action)) : Fail(last);
+  if (!count) return Fail(count);
+  DoneCalls done{std::move(*last)};
+  done.steps =
+      ParseCount(count->value_or("")).value_or(done.last && IsProgramsStep(*done.last) ? 1 : 0);
+  return done;
+}
+
+Result<void> IndexActions(const History& history, const State& state, const Event& event,
+                          const std::vector<Call>& closed, Staged& staged) {
   for (const Call& call : closed) {
-    const bool ran = call.state == CallState::done || call.state == CallState::failed;
-    if (ran && call.outcome == event->seq() && call.repeat != fb::Repeat::safe)
-      staged.Put(ActionKey(event.run(), call), call.id);
+    const fb::GuardsT& guards = call.guards;
+    const bool done = call.state == CallState::done;
+    if ((!done && call.state != CallState::failed) || call.outcome != event->seq() ||
+        call.repeat == fb::Repeat::safe || event.decided()["supplies"])
+      continue;
+    if (done && (!guards.twin.empty() || guards.overlapped)) {
+      const Result<DoneCalls> before = DoneSoFar(history, state, guards.action);
+      if (!before) return Fail(before);
+      staged.Put(CountKey(event.run(), guards.action),
+                 std::to_string(before->steps + (IsProgramsStep(call) ? 1 : 0)));
+    }
+    staged.Put(ActionKey(event.run(), call), call.id);
   }
+  return {};
 }
 
 Result<void> DecideTwin(Transaction& transaction, Draft& draft) {

@@ -12,9 +12,7 @@ Result<void> AdmitAttempt(const Transaction& transaction, const Call& call, Draf
     return Fail(Code::kNotCallable, "call '{}' is {}: its retry is due at {}", call.id,
                 EnumNameCallState(call.state), FormatTime(call.retries.due_at));
   }
-  const std::string& data = draft.event.data;
-  if (data.find("probe") != std::string::npos && json::Value(data)["probe"].is_true())
-    NoteDecided(draft, "probe", "true");
+  if (MemberOf(draft, "probe").is_true()) NoteDecided(draft, "probe", "true");
   return {};
 }
 

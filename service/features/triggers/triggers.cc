@@ -109,6 +109,11 @@ Result<std::string> ListTriggers(Exchange& exchange, const std::string& cursor, 
       engine.log().Scan(table, table + cursor, [&](std::string_view key, std::string_view) {
         const History history = engine.HistoryOf(std::string(index::RunOf(key, Key(index::kRuns))));
         const Result<History::Loaded> loaded = history.Load();
+        // One that has fired its only time is kept, so that setting it again sends nothing.
+        if (const fb::TriggerT* trigger = loaded ? &*loaded->state.trigger : nullptr;
+            trigger != nullptr && trigger->next == 0 && !trigger->listens &&
+            trigger->stopped.empty())
+          return true;
         const Result<std::string> view =
             loaded ? ShowTrigger(history, loaded->state, exchange.caller, engine.clock().Now())
                    : Fail(loaded);

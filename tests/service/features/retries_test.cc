@@ -101,6 +101,17 @@ TEST_F(Retries, TheDueTimeOutlastsTheWorkerAndTheServerAndHoldsNoWorker) {
   EXPECT_TRUE(Ask());
 }
 
+TEST_F(Retries, ADoubtBesideItHoldsUpNoRetry) {
+  rig_.Post("/v1/runs/r/calls",
+            ObjectOf("epoch", epoch_, "id", "b", "attempt_id", "b1", "tool", "mail", "input", 1));
+  ASSERT_TRUE(Ask());
+  const Millis pause = Report("unknown");
+  Release();
+  EXPECT_FALSE(Claim());
+  rig_.Wait(pause);
+  EXPECT_TRUE(Claim());
+}
+
 TEST_F(Retries, ManyLeasesThatEachSetARetryRaiseNoAlert) {
   for (int round = 0; round < 12; ++round) {
     ASSERT_TRUE(Ask());

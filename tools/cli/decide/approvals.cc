@@ -8,6 +8,7 @@ namespace {
 std::string ApprovalInALine(const json::Object& call) {
   if (call["gave_up"] || call["turned_away"])
     return "turned away too often" + (call["error"] ? "; error: " + Shown(call["error"], 100) : "");
+  if (call["unfit"]) return "its tool no longer takes this input: " + Shown(call["error"], 100);
   if (call["twin"]) return "it may repeat " + Shown(call["twin"]);
   if (call["foreign_once"]) return "another tenant's call, or a changed one, has its once";
   return call["changed"] ? "its input was changed" : "its tool needs approval";

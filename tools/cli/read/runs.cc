@@ -53,18 +53,6 @@ struct Events : Remote {
   const std::uint64_t& limit = Option<std::uint64_t>("--limit", "At most this many", {Positive});
   const bool& follow = Flag("-f,--follow", "Go on printing new events as they come");
 
-  // While following, new events are waited for, and so is a server that has gone away.
-  Result<std::string> NextPage(const std::string& target, bool following) {
-    if (!following) return api.Get(target);
-    const auto again = [&](const Error& error, int earlier) {
-      if (!client::MayPass(error)) return false;
-      if (earlier == 0) Complain("waiting for " + api.url());
-      client::Sleep(500);
-      return true;
-    };
-    return client::Retry([&] { return api.Get(target + "&wait_ms=30000"); }, again);
-  }
-
   Result<int> Run() {
     const bool feed = run.empty();
     const std::string path = feed ? "/v1/events" : RunPath(run) + "/events";
@@ -73,8 +61,9 @@ struct Events : Remote {
     for (std::size_t count = 0; limit == 0 || count < limit; following = follow) {
       const std::string query =
           Parameter("type", type) + Parameter(feed ? "cursor" : "after", place);
-      const auto page = NextPage(
-          fmt::format("{}?limit={}{}", path, client::PageLimit(limit, count), query), following);
+      const std::string target =
+          fmt::format("{}?limit={}{}", path, client::PageLimit(limit, count), query);
+      const auto page = following ? AwaitPage(api, target) : api.Get(target);
       if (!page) return Fail(page);
       const json::Object reply{json::Value(*page)};
       const std::vector<json::Value> events = reply["events"].Items();

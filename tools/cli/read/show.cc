@@ -23,6 +23,12 @@ void PrintHeading(const Api& api, const json::Object& run) {
   }
   fmt::print(".\n");
   if (run["error"]) fmt::print("Its last worker said: {}\n", Shown(run["error"]));
+  if (const json::Object cancel(run["cancel"]); cancel["at"]) {
+    fmt::print("It was asked to cancel at {}{}\n", Shown(cancel["at"]),
+               cancel["reason"] ? ": " + Shown(cancel["reason"]) : ".");
+  }
+  if (const auto kept = run["signals"].Integer())
+    fmt::print("It holds {} that no wait has taken.\n", Counted(*kept, "signal"));
   if (run["restored"]) {
     fmt::print(
         "It has gone back in time, so each new call that is not safe begins in doubt. To lift "
