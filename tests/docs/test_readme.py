@@ -157,7 +157,15 @@ class ReferenceTest(Case):
 
     def test_configuration_keys(self):
         file = self.scratch() / "oncelog.toml"
-        for table in ("", "tools.a.", "tools.a.lookup.", "notify.a.", "tokens.a.", "tls.", "retention."):
+        for table in (
+            "",
+            "tools.a.",
+            "tools.a.lookup.",
+            "notify.a.",
+            "tokens.a.",
+            "tls.",
+            "retention.",
+        ):
             file.write_text(f"{table}unknown = 1")
             flags = ("--config", file, "--data", ":memory:", "--listen", "127.0.0.1:0")
             keys = oncelog("serve", *flags).stderr.split("the keys here are: ")[1].strip()

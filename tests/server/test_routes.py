@@ -110,6 +110,9 @@ class RoutesTest(Case):
         self.assertEqual(self.visit("get", run)["children"], [child["child"]])
         self.assertTrue(self.visit("post", f"{run}/fork", {"run": "f", "at": 8})["kept_effects"])
         self.assertTrue(any("decided" in e for e in self.visit("get", f"{run}/export")["events"]))
+        self.assertEqual(
+            self.visit("get", f"{run}/watch")["version"], self.visit("get", run)["version"]
+        )
         self.assertTrue(self.visit("put", f"{run}/blobs/{{sha256}}", BLOB)["new"])
         self.assertEqual(self.visit("get", f"{run}/blobs/{{sha256}}"), BLOB.decode())
         inner = {"path": "/v1/runs/r/events", "body": {"events": [user("x")]}}
