@@ -408,8 +408,11 @@ TEST_P(Property, AnExportGivesAnotherStoreTheSameRun) {
   const Answer here = Get("");
   const bool open = !here["status"].is("ended") && (here["lease"] || here["calls"].text() != "[]");
   const Answer added = other.Get(fmt::format("/v1/runs/r/events?after={}", version));
-  ASSERT_EQ(added["events"].Items().size(), open ? 1U : 0U);
-  EXPECT_TRUE(!open || added["events"].Items().front()["type"].is("run.restored"));
+  std::vector<Value> own = added["events"].Items();
+  // Text that was under way is dropped with its lease.
+  std::erase_if(own, [&](Value event) { return open && event["type"].is("stream.closed"); });
+  ASSERT_EQ(own.size(), open ? 1U : 0U);
+  EXPECT_TRUE(!open || own.front()["type"].is("run.restored"));
   EXPECT_TRUE(other.Post("/v1/verify", "")["ok"].is_true());
   EXPECT_EQ(ViewsAt(other, version), ViewsAt(rig_, version));
 }

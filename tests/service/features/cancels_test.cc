@@ -104,6 +104,7 @@ TEST_F(Cancels, AModelsCallsAreCancelledAndTheLoopIsTold) {
 TEST_F(Cancels, AHandlerThatKnowsOfItAndMeetsNoStepEndsTheRun) {
   Cancel();
   Release();
+  rig_.Wait(500);
   ASSERT_TRUE(Claim()) << "that worker had not heard of it";
   rig_.Post(path_ + "/lease", json::ObjectOf("epoch", epoch_, "release", true, "error", "A bug"));
   rig_.Wait(1000);
