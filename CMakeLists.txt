@@ -68,6 +68,7 @@ endfunction()
 
 # Each part may use only those before it.
 add_subdirectory(base)
+add_subdirectory(prices)
 add_subdirectory(schemas)
 add_subdirectory(log)
 add_subdirectory(projector)

@@ -1,5 +1,5 @@
 oncelog_part(formats)
-target_link_libraries(oncelog_formats PUBLIC oncelog_projector)
+target_link_libraries(oncelog_formats PUBLIC oncelog_prices oncelog_projector)
 
 oncelog_part(history history)
 target_link_libraries(oncelog_history PUBLIC oncelog_formats)

@@ -98,15 +98,7 @@ struct RowMaker {
 
 std::optional<Millis> OwnTime(const Event& event) {
   if (!event->imported()) return event->at();
-  const json::Value at = event.meta()["at"];
-
-  // As seconds this is the year 5138, and as milliseconds 1973.
-  constexpr double kSecondsMax = 1e11;
-  double time = at.Number().value_or(0);
-  if (time < kSecondsMax) time *= 1000;
-  if (at.is_string()) time = static_cast<double>(ParseTime(at.String()).value_or(0));
-  if (time <= 0 || time >= 1000 * kSecondsMax) return std::nullopt;
-  return static_cast<Millis>(time);
+  return SourceTime(event.meta());
 }
 
 Prior::Prior(const projector::State& state, bool turn_continues)

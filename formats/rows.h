@@ -5,13 +5,10 @@
 #include <vector>
 
 #include "base/json_writer.h"
-#include "projector/views.h"
+#include "formats/charges.h"
 
 // Flat facts about turns, calls and runs, for statistics and sinks. See docs/reference/sinks.md.
 namespace oncelog::formats {
-
-// The seq of the last run.configured with an agent before this one, or 0.
-using AgentBefore = std::function<Result<Seq>(Seq)>;
 
 // When the event happened: for an imported one, the time that its source gave, if it gave one.
 std::optional<Millis> OwnTime(const Event& event);

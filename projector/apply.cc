@@ -18,6 +18,7 @@
 #include "projector/features/waits.h"
 #include "projector/times.h"
 #include "projector/transcript/turns.h"
+#include "projector/usage.h"
 
 namespace oncelog::projector {
 namespace {
@@ -256,6 +257,9 @@ Result<void> Dispatch(State& state, const Event& event, const Past& past) {
     case Kind::model_output:
     case Kind::model_done:
       return ContinueTurn(state, event);
+    case Kind::model_usage:
+      CountUsage(state, event);
+      return {};
     case Kind::compaction:
       return Compact(state, event);
     case Kind::tool_intent:

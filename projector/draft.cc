@@ -114,12 +114,8 @@ void ReadRequest(Fields& data, Draft& draft) {
 
 void ReadOutput(Fields& data, Draft& /*draft*/) { ReadContent(data, "content", kRequired); }
 
-void ReadDone(Fields& data, Draft& draft) {
-  using enum fb::Stop;
-  draft.event.stop = ReadWord(data, "stop", kRequired, fb::EnumNameStop,
-                              {end, tools, length, pause, refusal, error});
+void ReadCharge(Fields& data, Draft& draft) {
   const double cost_usd = data.Number("cost_usd", 0, kCostUsdMax).value_or(0);
-  draft.event.silent = data.Flag("silent");
   const json::Value counts = data.Object("usage");
   Fields usage(data, counts ? counts : json::Value("{}"), "usage");
   const auto count = [&](auto name) {
@@ -127,6 +123,21 @@ void ReadDone(Fields& data, Draft& draft) {
   };
   draft.event.usage = std::make_unique<fb::Usage>(
       count("input"), count("output"), count("cache_read"), count("cache_write"), cost_usd);
+}
+
+void ReadDone(Fields& data, Draft& draft) {
+  using enum fb::Stop;
+  draft.event.stop = ReadWord(data, "stop", kRequired, fb::EnumNameStop,
+                              {end, tools, length, pause, refusal, error});
+  draft.event.silent = data.Flag("silent");
+  ReadCharge(data, draft);
+}
+
+void ReadUsage(Fields& data, Draft& draft) {
+  data.String("model");
+  data.String("for");
+  data.Object("usage", kRequired);
+  ReadCharge(data, draft);
 }
 
 void ReadIntent(Fields& data, Draft& draft) {
@@ -242,6 +253,7 @@ constexpr auto kTypes = std::to_array<Type>({
     {"model.request", Kind::model_request, OpenTo::kWorker, ReadRequest},
     {"model.output", Kind::model_output, OpenTo::kWorker, ReadOutput},
     {"model.done", Kind::model_done, OpenTo::kWorker, ReadDone},
+    {"model.usage", Kind::model_usage, OpenTo::kWorker, ReadUsage},
     {"tool.intent", Kind::tool_intent, OpenTo::kWorker, ReadIntent},
     {"tool.call", Kind::tool_call, OpenTo::kWorker, ReadAttempt},
     {"tool.result", Kind::tool_result, OpenTo::kWorker, ReadResult},

@@ -178,7 +178,9 @@ std::string PackState(const State& state) {
                Packed(out, state.health), Packed(out, state.work), Packed(out, *state.family),
                Packed(out, *state.origin), Packed(out, *state.rewinds), Packed(out, *state.trigger),
                state.time, Packed(out, state.amnesia), state.turn.continues, state.started,
-               state.last_step.c_str(), &signals, Packed(out, *state.cancel), &streams));
+               state.last_step.c_str(), &signals, Packed(out, *state.cancel), &streams,
+               sums.estimated_turns, sums.unpriced_turns, state.unbudgeted_turns, state.turn.done,
+               state.turn.prompt, state.turn.pricing));
   return WithChecksum(out);
 }
 
@@ -208,14 +210,16 @@ std::optional<State> UnpackState(std::string_view bytes) {
   state.policies = CopyOnWrite(ToPolicies(in->policies()));
   state.prompt_digest = in->prompt_digest();
   state.signed_from = in->signed_from();
-  state.turn = {in->turn(), in->turn_stop(), in->turn_has_intent(), in->turn_continues()};
+  state.turn = {in->turn(),      in->turn_stop(),   in->turn_has_intent(), in->turn_continues(),
+                in->turn_done(), in->turn_prompt(), in->turn_pricing()};
   for (const fb::Part* p : *in->parts()) {
     state.parts.Push({p->message(), p->event(), p->kind(), p->state(), p->outcome(), p->stand_in(),
                       p->final_answer(), p->silent(), p->changed()});
   }
   const fb::Usage* sums = in->usage();
-  state.usage = {sums->input(), sums->output(), sums->cache_read(), sums->cache_write(),
-                 sums->cost_usd()};
+  state.usage = {sums->input(),    sums->output(),        sums->cache_read(),  sums->cache_write(),
+                 sums->cost_usd(), in->estimated_turns(), in->unpriced_turns()};
+  state.unbudgeted_turns = in->unbudgeted_turns();
   state.attempted = in->attempted();
   state.uses_once = in->uses_once();
   state.health = Unpacked(in->health());

@@ -2,6 +2,17 @@
 
 namespace oncelog::projector {
 
+Usage& Usage::operator+=(const Usage& more) {
+  input += more.input;
+  output += more.output;
+  cache_read += more.cache_read;
+  cache_write += more.cache_write;
+  cost_usd += more.cost_usd;
+  estimated_turns += more.estimated_turns;
+  unpriced_turns += more.unpriced_turns;
+  return *this;
+}
+
 Labels ToLabels(const flatbuffers::Vector<flatbuffers::Offset<fb::Label>>* stored) {
   Labels labels;
   if (stored == nullptr) return labels;

@@ -66,7 +66,10 @@ struct Turn {
   Seq seq = 0;                     // Of its model.request; 0 before the first.
   fb::Stop stop = fb::Stop::none;  // `none` while it is open.
   bool has_intent = false;
-  bool continues = false;  // It was reopened, for a record that arrives in pieces.
+  bool continues = false;    // It was reopened, for a record that arrives in pieces.
+  Seq done = 0;              // Its latest model.done.
+  std::uint64_t prompt = 0;  // The tokens that it was sent, cached or not.
+  fb::Pricing pricing = fb::Pricing::none;
 
   bool open() const { return seq != 0 && stop == fb::Stop::none; }
   bool hidden() const { return open() || (stop == fb::Stop::error && !has_intent); }
@@ -78,7 +81,13 @@ struct Usage {
   std::uint64_t output = 0;
   std::uint64_t cache_read = 0;
   std::uint64_t cache_write = 0;
-  double cost_usd = 0;
+  double cost_usd = 0;  // Of what has a price.
+  std::uint64_t estimated_turns = 0;
+  std::uint64_t unpriced_turns = 0;
+
+  std::uint64_t prompt() const { return input + cache_read + cache_write; }
+  std::uint64_t tokens() const { return prompt() + output; }
+  Usage& operator+=(const Usage& more);
   bool operator==(const Usage&) const = default;
 };
 
@@ -120,6 +129,8 @@ struct State {
   Turn turn;
   Parts parts;
   Usage usage;
+  // The unpriced turns that stop it under a budget in dollars. Those of format 1 never did.
+  std::uint64_t unbudgeted_turns = 0;
 
   // Orchestration. schemas/snapshot.fbs explains the tables.
   std::uint64_t attempted = 0;  // Calls with an attempt.

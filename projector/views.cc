@@ -1,11 +1,10 @@
 #include "projector/views.h"
 
-#include <cmath>
-
 #include "projector/features/cancels.h"
 #include "projector/features/rewinds.h"
 #include "projector/features/tasks.h"
 #include "projector/features/waits.h"
+#include "projector/usage.h"
 
 namespace oncelog::projector {
 namespace {
@@ -147,10 +146,8 @@ void WriteCursor(json::Writer& out, const Viewpoint& view) {
 }
 
 void WriteUsage(json::Writer& out, std::string_view name, const Usage& usage) {
-  out.BeginObject(name).Field("input", usage.input).Field("output", usage.output);
-  out.Field("cache_read", usage.cache_read).Field("cache_write", usage.cache_write);
-  // Rounded, so that 0.1 and 0.2 make 0.3.
-  out.Field("cost_usd", std::round(usage.cost_usd * 1e10) / 1e10).EndObject();
+  WriteUsage(out.BeginObject(name), usage);
+  out.EndObject();
 }
 
 void WriteLabels(json::Writer& out, const State& state) {

@@ -10,6 +10,7 @@
 #include "service/features/cancels/cancels.h"
 #include "service/features/children/children.h"
 #include "service/features/claims/claims.h"
+#include "service/features/costs/costs.h"
 #include "service/features/deploys/deploys.h"
 #include "service/features/facts/facts.h"
 #include "service/features/forks/forks.h"
@@ -78,7 +79,7 @@ service::Features AllFeatures() {
       &StreamsFeature(),   &CancelsFeature(), &WaitsFeature(),  &RetriesFeature(),
       &RewindsFeature(),   &BudgetsFeature(), &ClaimsFeature(), &TriggersFeature(),
       &ForksFeature(),     &FactsFeature(),   &TasksFeature(),  &NotifyFeature(),
-      &FeedFeature(),      &AdminFeature(),   &kServer,
+      &CostsFeature(),     &FeedFeature(),    &AdminFeature(),  &kServer,
   };
   return kFeatures;
 }
@@ -90,6 +91,7 @@ Result<std::unique_ptr<service::Engine>> OpenApp(service::Engine::Options option
   if (!opened) return opened;
   service::Engine& engine = **opened;
   ConfigureRetention(engine, app.retention);
+  engine.parts().Get<prices::LivePrices>().Set(app.prices);
   if (app.search) {
     engine.parts().Make<service::Indexer>(engine, app.index_directory);
   } else if (auto deleted = service::DeleteIndex(app.index_directory); !deleted) {

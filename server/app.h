@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "prices/prices.h"
 #include "service/admin/retention.h"
 #include "service/engine/engine.h"
 #include "service/features/notify/notify.h"
@@ -17,6 +18,7 @@ struct AppOptions {
   // Empty for a temporary file. The index there is deleted if there is no search.
   std::filesystem::path index_directory = {};
   std::vector<service::Recipient> recipients = {};
+  prices::Configured prices = {};
 };
 // An engine with all features, ready to serve.
 Result<std::unique_ptr<service::Engine>> OpenApp(service::Engine::Options options,

@@ -83,6 +83,21 @@ service::Recipient ReadRecipient(Section& section, std::string_view name) {
   return recipient;
 }
 
+prices::Rates ReadRates(Section& section) {
+  constexpr double kDollarsMax = 100'000;
+  prices::Rates rates;
+  rates.input = section.Number("input", kDollarsMax).value_or(0);
+  rates.output = section.Number("output", kDollarsMax).value_or(0);
+  rates.cache_read = section.Number("cache_read", kDollarsMax).value_or(rates.input);
+  rates.cache_write = section.Number("cache_write", kDollarsMax).value_or(rates.input);
+  rates.cache_write_1h = section.Number("cache_write_1h", kDollarsMax).value_or(rates.cache_write);
+  section.RefuseTheRest();
+  for (const char* key : {"input", "output"}) {
+    if (!section.table().contains(key)) section.Refuse(key, "is required");
+  }
+  return rates;
+}
+
 Config ReadTop(Section& top) {
   Config config;
   if (const auto data = top.Text("data")) {
@@ -114,6 +129,11 @@ Config ReadTop(Section& top) {
       if (!IsId(name.str())) all->Refuse(name.str(), fmt::format("must be {}", kIdRule));
       if (auto one = all->Table(name.str()))
         config.recipients.push_back(ReadRecipient(*one, name.str()));
+    }
+  }
+  if (auto all = top.Table("prices")) {
+    for (const auto& [name, node] : all->table()) {
+      if (auto one = all->Table(name.str())) config.prices.emplace(name.str(), ReadRates(*one));
     }
   }
   if (auto retention = top.Table("retention")) {

@@ -6,6 +6,7 @@
 
 #include "base/limits.h"
 #include "base/result.h"
+#include "prices/prices.h"
 #include "recovery/tools.h"
 #include "server/access.h"
 #include "server/tls.h"
@@ -32,6 +33,7 @@ struct Config {
   Tls tls;
   service::Retention retention;
   std::vector<service::Recipient> recipients;
+  prices::Configured prices;
   std::filesystem::path file;  // Where this came from, if anywhere.
 };
 

@@ -37,6 +37,15 @@ class Section {
     return std::nullopt;
   }
 
+  std::optional<double> Number(std::string_view key, double max) {
+    const toml::node* node = Take(key);
+    if (node == nullptr) return std::nullopt;
+    const double number = node->is_number() ? node->value_or(-1.0) : -1;
+    if (number >= 0 && number <= max) return number;
+    Refuse(key, fmt::format("must be a number from 0 to {}", max));
+    return std::nullopt;
+  }
+
   template <class T>
   void Read(std::string_view key, T& into, std::int64_t min, std::int64_t max,
             std::int64_t unit = 1) {

@@ -79,14 +79,14 @@ class Server {
     // Servers that share a database all go by its clock.
     const auto borrowed = std::make_shared<BorrowedClock>();
     const bool embedded = config_.postgres.empty();
-    auto opened =
-        OpenApp({.open_log = std::bind_front(OpenLog, std::cref(config_), borrowed),
-                 .tools = config_.tools,
-                 .cache_bytes = config_.run_cache_bytes,
-                 .reindex = reindex,
-                 .clock = embedded ? std::make_shared<Clock>() : borrowed,
-                 .memory = quota_.get()},
-                {config_.retention, config_.search, IndexDirectory(config_), Recipients(config_)});
+    auto opened = OpenApp({.open_log = std::bind_front(OpenLog, std::cref(config_), borrowed),
+                           .tools = config_.tools,
+                           .cache_bytes = config_.run_cache_bytes,
+                           .reindex = reindex,
+                           .clock = embedded ? std::make_shared<Clock>() : borrowed,
+                           .memory = quota_.get()},
+                          {config_.retention, config_.search, IndexDirectory(config_),
+                           Recipients(config_), config_.prices});
     if (!opened) return Fail(opened);
     engine_ = std::move(*opened);
     if (auto deleted = DeleteFormerIndex(config_); !deleted) return deleted;
@@ -168,10 +168,11 @@ class Server {
     hangups_.async_wait([this](boost::system::error_code error, int) {
       if (error || engine_->stopping()) return;
       const Result<void> reloaded = Reload();
-      reloaded ? spdlog::info(
-                     "reloaded the configuration: tokens, tools, retention, notifications and "
-                     "certificates")
-               : spdlog::error("the configuration was not reloaded: {}", reloaded.error().message);
+      reloaded
+          ? spdlog::info(
+                "reloaded the configuration: tokens, tools, prices, retention, notifications and "
+                "certificates")
+          : spdlog::error("the configuration was not reloaded: {}", reloaded.error().message);
       AwaitHangup();
     });
   }
@@ -191,6 +192,7 @@ class Server {
     http_->SetTls(next->tls);
     engine_->Reconfigure(std::move(next->tools));
     ConfigureRetention(*engine_, next->retention);
+    engine_->parts().Get<prices::LivePrices>().Set(next->prices);
     ConfigureNotify(*engine_, Recipients(*next));
     return {};
   }

@@ -15,6 +15,7 @@ bool Loosens(const fb::PolicyT& policy, const fb::PolicyT& next);
 struct Spending {
   Usage usage;
   std::uint64_t steps = 0;
+  std::uint64_t unbudgeted_turns = 0;
   Spending& operator+=(const Spending& more);
 };
 
@@ -23,12 +24,16 @@ struct Limits {
   double cost_usd = -1;
   double tokens = -1;
   double steps = -1;
+  std::uint64_t unpriced_turns = 0;  // That a budget in dollars lets pass.
   bool any() const { return cost_usd >= 0 || tokens >= 0 || steps >= 0; }
 };
 
-inline Spending SpendingOf(const State& state) { return {state.usage, state.attempted}; }
+inline Spending SpendingOf(const State& state) {
+  return {state.usage, state.attempted, state.unbudgeted_turns};
+}
 Limits LimitsOf(const State& state);
-// "cost", "tokens", "steps", or nothing.
+inline constexpr std::string_view kUnpricedTurns = "unpriced turns";
+// "cost", "tokens", "steps", kUnpricedTurns, or nothing.
 std::string_view WhatIsSpent(const Limits& limits, const Spending& spending);
 
 }  // namespace oncelog::projector

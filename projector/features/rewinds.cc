@@ -106,6 +106,8 @@ Result<void> Rewind(State& state, const Event& run_rewound, const Past& past) {
   }
   state.parts = then->parts;
   state.turn = then->turn;
+  state.turn.pricing =
+      fb::Pricing::none;  // The sums stay, so a later piece must take nothing back.
   state.origin = then->origin;
   state.facts = then->facts;
   state.health = then->health;

@@ -1,6 +1,7 @@
 #include "projector/transcript/turns.h"
 
 #include "projector/features/forks.h"
+#include "projector/usage.h"
 
 namespace oncelog::projector {
 namespace {
@@ -75,13 +76,7 @@ Result<void> ContinueTurn(State& state, const Event& event) {
         {.message = state.turn.seq, .event = event->seq(), .kind = PartKind::output});
     return {};
   }
-  if (const fb::Usage* usage = event->usage()) {
-    state.usage.input += usage->input();
-    state.usage.output += usage->output();
-    state.usage.cache_read += usage->cache_read();
-    state.usage.cache_write += usage->cache_write();
-    state.usage.cost_usd += usage->cost_usd();
-  }
+  CountUsage(state, event);
   CloseTurn(state, event->stop(), event->silent());
   return {};
 }

@@ -37,9 +37,11 @@ Result<void> AddShares(const History& history, char shares, const std::string& l
     const auto count = [&](auto name) -> std::uint64_t {
       return share[name].Integer().value_or(0);
     };
-    tree.total += {{count("input"), count("output"), count("cache_read"), count("cache_write"),
-                    share["cost_usd"].Number().value_or(0)},
-                   count("steps")};
+    tree.total += {
+        {count("input"), count("output"), count("cache_read"), count("cache_write"),
+         share["cost_usd"].Number().value_or(0), count("estimated_turns"), count("unpriced_turns")},
+        count("steps"),
+        count("unbudgeted_turns")};
     if (const Seq at = count("child_at")) tree.children[at] = run;
     return true;
   });
@@ -66,7 +68,9 @@ Result<std::vector<std::pair<std::string, Limits>>> BudgetsOver(const History& h
     if (const std::optional<std::string>& text = *entry) {
       const json::Object limits{json::Value(*text)};
       const auto limit = [&](auto name) { return limits[name].Number().value_or(-1); };
-      budgets.emplace_back(life, Limits{limit("cost_usd"), limit("tokens"), limit("steps")});
+      const std::uint64_t unpriced = limits["unpriced_turns"].Integer().value_or(0);
+      budgets.emplace_back(life,
+                           Limits{limit("cost_usd"), limit("tokens"), limit("steps"), unpriced});
     }
   }
   return budgets;
@@ -82,7 +86,9 @@ index::Entries BudgetEntries(std::string_view run, const State& state) {
     const projector::Usage& usage = state.usage;
     return json::ObjectOf("input", usage.input, "output", usage.output, "cache_read",
                           usage.cache_read, "cache_write", usage.cache_write, "cost_usd",
-                          usage.cost_usd, "steps", state.attempted, "child_at", child_at);
+                          usage.cost_usd, "estimated_turns", usage.estimated_turns,
+                          "unpriced_turns", usage.unpriced_turns, "unbudgeted_turns",
+                          state.unbudgeted_turns, "steps", state.attempted, "child_at", child_at);
   };
   for (const std::string& life : LineOf(state)) {
     const bool parent = !family.ancestors.empty() && life == family.ancestors.back();
@@ -91,12 +97,13 @@ index::Entries BudgetEntries(std::string_view run, const State& state) {
   for (const std::string& life : family.payers) entries[Key(kForkShares, life, run)] = share(0);
   if (limits.any()) {
     entries[Key(kLimits, state.life())] =
-        json::ObjectOf("cost_usd", limits.cost_usd, "tokens", limits.tokens, "steps", limits.steps);
+        json::ObjectOf("cost_usd", limits.cost_usd, "tokens", limits.tokens, "steps", limits.steps,
+                       "unpriced_turns", limits.unpriced_turns);
   }
   return entries;
 }
 
-// Which budget is spent, the run's or another's, in words; empty if none is.
+// Which budget is spent, the run's or another's, and how to go on, in words; empty if none is.
 Result<std::string> SpentBudget(const History& history, const State& state) {
   const auto budgets = BudgetsOver(history, state);
   if (!budgets) return Fail(budgets);
@@ -107,7 +114,17 @@ Result<std::string> SpentBudget(const History& history, const State& state) {
     if (spent.empty()) continue;
     const char* whose = life == state.life() ? "the run's" : "an ancestor's";
     if (std::ranges::count(state.family->payers, life) > 0) whose = "an origin's";
-    return fmt::format("{} budget of {} is spent", whose, spent);
+    if (spent == projector::kUnpricedTurns) {
+      return fmt::format(
+          "{0} budget in dollars cannot be kept, since the cost of {1} of its turns is unknown: "
+          "they "
+          "told no usage, or their model has no price. Add the model to [prices] in the server's "
+          "configuration, or report usage or cost_usd with each turn. Then go on with a "
+          "run.configured whose policy also has \"max_unpriced_turns\":{1}",
+          whose, total->unbudgeted_turns);
+    }
+    return fmt::format("{} budget of {} is spent; a run.configured with a higher policy raises it",
+                       whose, spent);
   }
   return "";
 }
@@ -146,13 +163,21 @@ Result<void> CheckBudgets(Transaction& transaction, Draft& draft) {
   }
   const Result<std::string> spent = SpentBudget(transaction.history(), state);
   if (!spent || spent->empty()) return StatusOf(spent);
-  return Fail(Code::kOverBudget, "{}; a run.configured with a higher policy raises it", *spent);
+  return Fail(Code::kOverBudget, "{}", *spent);
 }
 
 Result<void> FindSpent(const History& history, const State& state, std::string_view /*prefix*/,
                        projector::Outside& outside) {
   const Result<std::string> spent = SpentBudget(history, state);
   outside.over_budget = !spent.value_or("").empty();
+  return StatusOf(spent);
+}
+
+Result<void> WriteWhySpent(json::Writer& out, const History& history, const Viewpoint& view,
+                           std::string_view /*prefix*/) {
+  if (!view.outside.over_budget || view.state.has_ended()) return {};
+  const Result<std::string> spent = SpentBudget(history, view.state);
+  if (spent) out.Optional("over_budget", *spent);
   return StatusOf(spent);
 }
 
@@ -177,6 +202,7 @@ const Feature& BudgetsFeature() {
       .before = CheckBudgets,
       .changes = index::Changes<BudgetEntries>,
       .look_outside = FindSpent,
+      .write_view = WriteWhySpent,
   };
   return kFeature;
 }
