@@ -70,7 +70,10 @@ const TELLING: Record<string, string[]> = {
   "tool.approval": ["decision", "input", "reason"],
   "lease.began": ["worker"],
   "lease.ended": ["reason"],
-  "run.ended": ["outcome", "content"],
+  "run.ended": ["outcome", "reason", "content", "value"],
+  "signal.sent": ["signal", "value"],
+  "stream.text": ["text"],
+  "tool.unfit": ["content"],
   compaction: ["summary"],
 };
 

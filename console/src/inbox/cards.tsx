@@ -91,6 +91,19 @@ function Approval({ run, call, onDone }: OfCall): VNode {
   return (
     <Card title={call.tool} state={call.state} run={run}>
       <Evidence run={run} call={call} />
+      {call.skipped_twin && (
+        <p class="note warn">
+          The program has skipped that earlier step, as when a deploy renames it. If you approve,
+          the effect happens a second time. Otherwise give the step its old name back, and then
+          refuse this call.
+        </p>
+      )}
+      {call.unfit && (
+        <p class="note warn">
+          Its tool does not take this input, as when a deploy adds a parameter. Change the input,
+          refuse the call, or approve it again once the code takes it.
+        </p>
+      )}
       {call.turned_away && (
         <p class="note warn">
           Its last 100 attempts were turned away, and had no effect. An approval allows 100 more.

@@ -11,6 +11,7 @@ import { Badge, Chips, Failure, Pending, RunName } from "../widgets";
 import { Conversation } from "./conversation";
 import { Chain, Details } from "./details";
 import { Events } from "./events";
+import { Program } from "./program";
 import { Sent } from "./sent";
 import type { Tab } from "./tab";
 import { Timeline } from "./timeline";
@@ -155,6 +156,7 @@ function Heading({ run, view, version }: Tab): VNode {
         />
         <a href={link("search", { run })}>Search this run</a>
       </div>
+      <Program view={view} />
     </header>
   );
 }

@@ -1,0 +1,52 @@
+// Runs that wait, are cancelled, or meet a deploy.
+import { test } from "node:test";
+import { event, sees, serve } from "./harness.js";
+
+const server = await serve();
+
+test("a run's page gives its input, what it waits for and until when, and its cancel", async (t) => {
+  await server.append("ticket", [event("run.started", { input: { order: "<b>41</b>" } })]);
+  const epoch = await server.resume("ticket");
+  const waits = {
+    answer: { signal: "<i>reply</i>", until: "2099-01-02T03:04:05Z" },
+    pause: { until: "2099-06-07T08:09:10Z" },
+    go: { signal: "go" },
+  };
+  for (const [id, wait] of Object.entries(waits)) {
+    await server.ask("ticket", "/calls", { epoch, id, tool: "w", input: {}, repeat: "safe", wait });
+  }
+  const page = await server.open(t, "#/runs/ticket");
+  await sees(
+    page,
+    'Step answer waits for the signal "<i>reply</i>", until 2099-01-02 03:04:05 UTC.',
+  );
+  await sees(page, "Step pause sleeps until 2099-06-07 08:09:10 UTC.");
+  await sees(page, 'Step go waits for the signal "go", with no deadline.');
+  await page.getByText("Input", { exact: true }).click();
+  await sees(page, "<b>41</b>");
+
+  await server.append("ticket", [event("cancel.requested", { reason: "Withdrawn" })]);
+  await sees(page, /Asked to cancel at .* UTC: Withdrawn/);
+  await page.getByText("Step pause sleeps").waitFor({ state: "detached" });
+});
+
+test("an approval says that its step was skipped, or that its input no longer fits", async (t) => {
+  const mail = { tool: "send", input: "ada", passed: 0 };
+  let epoch = await server.resume("renamed");
+  await server.ask("renamed", "/calls", { epoch, id: "mail", attempt_id: "a1", ...mail });
+  const result = event("tool.result", { call: "mail", attempt: 1, outcome: "done" });
+  await server.append("renamed", [result], { epoch });
+  await server.leave("renamed", { id: "notify", ...mail });
+
+  await server.leave("unfit", { id: "pay", tool: "refund", approval: true });
+  await server.append("unfit", [event("tool.approval", { call: "pay", decision: "approve" })]);
+  epoch = await server.resume("unfit");
+  const unfit = event("tool.unfit", { call: "pay", content: "currency is required" });
+  await server.append("unfit", [unfit], { epoch });
+
+  const page = await server.open(t);
+  const cardOf = (run) => page.getByRole("article").filter({ hasText: `in ${run}` });
+  await sees(cardOf("renamed"), "The program has skipped that earlier step");
+  await sees(cardOf("unfit"), "Its tool does not take this input");
+  await sees(cardOf("unfit"), "currency is required");
+});
