@@ -148,7 +148,8 @@ Result<bool> TakeResult(Call& call, const Event& tool_result) {
 
 Result<void> Settle(Call& call, const Event& tool_settled) {
   const Outcome outcome = tool_settled->outcome();
-  if (call.state == CallState::done && tool_settled.decided()["supplies"].is_true()) {
+  if (call.state == CallState::done && tool_settled.decided()["supplies"].is_true() &&
+      tool_settled->attempt() == call.attempt()) {
     call.outcome = tool_settled->seq();
     return {};
   }

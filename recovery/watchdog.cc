@@ -73,7 +73,9 @@ void Watchdog::ObserveCall(const Call& call, WatchedCall& watched) const {
   const bool changed = watched.state != call.state || watched.attempt != call.attempt();
   watched.id = call.id;
   watched.tool = call.tool;
-  watched.started_at = call.overdue_acknowledged ? std::nullopt : std::optional(call.started_at);
+  // A child may sleep for days. It has alerts of its own.
+  const bool timed = !call.overdue_acknowledged && call.child.empty();
+  watched.started_at = timed ? std::optional(call.started_at) : std::nullopt;
   watched.state = call.state;
   watched.doubt_at = call.doubt_at;
   watched.attempt = call.attempt();

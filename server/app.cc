@@ -70,15 +70,16 @@ service::Features AllFeatures() {
                                    {"GET", "/openapi.json", {}, GetOpenApi},
                                }};
   static const std::array kFeatures = {
+      &StreamsFeature(),  // First: it must hear of a turn's end before what follows from that.
       &RunsFeature(),
       &ApprovalsFeature(),  // Before repeats: a call is held before its `once` may settle it.
       &ChildrenFeature(),   // Before repeats: erasing a parent frees its children's `once` first.
       &RepeatsFeature(),    // Before budgets: a call that is done already needs none.
       &DeploysFeature(),    // After repeats, which finds the twin.
-      &StreamsFeature(),   &CancelsFeature(), &WaitsFeature(),  &RetriesFeature(),
-      &RewindsFeature(),   &BudgetsFeature(), &ClaimsFeature(), &TriggersFeature(),
-      &ForksFeature(),     &FactsFeature(),   &TasksFeature(),  &NotifyFeature(),
-      &FeedFeature(),      &AdminFeature(),   &kServer,
+      &CancelsFeature(),   &WaitsFeature(),  &RetriesFeature(),  &RewindsFeature(),
+      &BudgetsFeature(),   &ClaimsFeature(), &TriggersFeature(), &ForksFeature(),
+      &FactsFeature(),     &TasksFeature(),  &NotifyFeature(),   &FeedFeature(),
+      &AdminFeature(),     &kServer,
   };
   return kFeatures;
 }

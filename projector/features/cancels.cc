@@ -37,7 +37,11 @@ bool IsStoppedByCancel(const State& state, const Call& call, Millis now) {
   // The steps that follow the raising are the clean-up.
   const bool covered = state.cancel_is_due() || call.intent < state.cancel->seq;
   // A tool that is under way may finish, unless that means waiting.
-  const bool finishing = call.guards.inner && MayCall(state, call, now);
+  const auto under_way = [](const Call& outer) {
+    return !outer.guards.inner && !HasNotStarted(outer.state);
+  };
+  const bool finishing =
+      call.guards.inner && MayCall(state, call, now) && std::ranges::any_of(state.calls, under_way);
   return covered && HasNotStarted(call.state) && !finishing;
 }
 

@@ -52,8 +52,12 @@ void JudgeLease(State& state, const Event& event) {
   const bool raised = end["error"].is_string() && !park;
   work.news |= raised;
   if (end["error"].is_string()) work.error = event->seq();
+  const bool expired = state.lease_end == fb::LeaseEnd::expired;
+  // What was cut off beside a wait may be what ends that wait.
+  work.woken |= (raised || expired) &&
+                std::ranges::any_of(state.calls, [](const Call& call) { return call.wait.begun; });
   const bool has_work = HasWork(state, event.time());
-  const bool left_undone = has_work || state.lease_end == fb::LeaseEnd::expired;
+  const bool left_undone = has_work || expired;
   const bool failed = raised || (left_undone && event.decided()["stalled"].is_true());
   if (std::exchange(work.failing, failed) && !failed && (work.progressed || !left_undone))
     NoteProgress(state);
@@ -70,7 +74,8 @@ Millis WakeAt(const State& state, Millis now) {
   std::array<Millis, 2> firsts = {kNever, kNever};
   for (const Call& call : state.calls) {
     const fb::RetriesT& retries = call.retries;
-    if (retries.due_at > now) firsts[0] = std::min(firsts[0], retries.due_at);
+    if (retries.due_at > now && MayCall(state, call, retries.due_at))
+      firsts[0] = std::min(firsts[0], retries.due_at);
     if (AwaitsWorkersProbe(call) && retries.probe_at > now)
       firsts[1] = std::min(firsts[1], retries.probe_at);
   }

@@ -27,6 +27,7 @@ Result<void> BeginFork(State& state, const Event& run_forked) {
   origin.awaits_model = data["awaits_model"].is_true();
   origin.has_facts = data["has_facts"].is_true();
   origin.shown = data["has_messages"].is_true();
+  if (data["input"]) state.started = run_forked->seq();
   TakePayers(state, run_forked);
   state.signed_from = 0;  // Its agent is the origin's, so the origin's signatures hold.
   return {};

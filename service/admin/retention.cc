@@ -16,7 +16,10 @@ std::optional<Millis> AgeFor(const Retention& retention, std::string_view status
   return status == "idle" ? retention.idle_ms : std::nullopt;
 }
 
-bool IsWaitedOn(const State& state) { return !state.calls.empty() || !state.alerts->empty(); }
+bool IsWaitedOn(const State& state) {
+  const bool queued = state.started != 0 && state.work.ready_at != 0;
+  return queued || !state.calls.empty() || !state.alerts->empty();
+}
 
 Result<bool> IsPastItsAge(Transaction& transaction, const Retention& retention, Millis now) {
   const State& state = transaction.state();

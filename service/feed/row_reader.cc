@@ -18,7 +18,11 @@ Result<Derived> DeriveRows(const History& history, State state, const StateCache
                                              found = configured->seq();
                                            return found == 0;
                                          });
-    return read ? Result<Seq>(found) : Fail(read);
+    if (!read) return Result<Seq>(Fail(read));
+    if (state.started <= found || state.started > seq) return Result<Seq>(found);
+    const Result<Event> started = history.Read(state.started);
+    if (!started) return Result<Seq>(Fail(started));
+    return Result<Seq>(started->data()["agent"] ? state.started : found);
   };
   auto rows =
       closed ? RowsOf(prior, event, *closed, history.View(state, 0), agent_before) : Fail(closed);

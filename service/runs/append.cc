@@ -136,8 +136,8 @@ Result<void> CheckScope(const Transaction& transaction, const AppendRequest& req
   const Caller& caller = transaction.caller();
   if (draft.event.kind == Kind::tool_approval || draft.event.kind == Kind::run_trusted)
     return caller.NeedAnyOf(kApprove);
-  const bool policy_alone =
-      draft.event.sets_policy && json::Object(json::Value(draft.event.data)).members().size() == 1;
+  const bool policy_alone = draft.event.kind == Kind::run_configured && draft.event.sets_policy &&
+                            json::Object(json::Value(draft.event.data)).members().size() == 1;
   if (draft.event.kind == Kind::alert_acknowledged || policy_alone)
     return caller.NeedAnyOf(kWrite | kApprove);
   if (draft.event.kind != Kind::tool_settled || draft.open_to == projector::OpenTo::kWorker) {

@@ -17,6 +17,27 @@ Result<Draft> PrepareAttempt(std::string id, std::string_view call, bool probe) 
                  json::Value(json::ObjectOf("call", call, "probe", json::OnlyIf(probe, true))));
 }
 
+Result<void> CheckKey(const Call& call, const Draft& draft) {
+  const json::Value key = json::Value(draft.event.data)["key"];
+  if (!key || key.is(call.key)) return {};
+  return Fail(Code::kWrongState,
+              "call '{}' has another key by now, and so another input; look at it again", call.id);
+}
+
+// Whether a done call lacks a value, and no program can have made do without it.
+Result<bool> HasLostItsValue(const Transaction& transaction, const Call& call) {
+  if (call.wait.begun) return false;
+  const State& state = transaction.state();
+  const Result<Event> outcome = transaction.history().Read(call.outcome);
+  if (!outcome) return Fail(outcome);
+  const json::Value value = outcome->data()["value"];
+  if (value["oncelog:unstorable"]) return true;
+  if (value || (*outcome)->kind() == fb::Kind::tool_result || state.lease) return false;
+  const Result<Call> last = transaction.history().CallAtStep(state, state.step);
+  if (!last) return Fail(last);
+  return state.work.error != 0 || last->intent < call.outcome;
+}
+
 // A person may give a done call the value that it lacks. One that it has stands.
 Result<void> NoteSupplied(const Transaction& transaction, Draft& settled) {
   const json::Object data{json::Value(settled.event.data)};
@@ -25,11 +46,12 @@ Result<void> NoteSupplied(const Transaction& transaction, Draft& settled) {
   if (!found) return Fail(found);
   const std::optional<Call>& call = *found;
   if (!call || call->state != CallState::done) return {};
-  const Result<Event> outcome = transaction.history().Read(call->outcome);
-  if (!outcome) return Fail(outcome);
-  const json::Value value = outcome->data()["value"];
-  if (!value["oncelog:unstorable"] && (value || (*outcome)->kind() == fb::Kind::tool_result)) {
-    return Fail(Code::kWrongState, "call '{}' is done, and its result was not lost; it stands",
+  if (auto same = CheckKey(*call, settled); !same) return same;
+  const Result<bool> lost = HasLostItsValue(transaction, *call);
+  if (!lost) return Fail(lost);
+  if (!*lost) {
+    return Fail(Code::kWrongState,
+                "call '{}' is done, and its program may have gone on with that result; it stands",
                 call->id);
   }
   NoteDecided(settled, "supplies", "true");
@@ -144,10 +166,7 @@ Result<void> CheckCallEvent(Transaction& transaction, Draft& draft) {
       return Fail(Code::kNotCallable, "call '{}' is maybe_done: {}", call->id, *why);
   }
   if (kind != fb::Kind::tool_settled && kind != fb::Kind::tool_approval) return {};
-  const json::Value key = json::Value(draft.event.data)["key"];
-  if (!key || key.is(call->key)) return {};
-  return Fail(Code::kWrongState,
-              "call '{}' has another key by now, and so another input; look at it again", call->id);
+  return CheckKey(*call, draft);
 }
 
 // A turn that was cut off, was refused or failed permits none of its calls that have yet to start.

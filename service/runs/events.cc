@@ -89,12 +89,15 @@ Result<EventPage> ReadRun(const log::Log& log, EventQuery& query, Meter& meter) 
   page.version = (*last)->seq();
   log::Range range = query.range;
   range.before = std::min(range.before, page.version + 1);
+  // The last event that a watcher has had may be the end.
+  const Seq had = query.until_end != nullptr ? range.after : 0;
+  if (had != 0) --range.after;
   Result<bool> room = true;
   const auto read = log.Read(query.run, range, [&](const Event& event) {
     (range.descending ? query.range.before : query.range.after) = event->seq();
     if (query.until_end != nullptr && event->kind() == fb::Kind::run_ended)
       query.range.before = event->seq() + 1;
-    if (!event.stripped())
+    if (!event.stripped() && event->seq() != had)
       room = AddToPage(query, event, std::to_string(event->seq()), meter, page);
     return room.value_or(false);
   });

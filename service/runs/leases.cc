@@ -11,6 +11,7 @@ struct LeaseRequest {
   bool release = false;
   std::string error = {};  // As JSON: why the worker gives the run up.
   bool park = false;
+  bool returned = false;  // The program ran to its end, and was not merely stopped.
 };
 
 using fb::LeaseEnd;
@@ -23,6 +24,7 @@ Result<void> EndLease(Transaction& transaction, LeaseEnd reason, const LeaseRequ
   data.BeginObject().Field("reason", EnumNameLeaseEnd(reason));
   data.Optional("error", json::Value(said.error));
   if (said.park) data.Field("park", true);
+  if (said.returned) data.Field("returned", true);
   return StatusOf(transaction.Add(EndId(epoch), "lease.ended", data.EndObject().Finish(), epoch));
 }
 
@@ -44,15 +46,17 @@ Failure LeaseHeld(const State& state, std::string_view worker, Millis left) {
 
 Result<LeaseRequest> ParseLease(json::Value body) {
   Fields fields(body, "");
-  fields.AllowOnly({"epoch", "release", "error", "park"});
+  fields.AllowOnly({"epoch", "release", "error", "park", "returned"});
   const json::Value error = fields.String("error");
   const LeaseRequest request{Epoch(fields.Integer("epoch", Fields::kRequired, 1).value_or(0)),
-                             fields.Flag("release"), std::string(error.text()),
-                             fields.Flag("park")};
+                             fields.Flag("release"), std::string(error.text()), fields.Flag("park"),
+                             fields.Flag("returned")};
   if (error.String().size() > kErrorBytesMax)
     fields.Refuse("error", fmt::format("may have at most {} bytes", kErrorBytesMax));
   if (!request.release && (error || request.park))
     fields.Refuse(error ? "error" : "park", "goes only with release");
+  if (request.returned && (!request.release || error))
+    fields.Refuse("returned", "goes only with release, and with no error");
   if (!fields.status()) return Fail(fields.status());
   return request;
 }

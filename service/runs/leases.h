@@ -13,7 +13,7 @@ struct ResumeRequest {
   std::string id;
   Millis ttl_ms = 0;
   bool take_over = false;
-  bool claimed = false;  // By a claim with an id, which a resend must find.
+  bool claimed = false;  // By a claim, and not by a resume.
 };
 ResumeRequest ReadResume(Fields& fields);
 

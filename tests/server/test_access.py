@@ -288,6 +288,9 @@ class ApproveTest(AccessCase):
             for events in ([other], [settled("a"), other]):
                 self.refused(self.approver.try_append("r", *events), 403, "forbidden")
         self.refused(self.holder["approve_own"].try_append("r", settled("a")), 403, "forbidden")
+        self.refused(
+            self.approver.try_append("new", event("run.started", policy={})), 403, "forbidden"
+        )
         self.approver.append("r", settled("a", "not_done"))
         self.writer.append("r", result("a"), epoch=1)
         self.approver.append("r", event("alert.acknowledged", kind="contradiction"))

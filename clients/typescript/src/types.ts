@@ -607,6 +607,11 @@ export interface Parting {
   error?: string;
   /** With release: offer the run to no claim, and raise the alert parked. */
   park?: boolean;
+  /**
+   * With release: a pool's handler has returned. If it knew of a cancel and met no step, the
+   * run ends as cancelled.
+   */
+  returned?: boolean;
 }
 
 export interface AppendOptions {

@@ -46,8 +46,7 @@ Result<void> CheckEnd(Transaction& transaction, Draft& draft) {
   const fb::EventT& event = draft.event;
   if (state.cancel->seq == 0) return {};
   // The pool's handler knew of the cancel, and has returned without meeting a step.
-  if (event.kind == Kind::lease_ended && event.lease_end == fb::LeaseEnd::released && state.lease &&
-      !state.lease->claim.empty() && !state.work.woken && !MemberOf(draft, "error") &&
+  if (event.kind == Kind::lease_ended && MemberOf(draft, "returned") && !state.work.woken &&
       Next(state, transaction.now()) == "cancel")
     NoteDecided(draft, "cancels", "true");
 
@@ -81,8 +80,13 @@ Result<void> FollowCancel(Transaction& transaction, const Event& event) {
   const bool asked = kind == Kind::tool_waiting ||
                      (kind == Kind::tool_intent && event->epoch() != 0 && !state.turn.open());
   const bool taken_back = event->outcome() == fb::Outcome::not_done;
-  return asked || taken_back || kind == Kind::model_done ? StopCalls(transaction, asked)
-                                                         : Result<void>();
+  // A tool that has ended may leave steps behind.
+  const bool orphans =
+      (kind == Kind::tool_result || kind == Kind::tool_settled) &&
+      event->outcome() != fb::Outcome::cancelled && !state.turn.open() &&
+      std::ranges::any_of(state.calls, [](const Call& call) { return call.guards.inner; });
+  if (!asked && !taken_back && !orphans && kind != Kind::model_done) return {};
+  return StopCalls(transaction, asked);
 }
 
 }  // namespace

@@ -106,7 +106,7 @@ Result<ClaimRequest> ParseClaim(json::Value body) {
   fields.AllowOnly({"worker", "id", "labels", "ttl_ms", "wait_ms"});
   ClaimRequest request{ReadResume(fields), projector::ReadLabels(fields),
                        std::min(fields.Integer("wait_ms").value_or(0), kWaitMsMax)};
-  request.lease.claimed = !request.lease.id.empty();
+  request.lease.claimed = true;
   if (!fields.status()) return Fail(fields.status());
   return request;
 }
@@ -114,7 +114,7 @@ Result<ClaimRequest> ParseClaim(json::Value body) {
 // A resend may be at another server now. Whether that has got no run, and cannot get one along with
 // this transaction.
 Result<bool> TakeTicket(Transaction& transaction, const ResumeRequest& request) {
-  if (!request.claimed) return true;
+  if (request.id.empty()) return true;
   const std::string table = ClaimPrefix(request.worker, request.id);
   const auto holds_none = [&]() -> Result<bool> {
     const auto held = RunsUnder(transaction.history().log(), table);
@@ -133,7 +133,7 @@ Result<Agenda::Taken> Candidate(const log::Log& log, Agenda& work, const Caller&
   const auto open = [&](std::string_view run) {
     return caller.Sees(run) && !IsServers(run) && !passed.contains(run);
   };
-  if (request.lease.claimed) {
+  if (!request.lease.id.empty()) {
     const auto held = RunsUnder(log, ClaimPrefix(request.lease.worker, request.lease.id));
     if (!held) return Fail(held);
     if (const auto earlier = std::ranges::find_if(*held, open); earlier != held->end())
@@ -230,7 +230,7 @@ Async<std::string> PostClaim(Exchange& exchange) {
 
   std::set<std::string>& looking = engine.parts().Get<Claims>().looking;
   const std::string sending =
-      request->lease.claimed ? ClaimPrefix(request->lease.worker, request->lease.id) : "";
+      request->lease.id.empty() ? "" : ClaimPrefix(request->lease.worker, request->lease.id);
   while (exchange.wanted() && !engine.stopping()) {
     // A resend must see what the first sending, which may still be at it, has got.
     if (!sending.empty() && !looking.insert(sending).second) {

@@ -20,8 +20,8 @@ Result<void> HoldIfSkipped(Transaction& transaction, Draft& intent) {
   if (!event.once.empty() && event.once == last->guards.once) return {};
   // A step that this lease has made was checked in the same way, and nothing had been skipped.
   const Result<Event> made = transaction.history().Read(last->intent);
-  if (!made ||
-      ((*made)->epoch() == event.epoch && IsProgramsStep(*last) && !last->guards.skipped_twin))
+  if (!made || ((*made)->epoch() == event.epoch && made->data()["passed"] &&
+                IsProgramsStep(*last) && !last->guards.skipped_twin))
     return StatusOf(made);
   if (!json::Value(event.decided)["approval"]) NoteDecided(intent, "approval", "true");
   NoteDecided(intent, "skipped_twin", "true");

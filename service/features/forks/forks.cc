@@ -62,6 +62,11 @@ Result<void> Fork(Transaction& origin, const ForkRequest& request) {
   data.Field("has_messages", LastShown(*then) != nullptr || then->origin->shown);
   data.Field("awaits_model", AwaitsModel(AsInherited(*then)))
       .Field("has_facts", !then->facts->empty() || then->origin->has_facts);
+  if (then->started != 0) {
+    const Result<Event> started = origin.history().Read(then->started);
+    if (!started) return Fail(started);
+    data.Optional("input", started->data()["input"]);
+  }
   if (auto written = WriteHandedDown(data.Optional("labels", json::Value(request.labels)),
                                      origin.history(), *then);
       !written)

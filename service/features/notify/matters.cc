@@ -43,7 +43,8 @@ std::vector<Matter> MattersOf(const std::string& run, const State& state,
       add("doubt", call.doubt_at, DoubtDue(call, tools[call.tool], now));
     } else if (call.state == CallState::awaiting_approval) {
       add("approval", call.intended_at, 0);
-    } else if (call.state == CallState::running && !call.overdue_acknowledged) {
+    } else if (call.state == CallState::running && !call.overdue_acknowledged &&
+               call.child.empty()) {
       // An overdue doubt is told as a doubt, and a call under retries is timed by its attempt.
       const Millis due = call.attempts.back().at + tools[call.tool].overdue_ms;
       if (due <= now) add("alert", due, due).kind = fb::AlertKind::overdue;
@@ -138,18 +139,22 @@ Result<void> Matters::Refresh() {
   }
   // No event says that a call has become overdue, or that the clock has jumped.
   by_run_.erase("");
+  std::set<std::pair<std::string, std::string>> overdue;
   for (const recovery::Alert& alert : AllAlerts(engine_)) {
     if (alert.kind == fb::AlertKind::clock)
       by_run_[""] = {
           {MatterId("clock", alert.since), "alert", "", alert.since, 0, "", "", alert.kind}};
+    if (alert.kind != fb::AlertKind::overdue) continue;
+    overdue.emplace(alert.run, alert.call);
     const auto known = by_run_.find(alert.run);
-    if (alert.kind == fb::AlertKind::overdue &&
-        (known == by_run_.end() ||
-         std::ranges::count(known->second, alert.call, &Matter::call) == 0))
+    if (known == by_run_.end() || std::ranges::count(known->second, alert.call, &Matter::call) == 0)
       changed.insert(alert.run);
   }
   for (const auto& [run, matters] : by_run_) {
-    if (std::ranges::count(matters, fb::AlertKind::overdue, &Matter::kind) > 0) changed.insert(run);
+    for (const Matter& matter : matters) {
+      if (matter.kind == fb::AlertKind::overdue && !overdue.contains({run, matter.call}))
+        changed.insert(run);
+    }
   }
   while (status && !changed.empty()) {
     status = Reload(*changed.begin());

@@ -69,6 +69,17 @@ TEST_F(Cancels, AToolMayFinishItsInnerStepsButNotWait) {
   EXPECT_FALSE(View()["cancel"]["step"]);
 }
 
+TEST_F(Cancels, AnInnerStepIsStoppedOnceItsToolHasEnded) {
+  for (const char* call : {"outer", "inner"})
+    Ask(call, call[0] == 'i' ? R"("inner":true,"approval":true)" : "");
+  Append("tool.approval", R"({"call":"inner","decision":"approve"})");
+  Cancel();
+  EXPECT_EQ(Call("inner")["state"].String(), "intended");
+  Report("outer", "done");
+  EXPECT_EQ(Call("inner")["state"].String(), "cancelled");
+  EXPECT_EQ(View()["cursor"]["next"].String(), "cancel");
+}
+
 TEST_F(Cancels, AChildGetsItAndItsParentHearsAfterItsCleanUp) {
   Append("tool.intent", R"({"tool":"send","input":"sub"})", epoch_, "sub");
   rig_.Post(path_ + "/calls/sub/child", json::ObjectOf("epoch", epoch_, "content", "Do it."));
@@ -102,14 +113,20 @@ TEST_F(Cancels, AModelsCallsAreCancelledAndTheLoopIsTold) {
 }
 
 TEST_F(Cancels, AHandlerThatKnowsOfItAndMeetsNoStepEndsTheRun) {
+  const auto returns = [&] {
+    rig_.Post(path_ + "/lease", json::ObjectOf("epoch", epoch_, "release", true, "returned", true));
+  };
   Cancel();
-  Release();
+  returns();
   rig_.Wait(500);
   ASSERT_TRUE(Claim()) << "that worker had not heard of it";
   rig_.Post(path_ + "/lease", json::ObjectOf("epoch", epoch_, "release", true, "error", "A bug"));
   rig_.Wait(1000);
   ASSERT_TRUE(Claim()) << "that one failed before its clean-up";
   Release();
+  rig_.Wait(2000);
+  ASSERT_TRUE(Claim()) << "that one was shutting down";
+  returns();
   EXPECT_EQ(View()["outcome"].String(), "cancelled");
 }
 

@@ -28,6 +28,14 @@ TEST_F(Deploys, ARenamedStepIsHeldUnlessItIsMeant) {
   EXPECT_TRUE(Ask("meant", R"("input":"ada")")["execute"].is_true());
 }
 
+TEST_F(Deploys, AStepThatIsMeantAgainLetsNoRenamedOnePass) {
+  Do("mail", 0);
+  TakeOver();
+  Ask("meant", R"("input":"ada")");
+  Report("meant", "done");
+  EXPECT_FALSE(Runs("renamed", 1));
+}
+
 TEST_F(Deploys, EqualStepsGoOnAfterACrashAndEachIsCounted) {
   Do("a", 0);
   Do("b", 1);

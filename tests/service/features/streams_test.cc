@@ -40,6 +40,14 @@ TEST_F(Streams, ATurnThatIsCutOffOrFailsIsDroppedAndOneThatEndsStands) {
   EXPECT_THAT(rig_.Get(path_ + "/transcript").body, testing::Not(testing::HasSubstr("Hel")));
 }
 
+TEST_F(Streams, ATurnThatRanOutOfRoomStandsThoughItsCallsAreCancelled) {
+  Append("model.request", "{}", epoch_);
+  Emit("Hel");
+  Append("tool.intent", R"({"tool":"send","input":{}})", epoch_, "call");
+  Append("model.done", R"({"stop":"length"})", epoch_);
+  EXPECT_EQ(Watched(), "Hel [done] ");
+}
+
 TEST_F(Streams, EachAttemptIsAPartOfItsOwnAndTheEndComesLast) {
   for (const char* call : {"a", "b"}) {
     Ask(call, R"("repeat":"safe")");

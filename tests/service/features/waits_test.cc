@@ -83,6 +83,86 @@ TEST_F(Waits, OneThatEndsJustBeforeTheReleaseBringsTheRunBack) {
   EXPECT_TRUE(Claim());
 }
 
+TEST_F(Waits, AWorkerThatDiesOrRaisesBesideOneIsReplaced) {
+  Begin();
+  Wait("reply", R"({"signal":"reply"})");
+  rig_.Wait(2 * kLeaseTtlMsMax);
+  rig_.Wait(1000);
+  ASSERT_TRUE(Claim());
+  rig_.Post(path_ + "/lease", json::ObjectOf("epoch", epoch_, "release", true, "error", "A bug"));
+  rig_.Wait(1000);
+  ASSERT_TRUE(Claim());
+  Release();
+  rig_.Wait(60'000);
+  EXPECT_FALSE(Claim());
+}
+
+TEST_F(Waits, WhatOneCameToStands) {
+  Begin();
+  Append("signal.sent", R"({"signal":"go"})");
+  Wait("go", R"({"signal":"go"})");
+  Release();
+  EXPECT_EQ(
+      Append("tool.settled", R"({"call":"go","attempt":0,"outcome":"done","value":1})").code(),
+      "wrong_state");
+}
+
+TEST_F(Waits, AParentIsNotOverdueWhileItsChildSleeps) {
+  Begin();
+  Append("tool.intent", R"({"tool":"delegate","input":{}})", epoch_, "child");
+  ASSERT_EQ(
+      rig_.Post(path_ + "/calls/child/child", json::ObjectOf("epoch", epoch_, "content", "Go"))
+          .status,
+      200);
+  Release();
+  ASSERT_TRUE(Claim());
+  Wait("nap", R"({"ms":86400000})");
+  Release();
+  rig_.Wait(3'600'000);
+  EXPECT_EQ(rig_.Get("/v1/alerts")["alerts"].text(), "[]");
+}
+
+TEST_F(Waits, AForkHasItsOriginsInput) {
+  Begin();
+  EXPECT_EQ(rig_.Post(path_ + "/fork", R"({"run":"fork"})")["input"].Integer(), 41);
+  EXPECT_EQ(rig_.Post("/v1/runs/fork/fork", R"({"run":"again"})")["input"].Integer(), 41);
+}
+
+TEST_F(Waits, ARetryIsOfferedThoughAnEarlierOneNeedsAPerson) {
+  Begin();
+  Ask("unsafe");
+  Ask("keyed", R"("repeat":"keyed")");
+  Append("tool.result",
+         R"({"call":"unsafe","attempt":1,"outcome":"unknown","retry":{"first_ms":600}})", epoch_);
+  Append("tool.result",
+         R"({"call":"keyed","attempt":1,"outcome":"unknown","retry":{},"retry_after_ms":9000})",
+         epoch_);
+  Release();
+  rig_.Wait(8000);
+  EXPECT_FALSE(Claim());
+  rig_.Wait(4000);
+  EXPECT_TRUE(Claim());
+}
+
+TEST_F(Waits, AValueIsNotSuppliedOnceTheProgramHasGoneOnWithout) {
+  Begin();
+  const auto supply = [&](std::string_view call, int attempt) {
+    return Append("tool.settled",
+                  json::ObjectOf("call", call, "attempt", attempt, "outcome", "done", "value", 7))
+        .status;
+  };
+  for (const char* call : {"first", "second"}) {
+    Ask(call);
+    Report(call, "unknown");
+    Append("tool.settled", json::ObjectOf("call", call, "attempt", 1, "outcome", "done"));
+  }
+  EXPECT_EQ(supply("second", 1), 409);
+  Release();
+  EXPECT_EQ(supply("first", 1), 409);
+  EXPECT_EQ(supply("second", 7), 409);
+  EXPECT_EQ(supply("second", 1), 200);
+}
+
 TEST_F(Waits, AModelReadsWhatItsWaitCameTo) {
   Begin();
   Append("user.message", R"({"content":"Ask them."})");

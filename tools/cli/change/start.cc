@@ -73,6 +73,12 @@ struct Cancel : Telling {
     if (hard)
       return Tell({"run.ended", json::ObjectOf("outcome", "cancelled", "reason", IfGiven(reason))},
                   "has ended", "");
+    const auto view = api.Get(client::RunPath(run));
+    if (view && json::Value(*view)["cancel"] && !json::Value(*view)["outcome"]) {
+      return Print(view, [&](const json::Object&) {
+        fmt::print("Run {} was asked to cancel before; --hard ends it at once.\n", Printable(run));
+      });
+    }
     return Tell({"cancel.requested", json::ObjectOf("reason", IfGiven(reason))},
                 "is asked to cancel; its worker cleans up, and ends it", "");
   }
