@@ -13,7 +13,13 @@ sdk = anthropic.Anthropic()
 
 
 def model(request: dict[str, Any]) -> dict[str, Any]:
-    return sdk.messages.create(model=model_name, max_tokens=4096, **request).to_dict(mode="json")
+    # Each request begins with the one before, so all but its end is read from the cache.
+    with sdk.messages.stream(
+        model=model_name, max_tokens=4096, cache_control={"type": "ephemeral"}, **request
+    ) as stream:
+        for text in stream.text_stream:
+            oncelog.emit(text)  # for `oncelog watch RUN`
+        return stream.get_final_message().to_dict(mode="json")
 
 
 with oncelog.Client() as log, log.run(run_id, take_over=True) as run:

@@ -14,10 +14,14 @@ sdk = openai.OpenAI()
 
 def model(request: dict[str, Any]) -> dict[str, Any]:
     # With store=False, reasoning goes back to the model only in its encrypted form.
-    response = sdk.responses.create(
-        model=model_name, store=False, include=["reasoning.encrypted_content"], **request
-    )
-    return response.to_dict(mode="json")
+    options = {"store": False, "include": ["reasoning.encrypted_content"], "stream": True}
+    with sdk.responses.create(model=model_name, **options, **request) as events:
+        for event in events:
+            if event.type == "response.output_text.delta":
+                oncelog.emit(event.delta)  # for `oncelog watch RUN`
+            elif event.type in ("response.completed", "response.incomplete", "response.failed"):
+                return event.response.to_dict(mode="json")
+    raise ConnectionError("the stream broke off")
 
 
 with oncelog.Client() as log, log.run(run_id, take_over=True) as run:

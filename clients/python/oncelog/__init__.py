@@ -2,15 +2,19 @@
 
 from . import http, proofs, views
 from ._local import local
+from ._streams import emit
 from .agent import Compaction
 from .client import AsyncClient, Client
 from .errors import (
     Abandoned,
     ApiError,
+    Asleep,
     AwaitingApproval,
+    AwaitingSignal,
     BadProof,
     CallError,
     Cancelled,
+    CancelRequested,
     ChildRunning,
     CursorConflict,
     CursorLost,
@@ -27,13 +31,17 @@ from .errors import (
     OncelogError,
     OnceTaken,
     OverBudget,
+    ReplayFailed,
     RetryLater,
+    RunCancelled,
     RunEnded,
+    RunFailed,
     Sealed,
     SearchOff,
     StepChanged,
     StepRepeated,
     StillRunning,
+    TimedOut,
     TooManyTurns,
     Unauthorized,
     Unclear,
@@ -42,19 +50,24 @@ from .errors import (
     Waiting,
 )
 from .guard import AsyncGuard, Guard
+from .replay import acheck_replay, check_replay
 from .run import AsyncRun, Run
 from .tools import Absent, Current, Done, Retry, Tool, Unknown, current, sub_agent, tool
+from .waits import sleep_tool, wait_tool
 
 __all__ = [
     "Abandoned",
     "Absent",
     "ApiError",
+    "Asleep",
     "AsyncClient",
     "AsyncGuard",
     "AsyncRun",
     "AwaitingApproval",
+    "AwaitingSignal",
     "BadProof",
     "CallError",
+    "CancelRequested",
     "Cancelled",
     "ChildRunning",
     "Client",
@@ -77,15 +90,19 @@ __all__ = [
     "OnceTaken",
     "OncelogError",
     "OverBudget",
+    "ReplayFailed",
     "Retry",
     "RetryLater",
     "Run",
+    "RunCancelled",
     "RunEnded",
+    "RunFailed",
     "Sealed",
     "SearchOff",
     "StepChanged",
     "StepRepeated",
     "StillRunning",
+    "TimedOut",
     "TooManyTurns",
     "Tool",
     "Unauthorized",
@@ -94,11 +111,16 @@ __all__ = [
     "Unreachable",
     "Unstorable",
     "Waiting",
+    "acheck_replay",
+    "check_replay",
     "current",
+    "emit",
     "http",
     "local",
     "proofs",
+    "sleep_tool",
     "sub_agent",
     "tool",
     "views",
+    "wait_tool",
 ]

@@ -1,20 +1,35 @@
 """A worker's hold on a run."""
 
 import os
+import threading
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from ._api import Api
-from ._io import PerProcess
+from ._io import PerProcess, finish
 from ._transport import Transport, logger
-from .errors import ApiError, Erased, Fenced, OncelogError, TooManyTurns, Unauthorized, refusal
-from .views import Appended, NewEvent, Resumed
+from ._values import given
+from .errors import (
+    ApiError,
+    Erased,
+    Fenced,
+    OncelogError,
+    RunEnded,
+    TooManyTurns,
+    Unauthorized,
+    refusal,
+)
+from .views import Appended, NewEvent, Resumed, RunOutcome
 
 # How long a worker that is on its way out waits for the server.
 HURRY_SECONDS = 2.0
 # The refusals after which a worker starts nothing more.
-LOSSES = (Fenced, Erased, Unauthorized)
+LOSSES = (Fenced, RunEnded, Erased, Unauthorized)
+# How old the answer may be that a tool gets about a cancel, and how long it waits for a new one.
+_FRESH_SECONDS = 0.5
+_LOOK_SECONDS = 0.2
 
 
 class Pool(Protocol):
@@ -44,6 +59,12 @@ class Lease:
         self.pool = pool
         # Set while the agent loop has used up its turns, and has not answered since.
         self.out_of_turns: TooManyTurns | None = None
+        # Whether the program has heard the run's cancel, so that its new steps are the clean-up.
+        self.cleaning_up = False
+        self._cancel_requested = "cancel" in resumed
+        self._looked_at = 0.0
+        self._look: threading.Thread | None = None
+        self._outcome = resumed.get("outcome")
         self._owner = os.getpid()
         self._lost: ApiError | None = None
         period = ttl_ms / 3000
@@ -61,7 +82,8 @@ class Lease:
     def check(self) -> int:
         """The epoch, unless this worker knows that it may start nothing."""
         if self.epoch is None:
-            raise refusal(409, "run_ended", f"run {self.run!r} has ended, and takes no new step")
+            detail = f"run {self.run!r} has ended, and takes no new step"
+            raise refusal(409, "run_ended", detail, **given(outcome=self._outcome))
         if self._lost:
             raise type(self._lost)(self._lost.problem)
         self._renewal.get()  # A forked child that takes steps may outlive its parent's renewals.
@@ -72,6 +94,21 @@ class Lease:
         if isinstance(self._lost, Erased):
             raise Erased(self._lost.problem)
 
+    def asked_to_stop(self, *, cleaning_up: bool) -> bool:
+        """Whether a tool should stop, for a cancel or a hard end. Only asking costs a renewal."""
+        stale = time.monotonic() - self._looked_at > _FRESH_SECONDS
+        if stale and not self._stopped and not (self._look and self._look.is_alive()):
+            self._looked_at = time.monotonic()
+            look = threading.Thread(target=lambda: finish(self._renew_quietly()), daemon=True)
+            look.start()
+            self._look = look
+            look.join(_LOOK_SECONDS)
+        return isinstance(self._lost, RunEnded) or (self._cancel_requested and not cleaning_up)
+
+    def note_end(self, outcome: RunOutcome) -> None:
+        self.epoch, self._outcome = None, outcome
+        self.stop_renewing()
+
     def _note(self, error: ApiError) -> None:
         if isinstance(error, LOSSES) and not isinstance(self._lost, Erased):
             self._lost = error
@@ -81,7 +118,8 @@ class Lease:
         return await self.api.append(self.run, [event], epoch=self.check(), **options)
 
     async def renew(self, api: Api) -> None:
-        await api.renew(self.run, epoch=self.check())
+        if await api.renew(self.run, epoch=self.check()):
+            self._cancel_requested = True
 
     async def _renew_quietly(self) -> None:
         try:

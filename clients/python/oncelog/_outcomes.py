@@ -14,7 +14,9 @@ from ._values import given, marker, unless_marker
 from .errors import (
     Abandoned,
     ApiError,
+    Asleep,
     AwaitingApproval,
+    AwaitingSignal,
     Cancelled,
     ChildRunning,
     Failed,
@@ -129,6 +131,10 @@ def wait_of(run: str, call: Call) -> Waiting | None:
             return ChildRunning(run, call)
         case "wait_once":
             return OnceTaken(run, call)
+        case "wait_time":
+            return Asleep(run, call)
+        case "wait_signal":
+            return AwaitingSignal(run, call)
     return None
 
 

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ._api import Api
+from ._ending import PAUSES, is_own_cancel
 from ._events import fresh_id
 from ._io import Flag
 from ._transport import Transport, logger
-from .errors import ApiError, Erased, Fenced, Unreachable
-from .run import PAUSES, AsyncRun, this_worker
+from .errors import ApiError, Erased, Fenced, RunEnded, Unreachable
+from .run import AsyncRun, this_worker
 from .views import Resumed
 
 # A worker looks at `stop` between claims. Work that comes meanwhile ends the wait at once.
@@ -92,7 +93,7 @@ class _Pool:
                     ttl_ms=self.ttl_ms,
                     wait_ms=_WAIT_MS,
                 )
-            except (Fenced, Erased):
+            except (Fenced, RunEnded, Erased):
                 break  # That lease is over.
             except (Unreachable, ApiError) as error:
                 if isinstance(error, ApiError) and error.status < 500:
@@ -111,5 +112,9 @@ class _Pool:
                 await self.transport.io.invoke(functools.partial(self.handler, self.face(run)))
         except PAUSES as pause:
             logger.info("run %r is released: %s", id, pause)
-        except Exception:
-            logger.exception("the handler of run %r failed", id)
+        except Exception as error:
+            hard_end = isinstance(error, RunEnded) and error.code == "fenced"
+            if hard_end or is_own_cancel(error, id):
+                logger.info("run %r is stopped: %s", id, error)
+            else:
+                logger.exception("the handler of run %r failed", id)

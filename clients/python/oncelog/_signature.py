@@ -1,6 +1,7 @@
 """A function's arguments and result, to and from the log, by its annotations."""
 
 import collections.abc as abc
+import inspect
 from typing import Any
 
 from ._dump import dump, survived
@@ -38,6 +39,25 @@ def arguments_of(
     """With `strict`, a value that does not fit its annotation raises Mismatch."""
     hints, loader = argument_hints(function, input), Loader(strict=strict, rounds=strict)
     return {name: loader.load(hints[name], value, name) for name, value in input.items()}
+
+
+def parameters_of(function: abc.Callable[..., Any]) -> dict[str, inspect.Parameter] | None:
+    """Those that it takes by name. None if it takes any."""
+    found = inspect.signature(function).parameters
+    if any(each.kind is each.VAR_KEYWORD for each in found.values()):
+        return None
+    return {name: each for name, each in found.items() if each.kind is not each.VAR_POSITIONAL}
+
+
+def arguments_for(
+    rule: abc.Callable[..., Any], function: abc.Callable[..., Any], input: dict[str, Any]
+) -> dict[str, Any]:
+    """The arguments that `function` would get, its defaults too, as far as `rule` names them."""
+    parameters = inspect.signature(function).parameters.values()
+    arguments = {each.name: each.default for each in parameters if each.default is not each.empty}
+    arguments |= arguments_of(function, input)
+    named = parameters_of(rule)
+    return {name: value for name, value in arguments.items() if named is None or name in named}
 
 
 def result_hint(function: abc.Callable[..., Any], answers: tuple[type, ...]) -> Any:

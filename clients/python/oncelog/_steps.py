@@ -1,6 +1,7 @@
 """The rules between steps: a name returns once in a pass, and a step may lie inside a tool."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
@@ -9,8 +10,10 @@ from typing import Any, TypeVar
 from ._facts import Facts
 from ._io import Late
 from ._lease import Lease
+from ._streams import Stream, emitting_to
+from ._trail import Trail
 from ._transport import logger
-from .errors import Failed, OverBudget, StepRepeated, Waiting
+from .errors import CancelRequested, Failed, OverBudget, StepRepeated, Waiting
 from .tools import CURRENT, Current, current
 from .views import Call
 
@@ -40,6 +43,9 @@ class Scope:
         # Whether a step that must wait does so here, and does not raise through the tool. A pool
         # would be offered the run again and again, for the sake of the tool's open call.
         self.stays: bool = not self.repeatable or bool(lease.pool) or bool(outer and outer.stays)
+        self.cleaning_up: bool = outer.cleaning_up if outer else lease.cleaning_up
+        self.stream = Stream(lease, call)
+        self._probing = probing
         self.over = False
         self.unreturned: set[object] = set()
         self._began_at = next(_clock)
@@ -52,10 +58,12 @@ class Scope:
             key=call["key"],
             attempt=call["attempt"],
             env=lease.env,
+            _asked_to_stop=functools.partial(lease.asked_to_stop, cleaning_up=self.cleaning_up),
         )
         tokens = CURRENT.set(attempt), _SCOPE.set(self)
         try:
-            return await lease.io.invoke(function, late)
+            with emitting_to(None if self._probing else self.stream):
+                return await lease.io.invoke(function, late)
         finally:
             self.over = True
             CURRENT.reset(tokens[0])
@@ -71,8 +79,9 @@ class Scope:
         return not self.unreturned and not self.requests and not self.is_inner(error)
 
     def gives_way(self, error: BaseException | None) -> bool:
-        """Whether this is an inner step's wait, after which the tool may begin again."""
-        return self.repeatable and isinstance(error, WAITS) and self.is_inner(error)
+        """Whether this is an inner step's wait or cancel, which leaves no doubt in a safe tool."""
+        stops = (*WAITS, CancelRequested)
+        return self.repeatable and isinstance(error, stops) and self.is_inner(error)
 
 
 _SCOPE: ContextVar[Scope] = ContextVar("oncelog.scope")
@@ -104,7 +113,9 @@ class Steps:
 
     def __init__(self, lease: Lease) -> None:
         self._lease = lease
-        self._returned: set[str] = set()
+        # Each name, and whether it is a call's, which may be any other step's too.
+        self._returned: set[tuple[str, bool]] = set()
+        self.trail = Trail(lease.view)
         self.facts = Facts(lease)
         # Whether the latest step was read from the log. Whatever runs or computes one clears it.
         self.replaying = False
@@ -114,13 +125,18 @@ class Steps:
         # A new set, so that the steps under way count for the old pass.
         self._returned = set()
 
-    def forget(self, id: str) -> None:
-        self._returned.discard(id)
+    def forget_call(self, name: str) -> None:
+        self._returned.discard((name, True))
 
-    async def take(self, id: str | None, step: Callable[[], Awaitable[T]]) -> T:
+    def has_returned_call(self, name: str) -> bool:
+        return (name, True) in self._returned
+
+    async def take(
+        self, id: str | None, step: Callable[[], Awaitable[T]], *, call: bool = False
+    ) -> T:
         """A repeat is read from the log first, so that a change shows as StepChanged."""
         returned, scope, mark = self._returned, enclosing(), object()
-        repeated = id in returned
+        repeated = (id, call) in returned
         unreturned = scope.unreturned if scope else set()
         unreturned.add(mark)
         self.replaying = id is not None
@@ -134,7 +150,7 @@ class Steps:
             raise StepRepeated(self._lease.run, str(id), value)
         unreturned.remove(mark)
         if id is not None:
-            returned.add(id)
+            returned.add((id, call))
         return value
 
     async def _outwait(self, scope: Scope, step: Callable[[], Awaitable[T]]) -> T:

@@ -41,10 +41,14 @@ def first_list(reply: str) -> list[str]:
     return items
 
 
-def data_text(event: str) -> str:
-    """The exact text of the data of an event, which has no white space."""
-    start = event.index(',"data":') + len(',"data":')
-    return event[start : json.JSONDecoder(parse_int=str).raw_decode(event, start)[1]]
+def member_text(object: str, name: str) -> str:
+    """The exact text of a member's value, in an object that has it and has no white space."""
+    decoder, end = json.JSONDecoder(parse_int=str), 0
+    while True:
+        key, colon = decoder.raw_decode(object, end + 1)
+        end = decoder.raw_decode(object, colon + 1)[1]
+        if key == name:
+            return object[colon + 1 : end]
 
 
 def as_stored(value: Any, what: str) -> Any:

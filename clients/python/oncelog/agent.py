@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ._calls import Calls, check_not_rewinding
+from ._cancels import check_exchange
 from ._content import text_of
 from ._events import fresh_id, new_event
 from ._lease import Lease
 from ._outcomes import AnyTool
+from ._streams import Stream, emitting_to
 from ._values import as_stored, encode, given, same
 from ._wishes import Wishes
 from .errors import ModelFailed, TooManyTurns, passing_over, refusal
@@ -46,7 +48,7 @@ def _due(calls: list[Call], messages: list[dict[str, Any]]) -> list[Call]:
     ]
 
 
-def _last_answer(messages: list[dict[str, Any]]) -> str:
+def last_answer(messages: list[dict[str, Any]]) -> str:
     answers = [message for message in messages if message["role"] == "assistant"]
     return text_of(answers[-1]["content"]) if answers and not answers[-1].get("silent") else ""
 
@@ -62,6 +64,8 @@ def _warning(fact: Fact, found: Any) -> str:
 class Loop:
     lease: Lease
     calls: Calls
+    # Names the exchange as the place where the program heard a cancel.
+    step: str
     model: Callable[[dict[str, Any]], Any]
     format: Format
     tools: Sequence[AnyTool]
@@ -83,7 +87,8 @@ class Loop:
             view = await api.get_run(run)
             next, proceed = view["cursor"]["next"], False
             if next == "ended":
-                await self.lease.renew(api)  # Someone else ended it, so this raises Fenced.
+                await self.lease.renew(api)  # Someone else ended it, so this raises RunEnded.
+            await check_exchange(self.lease, view, self.step)
             check_not_rewinding(view)
             if next == "wait_model":  # The model's function raised, and the loop was called again.
                 await self.lease.append(new_event(fresh_id("turn"), "model.done", stop="error"))
@@ -94,7 +99,7 @@ class Loop:
                     continue
                 if next == "idle" or not messages or messages[-1]["role"] == "assistant":
                     self.lease.out_of_turns = None
-                    return _last_answer(messages)
+                    return last_answer(messages)
                 if next == "over_budget":
                     raise refusal(409, next, f"a budget of run {run!r} is spent; raise it to go on")
                 proceed = self.proceed
@@ -137,7 +142,13 @@ class Loop:
         turn = fresh_id("turn")
         request = new_event(turn, "model.request", **given(proceed=proceed or None))
         reply = await self.lease.append(request, transcript=self.format, expect_version=version)
-        response = await self.lease.io.invoke(functools.partial(self.model, reply["transcript"]))
+        stream = Stream(self.lease)
+        try:
+            with emitting_to(stream):
+                ask = functools.partial(self.model, reply["transcript"])
+                response = await self.lease.io.invoke(ask)
+        finally:
+            await stream.flush()
         data = {"format": self.format, "response": as_stored(response, "the model's response")}
         if self.cost:
             data["cost_usd"] = await self.lease.io.invoke(functools.partial(self.cost, response))

@@ -126,6 +126,11 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    start = blocking(Api.start)
+    signal = blocking(Api.signal)
+    cancel = blocking(Api.cancel)
+    result = blocking(Api.result)
+    watch = blocking_iterator(Api.watch)
     append = blocking(Api.append)
     ask = blocking(Api.ask)
     resume = blocking(Api.resume)

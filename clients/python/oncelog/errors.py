@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ._content import text_of
-from .views import Call
+from .views import Call, RunOutcome
 
 # The longest time that the server takes: 100 years.
 DURATION_MS_MAX = 36_500 * 86_400_000
@@ -43,7 +43,24 @@ class LeaseHeld(ApiError):
 
 
 class RunEnded(ApiError):
-    """The run has ended, and takes no new step."""
+    """The run has ended, and takes no new step. Its worker stops, as a fenced one does."""
+
+    @property
+    def outcome(self) -> RunOutcome | None:
+        """None if the refusal does not say."""
+        return self.problem.get("outcome")
+
+    @property
+    def reason(self) -> str | None:
+        return self.problem.get("reason")
+
+
+class RunFailed(RunEnded):
+    """The run whose result was asked for has ended as `failed`."""
+
+
+class RunCancelled(RunEnded):
+    """The run whose result was asked for has ended as `cancelled`."""
 
 
 class Erased(ApiError):
@@ -84,6 +101,34 @@ class SearchOff(ApiError):
 
 class Waiting(OncelogError):
     """The run cannot go on yet. Leave it: a later replay goes on from here."""
+
+
+class TimedOut(OncelogError):
+    """No signal came by a wait's deadline, or a run did not end while its result was awaited."""
+
+
+class CancelRequested(OncelogError):
+    """The run is asked to stop. Later steps still run: clean up, and let this error leave."""
+
+    def __init__(self, run: str, reason: str | None) -> None:
+        super().__init__(run, reason)
+        self.run = run
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"run {self.run!r} was asked to cancel" + (f": {self.reason}" if self.reason else "")
+
+
+class ReplayFailed(OncelogError):
+    """A handler does not meet a run's steps as they are stored. `problems` says where."""
+
+    def __init__(self, run: str, problems: list[str]) -> None:
+        super().__init__(run, problems)
+        self.run = run
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n- ".join([f"run {self.run!r} does not replay on this code:", *self.problems])
 
 
 class BadProof(OncelogError):
@@ -208,7 +253,40 @@ class AwaitingApproval(CallError, Waiting):
     _why = "awaits approval"
 
     def __str__(self) -> str:
-        return super().__str__() + _findings(self.call)
+        text = super().__str__()
+        if self.call.get("unfit"):
+            text += (
+                ", since its tool does not take its input. Change the input, refuse the call, or "
+                "approve it again once the code takes it"
+            )
+        elif self.call.get("skipped_twin"):
+            text += (
+                f", since it equals the done step {self.call.get('twin')!r}, which this replay has "
+                "skipped. If that step was renamed, give it its old name back, and refuse this "
+                "call. If the repeat is meant, approve it, and write `tool.using(again=True)` for "
+                "later ones"
+            )
+        return text + _findings(self.call)
+
+
+class Asleep(CallError, Waiting):
+    """The step sleeps. A pool is offered the run when it wakes."""
+
+    _why = "sleeps until"
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} {self.call['wait']['until']}"
+
+
+class AwaitingSignal(CallError, Waiting):
+    """The step waits for a signal. A pool is offered the run when that or the deadline comes."""
+
+    _why = "waits for the signal"
+
+    def __str__(self) -> str:
+        wait = self.call["wait"]
+        until = f" until {wait['until']}" if "until" in wait else ""
+        return f"{super().__str__()} {wait['signal']!r}{until}"
 
 
 class RetryLater(CallError, Waiting):
@@ -265,11 +343,11 @@ class InDoubt(CallError):
 
 
 @contextlib.contextmanager
-def passing_over(code: str) -> Iterator[None]:
+def passing_over(*codes: str) -> Iterator[None]:
     try:
         yield
     except ApiError as error:
-        if error.code != code:
+        if error.code not in codes:
             raise
 
 
@@ -279,7 +357,7 @@ def refusal(status: int, code: str, detail: str, /, **members: Any) -> ApiError:
         "cursor_lost": CursorLost,
         "duplicate_task": DuplicateTask,
         "erased": Erased,
-        "fenced": Fenced,
+        "fenced": RunEnded if "outcome" in members else Fenced,
         "lease_held": LeaseHeld,
         "no_such_consumer": NoSuchConsumer,
         "not_worth_it": NotWorthIt,

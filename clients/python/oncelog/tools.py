@@ -4,13 +4,13 @@ import copy
 import functools
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, ParamSpec, Self, TypeVar, overload
 
 from ._schema import input_schema_of
-from ._signature import arguments_of, result_hint
+from ._signature import arguments_of, parameters_of, result_hint
 from ._storable import check_storable
 from ._values import given
 from .errors import DURATION_MS_MAX, Failed, OncelogError
@@ -20,11 +20,20 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Errors = type[Exception] | tuple[type[Exception], ...]
 Once = str | Callable[..., str]
+Approval = bool | Callable[..., bool | Awaitable[bool]]
 
 
 def _check_duration(name: str, ms: object, least: int) -> None:
     if type(ms) is not int or not least <= ms <= DURATION_MS_MAX:
         raise ValueError(f"{name} must be an integer from {least} to {DURATION_MS_MAX}, not {ms!r}")
+
+
+def _check_rule(rule: Callable[..., Any], function: Callable[..., Any], tool: str) -> None:
+    if (taken := parameters_of(function)) is None:
+        return
+    for name, parameter in (parameters_of(rule) or {}).items():
+        if name not in taken and parameter.default is parameter.empty:
+            raise TypeError(f"the approval rule names {name!r}, which is no parameter of {tool}")
 
 
 @dataclass(frozen=True)
@@ -80,6 +89,12 @@ class Current:
     key: str
     attempt: int
     env: Any
+    _asked_to_stop: Callable[[], bool] = field(default=bool, repr=False, compare=False)
+
+    @property
+    def cancel_requested(self) -> bool:
+        """Whether the run was asked to cancel, or was ended. A clean-up step sees only the end."""
+        return self._asked_to_stop()
 
     @property
     def headers(self) -> dict[str, str]:
@@ -112,7 +127,7 @@ class Tool(Generic[P, T]):
         retry: Retry | Literal[False] | None = None,
         not_done: Errors = (),
         key_ttl_ms: int | None = None,
-        approval: bool = False,
+        approval: Approval = False,
         approval_ttl_ms: int | None = None,
         once: Once | None = None,
         edits: str | os.PathLike[str] | None = None,
@@ -149,10 +164,14 @@ class Tool(Generic[P, T]):
         self.quiet_after_ms = quiet_after_ms
         self.retry = retry
         self.key_ttl_ms = key_ttl_ms
-        self.approval = approval
+        self.approval_rule = approval if callable(approval) else None
+        self.approval = not self.approval_rule and bool(approval)
+        if self.approval_rule:
+            _check_rule(self.approval_rule, function, self.name)
         self.approval_ttl_ms = approval_ttl_ms
         self.once = once
         self.adopt = False
+        self.again = False
         # An adapter's errors that suspend the tool, which its framework then begins again.
         self.pauses: tuple[type[Exception], ...] = ()
         self.edits = edits
@@ -162,11 +181,15 @@ class Tool(Generic[P, T]):
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self.function(*args, **kwargs)
 
-    def using(self, *, once: Once | None = None, adopt: bool = False) -> Self:
-        """This tool with options for one call, whose keywords all belong to the tool."""
+    def using(self, *, once: Once | None = None, adopt: bool = False, again: bool = False) -> Self:
+        """This tool with options for one call, whose keywords all belong to the tool.
+
+        `again` means the call even if it equals a done step that this replay has not met.
+        """
         other = copy.copy(self)
         other.once = self.once if once is None else once
         other.adopt = adopt
+        other.again = again
         return other
 
     def once_for(self, arguments: dict[str, Any]) -> str | None:
@@ -225,7 +248,7 @@ def sub_agent(
     description: str,
     *,
     agent: dict[str, Any] | None = None,
-    approval: bool = False,
+    approval: Approval = False,
     approval_ttl_ms: int | None = None,
     once: Once | None = None,
 ) -> SubAgent:
@@ -260,7 +283,7 @@ def tool(
     retry: Retry | Literal[False] | None = None,
     not_done: Errors = (),
     key_ttl_ms: int | None = None,
-    approval: bool = False,
+    approval: Approval = False,
     approval_ttl_ms: int | None = None,
     once: Once | None = None,
     edits: str | os.PathLike[str] | None = None,
@@ -279,7 +302,7 @@ def tool(
     retry: Retry | Literal[False] | None = None,
     not_done: Errors = (),
     key_ttl_ms: int | None = None,
-    approval: bool = False,
+    approval: Approval = False,
     approval_ttl_ms: int | None = None,
     once: Once | None = None,
     edits: str | os.PathLike[str] | None = None,
@@ -295,7 +318,8 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     `quiet_after_ms` promises that no attempt takes effect later than that after its doubt began.
     `retry` is a policy for further attempts, or False for none. `not_done` lists the errors that
     prove that the request never left. `once` gets the arguments as JSON, and returns the string
-    that names the action. `edits` is a directory to checkpoint first.
+    that names the action. `approval` may be a function of the arguments that it names, which says
+    whether a person must approve this call. `edits` is a directory to checkpoint first.
     """
     if function is None:
         return lambda function: Tool(function, **options)

@@ -17,7 +17,8 @@ class Example:
         points = itertools.count()
 
         def point(method, path, body):
-            if method == "POST" and next(points) == kill_at:
+            # How many appends a stream takes depends on the time.
+            if method == "POST" and b"stream.text" not in body and next(points) == kill_at:
                 os.kill(child, signal.SIGKILL)
                 return True
 

@@ -261,3 +261,30 @@ def make(what):
         print(what, oncelog.current().key, file=file)
     os.kill(os.getpid(), signal.SIGKILL)
 """
+
+
+def start(log, run_id, input=None):
+    log.start(run_id, input=input, labels={"test": run_id})
+
+
+def resting(log, run_id, next):
+    """Waits until the run has no worker, and an open call with that `next`. Gives the call."""
+
+    def found():
+        view = log.get_run(run_id)
+        calls = [call for call in view["calls"] if call["next"] == next]
+        return view["lease"] is None and calls and calls[0]
+
+    return wait_for(found)
+
+
+def end_hard(log, run_id):
+    log.append(run_id, [{"id": "hard", "type": "run.ended", "data": {"outcome": "cancelled"}}])
+
+
+class Mail:
+    """A tool that notes the text of each of its effects."""
+
+    def __init__(self, **options):
+        self.sent = []
+        self.tool = oncelog.tool(lambda text: self.sent.append(text), name="mail", **options)

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import json
 import re
 import shlex
 import signal
@@ -15,6 +14,7 @@ from datetime import datetime, timedelta
 import models
 import pytest
 from harness import BINARY, ROOT, Proxy, Server, environment, python, serving, wait_for
+from streams import kept_texts, streamed
 
 import oncelog
 
@@ -144,8 +144,7 @@ def test_agent(sdk, example, reader):
         requests.append(body.decode())
         wanted = [order for order in (41, 42) if f"Refunded order {order}" not in requests[-1]]
         calls = [("refund", {"order_id": order, "cents": 500}) for order in wanted]
-        response = getattr(models, sdk)("On it." if calls else "Both are refunded.", calls)
-        return 200, "application/json", json.dumps(response).encode()
+        return streamed(sdk, "On it." if calls else "Both are refunded.", calls)
 
     key, address = SDKS[sdk]
     crashes = 0
@@ -157,7 +156,10 @@ def test_agent(sdk, example, reader):
             assert rows(directory / "shop.db", "refunds") == [(41, 500), (42, 500)]
             usage = reader.get_run(run)["usage"]
             assert (usage["input"], usage["output"]) == (20, 10)
+            assert kept_texts(reader, run) == ["On it.", "Both are refunded."]
     assert crashes == 28
+    assert (sdk == "anthropic") == ('"cache_control"' in requests[-1])
+    assert "parsed_output" not in requests[-1]
     # The SDK passed on the prompt, the schema and the signature. Gemini's uses URL-safe base64.
     last = requests[-1].replace("-", "+").replace("_", "/")
     assert all(part in last for part in ("help desk", "The amount, in cents", models.SIGNATURE))

@@ -5,16 +5,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 from .._io import Flag
-from .._transport import Transport, logger, path_of
-from ..errors import ApiError, NoSuchConsumer, Unreachable
+from .._outages import outlast
+from .._transport import Transport, path_of
+from ..errors import NoSuchConsumer
 from ..views import FeedPage
 from .base import WAIT_MS
 
 # A reader looks at `stop` between polls. An event that comes meanwhile ends the wait at once.
 _WAIT_MS_STOPPABLE = 1000
-_PAUSE_FIRST = 0.05
-_PAUSE_MAX = 1.0
-_PASSING = ("io", "disk_full")
 
 
 async def consumed_pages(
@@ -34,20 +32,9 @@ async def consumed_pages(
         return stop is not None and stop.is_set()
 
     async def answer(request: Callable[[], Awaitable[Any]]) -> Any:
-        """A follower outlasts any outage. None if it was stopped during one."""
-        pause = _PAUSE_FIRST
-        while True:
-            try:
-                return await request()
-            except (Unreachable, ApiError) as error:
-                if not follow or (isinstance(error, ApiError) and error.code not in _PASSING):
-                    raise
-                if pause == _PAUSE_FIRST:
-                    logger.warning("consumer %r will keep trying: %s", name, error)
-            if stopped():
-                return None
-            await transport.io.sleep(pause)
-            pause = min(pause * 2, _PAUSE_MAX)
+        if not follow:
+            return await request()
+        return await outlast(transport.io, f"consumer {name!r}", request, stopped)
 
     while not stopped():
         read = functools.partial(transport.get, "/v1/events", cursor=place or None, **query)

@@ -7,7 +7,7 @@ from .._events import fresh_id, new_event
 from .._limits import ERROR_BYTES_MAX
 from .._masking import mask
 from .._transport import run_path
-from .._values import data_text, decode, encode, given
+from .._values import decode, encode, given, member_text
 from ..views import (
     Answer,
     Appended,
@@ -50,12 +50,12 @@ class Runs(Base):
         *,
         epoch: int,
         id: str,
-        attempt_id: str,
         tool: str,
         input: Any,
+        attempt_id: str | None = None,
         **more: Any,
     ) -> Asked:
-        """Records an intent and, if it may run, an attempt. `more` is the rest of the intent."""
+        """Records an intent, and with `attempt_id` an attempt if it may run. `more` is the rest."""
         body = given(epoch=epoch, id=id, attempt_id=attempt_id, tool=tool, **more)
         body["input"] = input
         return cast(Asked, await self._transport.post(run_path(run, "calls"), body))
@@ -63,7 +63,9 @@ class Runs(Base):
     async def _ask_again(self, run: str, call: str, **fields: Any) -> Asked:
         """`ask` for an intent that is there, in its own spelling: Python would change a 1.10."""
         intent = (await self._transport.send("GET", run_path(run, "events", call))).content.decode()
-        body = encode({"id": call, **fields})[:-1] + b"," + data_text(intent)[1:].encode()
+        data = member_text(intent, "data")
+        stored = f',"tool":{member_text(data, "tool")},"input":{member_text(data, "input")}}}'
+        body = encode({"id": call, **fields})[:-1] + stored.encode()
         reply = await self._transport.send("POST", run_path(run, "calls"), content=body)
         return cast(Asked, decode(reply.content))
 
@@ -80,8 +82,10 @@ class Runs(Base):
         body = given(worker=worker, id=id or fresh_id("lease"), ttl_ms=ttl_ms, take_over=take_over)
         return cast(Resumed, await self._transport.post(run_path(run, "resume"), body))
 
-    async def renew(self, run: str, *, epoch: int) -> None:
-        await self._transport.post(run_path(run, "lease"), {"epoch": epoch})
+    async def renew(self, run: str, *, epoch: int) -> bool:
+        """Gives whether the run has been asked to cancel."""
+        reply = await self._transport.post(run_path(run, "lease"), {"epoch": epoch})
+        return bool(reply.get("cancel_requested"))
 
     async def release(
         self, run: str, *, epoch: int, error: str | None = None, park: bool = False

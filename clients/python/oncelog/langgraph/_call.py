@@ -18,9 +18,18 @@ from langgraph.types import Command, interrupt
 from .._content import text_of
 from .._limits import ID_BYTES_MAX
 from .._masking import mask
-from .._steps import is_own, may_prove
+from .._steps import is_own, may_prove, own_scope
 from .._values import marker
-from ..errors import Abandoned, Cancelled, Failed, NotDone, OncelogError, StepRepeated, Unstorable
+from ..errors import (
+    Abandoned,
+    Cancelled,
+    CancelRequested,
+    Failed,
+    NotDone,
+    OncelogError,
+    StepRepeated,
+    Unstorable,
+)
 from ..tools import Done, Tool, current
 from ._parts import dump, load, name_of
 from ._saver import OncelogSaver
@@ -125,10 +134,12 @@ class Call:
 
     def run(self, execute: Execute) -> Result:
         def attempt(**arguments: Any) -> Done:
+            self._check_not_cancelled()
             return self._attempt(execute, arguments)
 
         wish = self._request.tool_call
         tool = Tool(attempt, name=wish["name"] or "(no name)", **self._options)
+        tool.again = True  # The graph goes on from its checkpoint, and replays no earlier step.
         self._not_done, tool.not_done, tool.pauses = tool.not_done, (_NeverLeft,), (NotStarted,)
         self._retries = bool(tool.retry)
         with self._saver._permit(self._config) as run:
@@ -150,6 +161,14 @@ class Call:
         if isinstance(result, ParentCommand):
             raise result
         return result
+
+    def _check_not_cancelled(self) -> None:
+        """The log lets the calls after a cancel run, as its clean-up. A graph has none."""
+        run = current().run
+        if not own_scope().in_doubt and (cancel := self._saver._log.get_run(run).get("cancel")):
+            raise NotStarted("the run was asked to cancel") from CancelRequested(
+                run, cancel.get("reason")
+            )
 
     def _attempt(self, execute: Execute, arguments: dict[str, Any]) -> Done:
         watch = _Watch(self._request.tool)

@@ -15,7 +15,7 @@ from .._events import fresh_id, new_event
 from .._lease import LOSSES
 from .._limits import BATCH_EVENTS_MAX, PAGE_ITEMS_MAX
 from ..client import Client
-from ..errors import ApiError, Erased, OncelogError, refusal
+from ..errors import ApiError, CancelRequested, Erased, OncelogError, refusal
 from ..run import Run
 from ..views import NewEvent
 from ._history import EVENT_TYPE, History, Place
@@ -28,6 +28,8 @@ _WAIT_SECONDS = 300
 class _Hold:
     run: Run
     users: int = 0
+    # Once a call has raised this, giving the lease back ends the run.
+    cancel: CancelRequested | None = None
 
 
 class Thread:
@@ -158,6 +160,9 @@ class Thread:
                 self._catch_up()
                 self._check(bases)
             yield hold.run
+        except CancelRequested as cancel:
+            hold.cancel = cancel
+            raise
         except LOSSES as error:
             if hold is self._hold:
                 self._lose(error)
@@ -245,4 +250,4 @@ class Thread:
 def _leave(hold: _Hold) -> None:
     if not hold.users:
         with contextlib.suppress(*LOSSES):
-            hold.run.__exit__(None)
+            hold.run.__exit__(hold.cancel and CancelRequested, hold.cancel)

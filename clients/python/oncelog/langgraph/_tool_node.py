@@ -81,7 +81,7 @@ class ToolNode(prebuilt.ToolNode):
         for name, rule in self._rules.items():
             if name not in self.tools_by_name:
                 raise ValueError(f"rules names {name!r}, which is not one of the tools")
-            Tool(lambda: None, name=name, **rule)  # Raises for a bad option.
+            Tool(lambda **_: None, name=name, **rule)  # Raises for a bad option.
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         with self._batch(input, config):

@@ -12,7 +12,9 @@ from agents import ModelResponse, Session, TResponseInputItem
 from agents.usage import deserialize_usage, serialize_usage
 from openai.types.responses import Response, ResponseFunctionToolCall
 
+from .._cancels import check_exchange
 from .._events import fresh_id, new_event
+from .._names import named_id
 from .._values import as_stored, given, same
 from ..errors import ApiError, InDoubt, OncelogError, StepChanged
 from ..run import AsyncRun
@@ -37,7 +39,7 @@ class Exchange:
         if not 0 < len(name.encode()) <= _NAME_BYTES_MAX or ":" in name:
             raise ValueError(f"name must have 1 to {_NAME_BYTES_MAX} bytes and no colon: {name!r}")
         self.run, self.name = run, name
-        self.lease, self.calls = run._open()
+        self.lease, self.calls = run._open().lease, run._open().calls
         self._input, self._session = input, session
         self._history: int | None = None
         self._turn = 1
@@ -47,7 +49,7 @@ class Exchange:
         self._mark = _LATEST[run] = object()
 
     def check(self) -> None:
-        if _LATEST[self.run] is not self._mark or self.run._open()[0] is not self.lease:
+        if _LATEST[self.run] is not self._mark or self.run._open().lease is not self.lease:
             raise OncelogError(
                 f"run {self.run.id!r} has gone on without exchange {self.name!r}: "
                 "a run takes one exchange at a time, within one `async with` block"
@@ -115,10 +117,11 @@ class Exchange:
         return response
 
     async def request(self, agent: dict[str, Any]) -> None:
-        """Opens a turn, unless an earlier call is in doubt. `agent` is who takes it."""
+        """Opens a turn, unless there is a doubt or a cancel. `agent` is who takes it."""
         api, run = self.lease.api, self.run.id
         await self.calls.pay_debts(api)
         view = await api.get_run(run)
+        await check_exchange(self.lease, view, named_id("memo", f"exchange:{self.name}"))
         events: list[NewEvent] = []
         if view["cursor"]["next"] == "wait_model":  # The last request failed.
             events.append(new_event(fresh_id("failed"), "model.done", stop="error"))

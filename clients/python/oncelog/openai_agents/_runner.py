@@ -44,7 +44,7 @@ class DurableRunner:
             team.exchange.stop(answered=not result.interruptions)
             return result
 
-        return await self._run._open()[1].steps.take(None, step)
+        return await self._run._open().steps.take(None, step)
 
     def run_streamed(
         self, starting_agent: Agent[Any], input: Input, *, name: str = "task", **options: Any

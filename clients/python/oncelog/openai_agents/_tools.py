@@ -19,7 +19,7 @@ from .._outcomes import AnyTool, value_of
 from .._steps import is_own
 from .._values import as_stored, same
 from ..errors import Failed, Unstorable
-from ..tools import Done, Errors, Once, Retry, Tool
+from ..tools import Approval, Done, Errors, Once, Retry, Tool
 from ..views import Call, Repeat
 from ._exchange import Exchange
 
@@ -43,7 +43,7 @@ def rules(
     failed: Errors = (),
     not_done: Errors = (),
     key_ttl_ms: int | None = None,
-    approval: bool = False,
+    approval: Approval = False,
     approval_ttl_ms: int | None = None,
     once: Once | None = None,
 ) -> Callable[[FunctionTool], FunctionTool]:
@@ -78,7 +78,7 @@ def rules(
     return decorate
 
 
-def _unbound() -> None:
+def _unbound(**_: Any) -> None:
     """Stands for the function, which each call supplies."""
 
 
@@ -93,6 +93,7 @@ async def make_call(
     call, error = await exchange.lease.api.get_call(exchange.run.id, id), None
     if call["next"] != "use_outcome":
         once = None if "once" in call else tool.once_for(call["input"])
+        await exchange.calls.apply_rule(call, tool)
         call, error = await exchange.calls.wished(id, tool, once)
     if call["next"] != "use_outcome":
         value_of(exchange.run.id, call, error)
