@@ -45,20 +45,25 @@ class Calls:
         self.pay_debts = self._attempts.pay_debts
 
     async def approval_by_rule(self, tool: AnyTool, input: Any) -> dict[str, Any]:
-        """What the tool's rule adds to an intent. Only a plain False spares the call a person."""
+        """What the tool's rule adds to an intent. Only False lets the call run unapproved."""
         if (rule := tool.approval_rule) is None:
             return {}
         try:
             arguments = arguments_for(rule, tool.function, input)
             verdict = await self._lease.io.invoke(functools.partial(rule, **arguments))
             if not isinstance(verdict, bool):
-                raise TypeError(f"it must return True or False, not {type(verdict).__name__}")
+                raise TypeError(
+                    f"the approval rule of {tool.name} must return True or False, "
+                    f"not {type(verdict).__name__}"
+                )
         except Exception as error:
-            why = describe(error)
+            if not tool.unchecked:
+                raise
+            # The model may be at fault, and every replay would fail alike.
+            why, verdict = describe(error), True
             logger.warning(
                 "the approval rule of %s failed, so a person decides: %s", tool.name, why
             )
-            verdict = True
         return given(approval=True, approval_ttl_ms=tool.approval_ttl_ms) if verdict else {}
 
     async def amend(self, call: Call, **fields: Any) -> Call:
@@ -67,9 +72,20 @@ class Calls:
         return await self._lease.api._ask_again(self._run, call["call"], epoch=epoch, **fields)
 
     async def apply_rule(self, call: Call, tool: AnyTool) -> Call:
-        """Before an attempt at a model's call. The server holds a call once, and no tried one."""
+        """Before an attempt at a model's call, whose intent came without the rule's verdict."""
+        if tool.approval_rule is None or await self._has_verdict(call):
+            return call
         approval = await self.approval_by_rule(tool, call["input"])
         return await self.amend(call, **approval) if approval else call
+
+    async def _has_verdict(self, call: Call) -> bool:
+        """A hold for approval is a yes, and an attempt is a no."""
+        for type in ("tool.guarded", "tool.call") if call["attempt"] else ("tool.guarded",):
+            async for event in self._lease.api.events(self._run, after=call.get("turn"), type=type):
+                data = event["data"]
+                if data["call"] == call["call"] and (type == "tool.call" or data.get("approval")):
+                    return True
+        return False
 
     async def wished(
         self, name: str, tool: AnyTool, once: str | None

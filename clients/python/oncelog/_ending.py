@@ -71,7 +71,8 @@ async def leave(lease: Lease, calls: Calls, error: BaseException | None) -> None
         return  # Released between two steps, the run would never be offered again.
     try:
         why, park = await _parting_word(lease, failure) if lease.pool else (None, False)
-        await lease.release(lease.hurried, why, park)
+        returned = bool(lease.pool) and error is None and why is None
+        await lease.release(lease.hurried, error=why, park=park, returned=returned)
     except LOSSES:
         if not error:
             raise

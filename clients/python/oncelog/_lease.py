@@ -64,7 +64,7 @@ class Lease:
         self._cancel_requested = "cancel" in resumed
         self._looked_at = 0.0
         self._look: threading.Thread | None = None
-        self._outcome = resumed.get("outcome")
+        self.outcome = resumed.get("outcome")
         self._owner = os.getpid()
         self._lost: ApiError | None = None
         period = ttl_ms / 3000
@@ -83,7 +83,7 @@ class Lease:
         """The epoch, unless this worker knows that it may start nothing."""
         if self.epoch is None:
             detail = f"run {self.run!r} has ended, and takes no new step"
-            raise refusal(409, "run_ended", detail, **given(outcome=self._outcome))
+            raise refusal(409, "run_ended", detail, **given(outcome=self.outcome))
         if self._lost:
             raise type(self._lost)(self._lost.problem)
         self._renewal.get()  # A forked child that takes steps may outlive its parent's renewals.
@@ -94,7 +94,7 @@ class Lease:
         if isinstance(self._lost, Erased):
             raise Erased(self._lost.problem)
 
-    def asked_to_stop(self, *, cleaning_up: bool) -> bool:
+    def asked_to_stop(self, *, spared: bool) -> bool:
         """Whether a tool should stop, for a cancel or a hard end. Only asking costs a renewal."""
         stale = time.monotonic() - self._looked_at > _FRESH_SECONDS
         if stale and not self._stopped and not (self._look and self._look.is_alive()):
@@ -103,10 +103,10 @@ class Lease:
             look.start()
             self._look = look
             look.join(_LOOK_SECONDS)
-        return isinstance(self._lost, RunEnded) or (self._cancel_requested and not cleaning_up)
+        return isinstance(self._lost, RunEnded) or (self._cancel_requested and not spared)
 
     def note_end(self, outcome: RunOutcome) -> None:
-        self.epoch, self._outcome = None, outcome
+        self.epoch, self.outcome = None, outcome
         self.stop_renewing()
 
     def _note(self, error: ApiError) -> None:
@@ -134,12 +134,12 @@ class Lease:
         self._stopped = True
         self._renewal.get()()
 
-    async def release(self, api: Api, error: str | None = None, park: bool = False) -> None:
+    async def release(self, api: Api, **word: Any) -> None:
         """A forked child leaves the lease to the process that began it."""
         if self.epoch is None or os.getpid() != self._owner:
             return
         try:
-            await api.release(self.run, epoch=self.check(), error=error, park=park)
+            await api.release(self.run, epoch=self.check(), **word)
         except LOSSES:
             raise
         except OncelogError as failure:

@@ -11,7 +11,7 @@ _TAKEN = re.compile(
     "|message|patch|rewound|run|settled|signal|stale|step|stream|task|task-closed|trusted|turn"
     "|unfit):"
 )
-_UNFIT = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
+_UNFIT = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def is_id(text: str) -> bool:
@@ -24,7 +24,9 @@ def is_free(name: str) -> bool:
 
 
 def hashed(kind: str, name: str) -> str:
-    return f"{kind}:{hashlib.sha256(name.encode(errors='surrogatepass')).hexdigest()[:32]}"
+    # As in JavaScript, a lone surrogate counts as U+FFFD.
+    text = name.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return f"{kind}:{hashlib.sha256(text.encode()).hexdigest()[:32]}"
 
 
 def named_id(kind: str, name: str) -> str:

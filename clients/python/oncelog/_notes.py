@@ -45,7 +45,8 @@ class Notes:
         return self._patches[name]
 
     async def _decide(self, id: str) -> bool:
-        caught_up = self._steps.trail.caught_up  # Before a step beside this one moves on.
+        # A run that has ended is past every point.
+        caught_up = self._steps.trail.caught_up and not self._lease.outcome
         with passing_over("no_such_event"):
             return bool(await self._recall(id, "x.patch"))
         return bool(await self._store(id, "x.patch", caught_up)) if self._lease.epoch else caught_up

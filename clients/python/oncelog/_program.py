@@ -66,7 +66,11 @@ class Program:
         self._calls_by_name: dict[str, str] = {}
 
     async def call(self, name: str, tool: AnyTool, arguments: dict[str, Any]) -> Any:
-        return await self.steps.take(name, lambda: self._call(name, tool, arguments), call=True)
+        value = await self.steps.take(name, lambda: self._call(name, tool, arguments), call=True)
+        # It counts as returned, or a loop round one name would time out at once, for ever.
+        if isinstance(value, TimedOut):
+            raise value
+        return value
 
     def deliver(self, name: str) -> str:
         """Gives the id of the step's call."""
@@ -89,7 +93,7 @@ class Program:
             return text_of(call.get("content", ""))
         if isinstance(tool, Wait):
             if (wait := call.get("wait", {})).get("woke") == "time" and "signal" in wait:
-                raise TimedOut(
+                return TimedOut(
                     f"step {name!r} of run {self._run!r} had no signal {wait['signal']!r} "
                     f"by {wait['until']}"
                 )

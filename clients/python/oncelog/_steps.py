@@ -43,7 +43,8 @@ class Scope:
         # Whether a step that must wait does so here, and does not raise through the tool. A pool
         # would be offered the run again and again, for the sake of the tool's open call.
         self.stays: bool = not self.repeatable or bool(lease.pool) or bool(outer and outer.stays)
-        self.cleaning_up: bool = outer.cleaning_up if outer else lease.cleaning_up
+        # A cancel needs this to go on: it is the clean-up, or may end a doubt.
+        self.spared: bool = self.in_doubt or (outer.spared if outer else lease.cleaning_up)
         self.stream = Stream(lease, call)
         self._probing = probing
         self.over = False
@@ -58,7 +59,7 @@ class Scope:
             key=call["key"],
             attempt=call["attempt"],
             env=lease.env,
-            _asked_to_stop=functools.partial(lease.asked_to_stop, cleaning_up=self.cleaning_up),
+            _asked_to_stop=functools.partial(lease.asked_to_stop, spared=self.spared),
         )
         tokens = CURRENT.set(attempt), _SCOPE.set(self)
         try:

@@ -93,7 +93,10 @@ class Current:
 
     @property
     def cancel_requested(self) -> bool:
-        """Whether the run was asked to cancel, or was ended. A clean-up step sees only the end."""
+        """Whether the run was asked to cancel, or was ended.
+
+        A clean-up step sees only the end, and so does an attempt that began in doubt.
+        """
         return self._asked_to_stop()
 
     @property
@@ -174,6 +177,8 @@ class Tool(Generic[P, T]):
         self.again = False
         # An adapter's errors that suspend the tool, which its framework then begins again.
         self.pauses: tuple[type[Exception], ...] = ()
+        # Set by an adapter, whose framework checks a model's arguments only inside the attempt.
+        self.unchecked = False
         self.edits = edits
         self._description = description
         self._input_schema = input_schema

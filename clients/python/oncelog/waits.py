@@ -1,5 +1,6 @@
 """Tools that run nothing: the server ends their calls at a time, or with a signal."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -45,10 +46,11 @@ def wait_tool(
     signal: str,
     *,
     timeout: Duration | None = None,
-    name: str = "wait",
+    name: str | None = None,
     description: str | None = None,
 ) -> Wait:
     """Lets a model wait for a signal. It reads the signal's value, or that none came in time."""
     wait = {"signal": signal, **_deadline(timeout)}
+    name = name or re.sub(r"[^\w-]", "_", f"wait_for_{signal}", flags=re.ASCII)[:64]
     description = description or f"Waits for the signal {signal}, and gives its value."
     return Wait(lambda: wait, name=name, description=description, repeat="safe")

@@ -32,15 +32,14 @@ def test_a_rule_gets_the_typed_arguments_that_it_names_once(log, run_id):
 
 
 @pytest.mark.parametrize("rule", [lambda order: 1 / 0, lambda order: None, lambda order: 0])
-def test_a_broken_rule_asks_a_person(reader, run_id, rule, caplog):
+def test_a_broken_rule_lets_nothing_run(reader, run_id, rule):
     paid = []
     with reader.run(run_id) as run:
-        with pytest.raises(oncelog.AwaitingApproval):
+        with pytest.raises((TypeError, ZeroDivisionError), match=r"True or False|by zero"):
             ask(run, Model([("refund", {"order": 1})]), refund_with(rule, paid))
-        with pytest.raises(oncelog.AwaitingApproval):
+        with pytest.raises((TypeError, ZeroDivisionError), match=r"True or False|by zero"):
             run.call("pay", refund_with(rule, paid), order=2)
-    assert not paid
-    assert "approval rule of refund failed" in caplog.text
+    assert (paid, [call["attempt"] for call in reader.calls(run_id)]) == ([], [0])
 
 
 def test_a_rule_cannot_name_what_the_tool_lacks():
@@ -49,8 +48,8 @@ def test_a_rule_cannot_name_what_the_tool_lacks():
 
 
 def test_a_models_calls_are_held_by_the_rule(log, run_id):
-    paid = []
-    refund = refund_with(lambda amount: amount > 100, paid)
+    paid, asked = [], []
+    refund = refund_with(lambda amount: asked.append(amount) or amount > 100, paid)
     wishes = [{"order": 1, "amount": 5}, {"order": 2, "amount": 200}, {"amount": 300}]
     model = Model([("refund", wish) for wish in wishes], "Done.")
     with log.run(run_id) as run:
@@ -63,7 +62,7 @@ def test_a_models_calls_are_held_by_the_rule(log, run_id):
         ]
         log.approve(run_id, raised.value.call["call"])
         assert ask(run, model, refund) == "Done."
-    assert paid == [1, 2]
+    assert (paid, sorted(asked)) == ([1, 2], [5, 200])
 
 
 def test_nobody_is_asked_to_approve_a_call_that_could_not_run(log, run_id):

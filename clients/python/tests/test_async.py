@@ -18,7 +18,7 @@ def test_a_blocked_loop_keeps_its_lease(proxy, reader, run_id):
         return 5
 
     async def main():
-        async with oncelog.AsyncClient(proxy.url) as log, log.run(run_id, ttl_ms=3000) as run:
+        async with oncelog.AsyncClient(proxy.url) as log, log.run(run_id, ttl_ms=1500) as run:
             return await run.call("block", block)
 
     assert asyncio.run(main()) == 5

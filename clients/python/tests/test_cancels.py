@@ -74,6 +74,25 @@ def test_a_doubt_is_settled_before_the_run_ends(log, run_id):
         cancelled(log, run_id)
 
 
+def test_an_attempt_that_may_end_a_doubt_does_not_see_it(log, run_id):
+    @oncelog.tool(repeat="keyed", retry=oncelog.Retry(first_ms=1))
+    def pay():
+        if oncelog.current().attempt == 1:
+            log.cancel(run_id)
+            raise TimeoutError
+        return oncelog.current().cancel_requested
+
+    with log.run(run_id) as run:
+        assert run.call("pay", pay) is False
+
+
+def test_a_handler_that_meets_no_step_is_cancelled_too(log, run_id):
+    start(log, run_id)
+    log.cancel(run_id, reason="Early")
+    with working(log, run_id, lambda run: None):
+        assert cancelled(log, run_id) == "Early"
+
+
 def test_a_child_gets_it(log, run_id):
     def handle(run):
         run.sleep("pause", 1000) if run.view["parent"] else run.child("look", "Look")

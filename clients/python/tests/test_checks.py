@@ -100,9 +100,9 @@ def test_an_approvers_change_to_a_step(log, server, run_id):
                 run.call(name, tool, value=Line(9))
             log.approve(run_id, name, input={"value": {"cents": cents}})
         run.call("good", tool, value=Line(9))
-        with pytest.raises(TypeError, match="cents must be an integer"):
+        with pytest.raises(oncelog.AwaitingApproval, match="cents must be an integer"):
             run.call("bad", tool, value=Line(9))
-    assert (seen, log.get_call(run_id, "bad")["state"]) == ([Line(5)], "intended")
+    assert (seen, log.get_call(run_id, "bad")["state"]) == ([Line(5)], "awaiting_approval")
     command = [BINARY, "settle", run_id, "bad", "cancelled"]
     subprocess.run(command, env=environment(ONCELOG_URL=server.url), check=True)
     with log.run(run_id) as run, pytest.raises(oncelog.Cancelled):
@@ -116,6 +116,9 @@ def test_an_approvers_change_to_a_models_call(log, run_id):
         with pytest.raises(oncelog.AwaitingApproval) as raised:
             ask(run, model, tool)
         log.approve(run_id, raised.value.call["call"], input={"value": "five"})
+        with pytest.raises(oncelog.AwaitingApproval, match="value must be an integer"):
+            ask(run, model, tool)
+        log.refuse(run_id, raised.value.call["call"])
         assert ask(run, model, tool) == "Sorry."
     assert (seen, [call["state"] for call in log.calls(run_id)]) == ([], ["cancelled"])
 
@@ -126,9 +129,9 @@ def test_an_approvers_change_to_a_childs_task(log, run_id):
         with pytest.raises(oncelog.AwaitingApproval):
             run.call("look", research, task="Why?")
         log.approve(run_id, "look", input={"task": 5})
-        with pytest.raises(TypeError, match="task must be a string"):
+        with pytest.raises(oncelog.AwaitingApproval, match="task must be a string"):
             run.call("look", research, task="Why?")
-    assert log.get_call(run_id, "look")["state"] == "intended"
+    assert log.get_call(run_id, "look")["state"] == "awaiting_approval"
 
 
 @pytest.mark.extra

@@ -224,6 +224,8 @@ def test_check_replay_runs_and_writes_nothing(tmp_path):
             handle(run)
         oncelog.check_replay(ci, "r", handle)
         assert ran == ["memo", "model", "tool", "probe"]
+        renamed = problems(ci, "r", lambda run: run.memo("n", lambda: ran.append("memo")))
+        assert "'memo:m' is stored, but the new step 'memo:n' comes first" in renamed
         assert "KeyError" in problems(ci, "r", lambda run: {}["order"])
         assert "another message" in problems(ci, "r", lambda run: run.say("task", "Other"))
 

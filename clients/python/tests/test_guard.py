@@ -52,8 +52,11 @@ def test_a_worker_paused_past_its_lease_repeats_nothing(
         try:
             stop = os.waitid(os.P_PID, worker.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
             assert stop.si_code == os.CLD_STOPPED
-            wait_for(lambda: reader.get_run(run_id)["status"] == "interrupted")
-            with reader.run(run_id) as run:
+            # One case waits for the lease to expire. To the paused worker a take-over is the same.
+            expires = pause == "after"
+            if expires:
+                wait_for(lambda: reader.get_run(run_id)["status"] == "interrupted")
+            with reader.run(run_id, take_over=not expires) as run:
                 payer = run.call("pay", pay)
             if wakes == "last":
                 wake()

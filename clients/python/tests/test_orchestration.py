@@ -88,9 +88,11 @@ def test_a_change_that_does_not_fit_the_tool_leaves_no_doubt(log, run_id, pay):
     with pytest.raises(oncelog.Waiting):
         step(log, run_id, tool)
     log.approve(run_id, "pay", input={"euros": 1})
-    with pytest.raises(TypeError, match="cents"):
+    with pytest.raises(oncelog.AwaitingApproval, match="'cents'") as held:
         step(log, run_id, tool)
-    assert log.get_call(run_id, "pay")["state"] == "intended"
+    log.approve(run_id, "pay", input={"cents": 1}, key=held.value.call["key"])
+    step(log, run_id, tool)
+    assert log.get_call(run_id, "pay")["state"] == "done"
 
 
 def test_once_waits_for_its_owner_and_then_has_its_result(log, run_id, pay, paid):
@@ -288,7 +290,7 @@ def test_a_replay_renews_no_fact_and_a_new_look_does(log, run_id):
     with log.run(run_id) as run:
         run.record_fact("price", 5, source="shop")
     with log.run(run_id) as run:
-        run.call("again", lambda: None)
+        run.call("again", oncelog.tool(lambda: None, name="other"))
         run.record_fact("price", 5, source="shop")
     with log.run(run_id) as run:
         run.memo("anew", lambda: None)

@@ -20,7 +20,7 @@ def boom():
 def test_the_lease_is_renewed_while_a_tool_works(connect, proxy, run_id, reader):
     renewals = []
     proxy.after = lambda method, path, body: path.endswith("/lease") and renewals.append(body)
-    with connect(proxy.url).run(run_id, ttl_ms=3000) as run:
+    with connect(proxy.url).run(run_id, ttl_ms=1500) as run:
         run.call("slow", lambda: wait_for(lambda: len(renewals) >= 4))
     assert reader.get_event(run_id, "oncelog:lease-ended:1")["data"] == {"reason": "released"}
 
@@ -156,7 +156,7 @@ def test_mistakes_are_refused_before_anything_is_written(log, run_id):
         with pytest.raises(oncelog.Unstorable, match="arguments of call 'pay'"):
             run.call("pay", lambda amount: None, amount=float("inf"))
         with pytest.raises(oncelog.ApiError, match="256"):
-            run.call("x" * 300, boom)
+            run.call("pay", oncelog.tool(boom, name="x" * 300))
     assert list(log.calls(run_id)) == []
     with pytest.raises(oncelog.OncelogError, match="not open"):
         run.call("pay", boom)

@@ -74,6 +74,8 @@ def test_early_signals_are_taken_in_order_and_replays_agree(log, run_id):
         taken = [run.wait_for(f"w{n}", signal="s") for n in range(2)]
         with pytest.raises(oncelog.TimedOut):
             run.wait_for("late", signal="s", timeout=timeout)
+        with pytest.raises(oncelog.StepRepeated):
+            run.wait_for("late", signal="s", timeout=timeout)
         run.sleep("past", until=datetime(2020, 1, 1, tzinfo=UTC))
         return taken
 
@@ -139,7 +141,7 @@ def test_a_wait_inside_a_tool_stays_in_place(log, run_id):
 
 @pytest.mark.parametrize("pool", [True, False])
 def test_a_model_can_sleep_and_wait(log, run_id, pool):
-    calls = [("sleep", {"seconds": 1e30}), ("sleep", {"seconds": 0.05}), ("wait", {})]
+    calls = [("sleep", {"seconds": 1e30}), ("sleep", {"seconds": 0.05}), ("wait_for_reply", {})]
     model = Model(calls, "Heard.")
 
     def handle(run):

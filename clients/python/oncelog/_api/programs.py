@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
+from .._content import text_of
 from .._durations import Duration, milliseconds
 from .._events import fresh_id, new_event
 from .._names import named_id
@@ -22,14 +23,13 @@ _REPLY_SECONDS_MIN = 2
 
 
 def _value_of(run: str, end: dict[str, Any]) -> Any:
-    outcome = end["outcome"]
+    outcome, text = end["outcome"], text_of(end["content"]) if "content" in end else None
     if outcome == "completed":
-        return end.get("value")
-    detail = f"run {run!r} has ended as {outcome}"
-    if end.get("reason"):
-        detail += f": {end['reason']}"
+        return text if end.get("value") is None else end["value"]
+    reason = end.get("reason") or text
+    detail = f"run {run!r} has ended as {outcome}" + (f": {reason}" if reason else "")
     kind = RunFailed if outcome == "failed" else RunCancelled
-    raise kind({**end, "status": 409, "code": "run_ended", "detail": detail})
+    raise kind(given(status=409, code="run_ended", detail=detail, outcome=outcome, reason=reason))
 
 
 class Programs(Runs):
@@ -67,7 +67,7 @@ class Programs(Runs):
             await self.append(run, [event])
 
     async def result(self, run: str, *, timeout: Duration | None = None) -> Any:
-        """Waits for the run's end. Gives its value, or raises RunFailed or RunCancelled."""
+        """Waits for the run's end. Gives its value or text, or raises RunFailed or RunCancelled."""
         seconds = math.inf if timeout is None else milliseconds(timeout, "timeout") / 1000
         deadline, after = time.monotonic() + seconds, 0
         transport = self._transport.unrepeated().hurried(max(seconds, _REPLY_SECONDS_MIN))

@@ -88,12 +88,23 @@ class Runs(Base):
         return bool(reply.get("cancel_requested"))
 
     async def release(
-        self, run: str, *, epoch: int, error: str | None = None, park: bool = False
+        self,
+        run: str,
+        *,
+        epoch: int,
+        error: str | None = None,
+        park: bool = False,
+        returned: bool = False,
     ) -> None:
-        """`error` says why the worker failed. `park` keeps claims away until a person looks."""
+        """`error` says why the worker failed. `park` keeps claims away until a person looks.
+
+        `returned` says that the program ran to its end, so an unheard cancel ends the run.
+        """
         if error is not None:
             error = mask(error).encode(errors="replace")[:ERROR_BYTES_MAX].decode(errors="ignore")
-        body = given(epoch=epoch, release=True, error=error, park=park or None)
+        body = given(
+            epoch=epoch, release=True, error=error, park=park or None, returned=returned or None
+        )
         await self._transport.post(run_path(run, "lease"), body)
 
     async def recover(

@@ -139,6 +139,7 @@ class Call:
 
         wish = self._request.tool_call
         tool = Tool(attempt, name=wish["name"] or "(no name)", **self._options)
+        tool.unchecked = True
         tool.again = True  # The graph goes on from its checkpoint, and replays no earlier step.
         self._not_done, tool.not_done, tool.pauses = tool.not_done, (_NeverLeft,), (NotStarted,)
         self._retries = bool(tool.retry)

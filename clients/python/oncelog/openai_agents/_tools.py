@@ -71,6 +71,7 @@ def rules(
             approval_ttl_ms=approval_ttl_ms,
             once=once,
         )
+        stated.unchecked = True
         tool = copy.copy(tool)
         setattr(tool, _RULES, Rules(stated, failed))
         return tool

@@ -8,7 +8,7 @@ import agents
 import pytest
 from agents import Agent, RunConfig, SQLiteSession, UserError, function_tool
 from agents.mcp import MCPServer
-from harness import Server
+from harness import Server, end_hard
 from mcp import types
 from scripted import Scripted, call, finish, results, say
 
@@ -510,3 +510,35 @@ def test_a_new_exchange_cancels_a_call_that_waits_for_a_retry(go, states):
         go(agent)
     go(agent, "Never mind.", name="next")
     assert states() == ["cancelled"]
+
+
+@both_ways
+def test_a_cancel_is_raised_before_the_next_turn_on_every_replay(
+    go, make, made, reader, run_id, streamed
+):
+    agent = agent_of([make], [call("make", what="a")])
+    hooks = Before(lambda: reader.cancel(run_id, reason="Withdrawn"))
+    for _ in range(2):
+        with pytest.raises(oncelog.CancelRequested, match="Withdrawn"):
+            go(agent, streamed=streamed, hooks=hooks)
+    assert (made, len(agent.model.inputs)) == ([], 1)
+    assert reader.get_run(run_id)["outcome"] == "cancelled"
+
+
+def test_a_hard_end_calls_no_tool(go, make, made, reader, run_id):
+    with pytest.raises(oncelog.RunEnded):
+        go(
+            agent_of([make], [call("make", what="a")]),
+            hooks=Before(lambda: end_hard(reader, run_id)),
+        )
+    assert made == []
+
+
+def test_a_rule_holds_some_calls(go, make, made, reader, run_id):
+    guarded = rules(approval=lambda what: what == "big", approval_ttl_ms=600_000)(make)
+    agent = agent_of([guarded], [call("make", what="a"), call("make", "c2", what="big")])
+    with pytest.raises(oncelog.AwaitingApproval) as held:
+        go(agent)
+    assert (made, "approval_expires_at" in held.value.call) == (["a"], True)
+    reader.approve(run_id, held.value.call["call"])
+    assert (go(agent).final_output, made) == ("Done.", ["a", "big"])

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import pydantic
 import pytest
-from harness import PATIENCE, ROOT, python, wait_for
+from harness import PATIENCE, ROOT, end_hard, python, wait_for
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, InjectedToolCallId, ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -420,3 +420,41 @@ def test_a_cancellation_ends_the_wait_for_a_retry(saver, log, thread, config, se
         return task.cancelled()
 
     assert (asyncio.run(main()), sent) == (True, ["a"])
+
+
+def test_a_cancel_starts_no_more_tools_and_ends_the_run(saver, invoke, log, thread, sender, sent):
+    def turn():
+        log.cancel(thread, reason="Withdrawn")
+        return [wish("send", to, to=to) for to in "bcd"]
+
+    with pytest.raises(oncelog.CancelRequested, match="Withdrawn"):
+        invoke(agent(ToolNode([sender()]), [*SEND, turn], saver()), GO)
+    assert (sent, states(log, thread)) == (["a"], ["done", *["cancelled"] * 3])
+    with pytest.raises(oncelog.RunCancelled, match="Withdrawn"):
+        log.result(thread, timeout=0)
+
+
+def test_a_hard_end_stops_the_graph(saver, invoke, log, thread, sender, sent):
+    node = ToolNode([sender(lambda: end_hard(log, thread))])
+    with pytest.raises(oncelog.RunEnded):
+        invoke(agent(node, SEND * 2, saver()), GO)
+    assert sent == ["a"]
+
+
+def test_a_rule_holds_some_calls_and_an_equal_call_is_no_skipped_step(
+    saver, invoke, log, thread, sender, sent
+):
+    node = ToolNode([sender()], rules={"send": {"approval": lambda to: to == "boss"}})
+    graph = agent(node, [*SEND, [wish("send", to="boss")], *SEND], saver())
+    with pytest.raises(oncelog.AwaitingApproval) as held:
+        invoke(graph, GO)
+    assert sent == ["a"]
+    log.approve(thread, held.value.call["call"])
+    invoke(graph, None)
+    assert sent == ["a", "boss", "a"]
+
+
+def test_a_person_decides_where_the_rule_cannot_read_the_models_arguments(saver, invoke, sender):
+    node = ToolNode([sender()], rules={"send": {"approval": lambda to: to == "boss"}})
+    with pytest.raises(oncelog.AwaitingApproval):
+        invoke(agent(node, [[wish("send", at="boss")]], saver()), GO)
