@@ -30,12 +30,12 @@ def slow() -> Receipt:
     "tool", [unstorable, oncelog.tool(slow, probe=oncelog.Done)], ids=["unstorable", "settled"]
 )
 def test_the_error_has_the_command_that_supplies_it(reader, run_id, tool, name):
+    with pytest.raises(oncelog.Unstorable) as lost, reader.run(run_id) as run:
+        run.call(name, tool)
+    words = shlex.split(re.search("`(oncelog settle .*)`", str(lost.value))[1])
+    words[words.index("JSON")] = '{"id":17}'
+    subprocess.run([BINARY, *words[1:]], env=environment(ONCELOG_URL=reader.url), check=True)
     with reader.run(run_id) as run:
-        with pytest.raises(oncelog.Unstorable) as lost:
-            run.call(name, tool)
-        words = shlex.split(re.search("`(oncelog settle .*)`", str(lost.value))[1])
-        words[words.index("JSON")] = '{"id":17}'
-        subprocess.run([BINARY, *words[1:]], env=environment(ONCELOG_URL=reader.url), check=True)
         assert run.call(name, tool) == Receipt(17)
 
 
@@ -59,7 +59,8 @@ def test_a_person_settles_it_and_supplies_the_value_later(log, run_id):
         log.settle(run_id, "pay", "done", attempt=1)
         with pytest.raises(oncelog.Unstorable, match="settled without the value"):
             run.call("pay", slow)
-        log.settle(run_id, "pay", "done", attempt=1, value={"id": 3})
+    log.settle(run_id, "pay", "done", attempt=1, value={"id": 3})
+    with log.run(run_id) as run:
         assert run.call("pay", slow) == Receipt(3)
 
 
