@@ -250,4 +250,4 @@ class Thread:
 def _leave(hold: _Hold) -> None:
     if not hold.users:
         with contextlib.suppress(*LOSSES):
-            hold.run.__exit__(hold.cancel and CancelRequested, hold.cancel)
+            hold.run.__exit__(CancelRequested if hold.cancel else None, hold.cancel)
