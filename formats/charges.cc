@@ -37,10 +37,17 @@ Result<std::string> ModelFinder::OfCharge(json::Value data, const projector::Tur
 }
 
 prices::Use UseOf(const projector::Usage& usage, json::Value data, std::uint64_t earlier_prompt) {
-  const std::uint64_t for_an_hour =
-      std::max<std::int64_t>(data["usage"]["cache_write_1h"].Integer().value_or(0), 0);
-  return {usage.input,       usage.output, usage.cache_read,
-          usage.cache_write, for_an_hour,  earlier_prompt};
+  const json::Object told(data["usage"]);
+  prices::Use use{{usage.input, usage.output, usage.cache_read, usage.cache_write},
+                  earlier_prompt,
+                  told["service_tier"].String(),
+                  data["for"].is("session")};
+  for (std::size_t unit = prices::kCacheWrite1h; unit < prices::kUnits; ++unit) {
+    constexpr std::int64_t kCountMax = std::int64_t{1} << 32;
+    use.counts.at(unit) = std::clamp<std::int64_t>(
+        told[prices::kUnitNames.at(unit).name].Integer().value_or(0), 0, kCountMax);
+  }
+  return use;
 }
 
 }  // namespace oncelog::formats

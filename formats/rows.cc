@@ -13,10 +13,16 @@ struct RowMaker {
   Result<std::vector<Row>> Make(const std::vector<projector::Call>& closed) {
     const fb::Kind kind = latest->kind();
     if (prior.turn.open() && (!state.turn.open() || state.turn.seq != prior.turn.seq)) AddTurn();
+    if (kind == fb::Kind::model_usage)
+      AddCharged({.started_at = ExactTime(latest), .continues = true});
     for (const projector::Call& call : state.calls) {
       if (call.intent == latest->seq()) AddCall(Row::kIntents, call);
-      if (call.state == projector::CallState::maybe_done && Was(call) != call.state)
+      if (Was(call) == call.state) continue;
+      if (call.state == projector::CallState::maybe_done) {
         AddCall(Row::kDoubts, call);
+      } else if (call.intent != latest->seq()) {
+        rows.push_back({.table = Row::kChanges, .call = call});
+      }
     }
     for (const projector::Call& call : closed) {
       // A value that is supplied later changes nothing that a row has.
@@ -24,8 +30,9 @@ struct RowMaker {
         AddCall(Row::kCalls, call);
     }
     if (kind == fb::Kind::run_ended)
-      rows.push_back(
-          {.table = Row::kRuns, .started_at = OwnTime(Read(1)), .model = AgentsModel(state.agent)});
+      rows.push_back({.table = Row::kRuns,
+                      .started_at = ExactTime(Read(1)),
+                      .model = Found(models.OfAgent(state.agent))});
     return status ? Result<std::vector<Row>>(std::move(rows)) : Fail(status);
   }
 
@@ -43,39 +50,51 @@ struct RowMaker {
                                                                : std::nullopt;
   }
 
-  std::string AgentsModel(Seq agent) {
-    return agent != 0 ? Read(agent).data()["agent"]["model"].String() : "";
-  }
-
-  std::string ModelOf(const Event& request) {
-    std::string model = request.data()["model"].String();
-    if (!model.empty()) return model;
-    const Result<Seq> agent =
-        state.agent < request->seq() ? state.agent : agent_before(request->seq());
-    if (!agent) status = Fail(agent);
-    return AgentsModel(agent.value_or(0));
+  std::string Found(const Result<std::string>& model) {
+    if (!model) status = Fail(model);
+    return model.value_or("");
   }
 
   void AddTurn() {
-    const Event request = Read(prior.turn.seq);
-    Row row{.started_at = OwnTime(request),
+    Row row{.started_at = ExactTime(Read(prior.turn.seq)),
             .turn = prior.turn.seq,
-            .model = ModelOf(request),
-            .continues = prior.continues};
-    row.stop = latest->kind() == fb::Kind::model_done ? latest->stop() : fb::Stop::error;
-    if (const fb::Usage* used = latest->usage())
-      row.usage = {used->input(), used->output(), used->cache_read(), used->cache_write(),
-                   used->cost_usd()};
+            .continues = prior.turn.continues};
+    if (latest->kind() == fb::Kind::model_done) {
+      row.stop = latest->stop();
+      return AddCharged(std::move(row));
+    }
+    row.stop = fb::Stop::error;
+    row.model = Found(models.OfTurn(prior.turn.seq, prior.turn));
+    rows.push_back(std::move(row));
+  }
+
+  void AddCharged(Row row) {
+    if (projector::IsCopy(latest)) return;
+    row.model = Found(models.OfCharge(latest.data(), prior.turn));
+    row.charge = projector::ChargeOf(latest);
+    auto& [usage, pricing] = row.charge;
+    if (pricing == fb::Pricing::untold && row.continues) pricing = fb::Pricing::none;
+    row.floating = pricing == fb::Pricing::unpriced;
+    if (row.floating) {
+      const prices::Use use = UseOf(usage, latest.data(), row.turn != 0 ? prior.turn.prompt : 0);
+      const std::optional<double> cost =
+          prices.Cost(row.model, use, OwnTime(latest).value_or(latest->at()));
+      usage.cost_usd = cost.value_or(0);
+      if (cost) pricing = fb::Pricing::estimated;
+    }
     rows.push_back(std::move(row));
   }
 
   void AddCall(Row::Table table, const projector::Call& call) {
     if (IsServers(call.tool)) return;  // A program's wait, which is no use of a tool.
+    const Event intent = Read(call.intent);
+    if (projector::IsCopy(intent)) return;
     Row row{.table = table, .turn = call.turn, .call = call};
-    if (call.turn != 0) row.model = ModelOf(Read(call.turn));
+    row.deed = DeedOf(call.tool, (call.changed != 0 ? Read(call.changed) : intent).data()["input"]);
+    if (call.turn != 0) row.model = Found(models.OfTurn(call.turn, state.turn));
     if (!call.attempts.empty()) {
       const Event first = Read(call.attempts.front().seq);
-      row.started_at = OwnTime(first);
+      row.started_at = ExactTime(first);
       const auto again = std::ranges::find_if(call.attempts, &projector::Attempt::earlier_doubt_at);
       const Millis doubt_at =
           again != call.attempts.end() ? again->earlier_doubt_at : call.doubt_at;
@@ -87,12 +106,25 @@ struct RowMaker {
 
   const Prior& prior;
   const Event& latest;
-  const projector::Viewpoint& view;
-  const AgentBefore& agent_before;
+  const ModelFinder& models;
+  const prices::Prices& prices;
+  const projector::Viewpoint& view = models.view;
   const projector::State& state = view.state;
   std::vector<Row> rows = {};
   Result<void> status = {};
 };
+
+void WriteCharge(json::Writer& out, const projector::Charge& charge) {
+  const auto& [usage, pricing] = charge;
+  out.Field("input", usage.input, "output", usage.output);
+  out.Field("cache_read", usage.cache_read, "cache_write", usage.cache_write);
+  if (pricing == fb::Pricing::reported || pricing == fb::Pricing::estimated) {
+    out.Field("cost_usd", usage.cost_usd, "pricing", EnumNamePricing(pricing));
+  } else {
+    out.Field("cost_usd", json::Value(), "pricing",
+              json::Value(pricing == fb::Pricing::none ? "null" : R"("unpriced")"));
+  }
+}
 
 }  // namespace
 
@@ -101,8 +133,11 @@ std::optional<Millis> OwnTime(const Event& event) {
   return SourceTime(event.meta());
 }
 
-Prior::Prior(const projector::State& state, bool turn_continues)
-    : turn(state.turn), continues(turn_continues) {
+std::optional<Millis> ExactTime(const Event& event) {
+  return event->imported() && event.meta()["at_guessed"].is_true() ? std::nullopt : OwnTime(event);
+}
+
+Prior::Prior(const projector::State& state) : turn(state.turn) {
   for (const projector::Call& call : state.calls) calls.emplace_back(call.step, call.state);
 }
 
@@ -115,14 +150,14 @@ bool BearsOnRows(fb::Kind kind) {
 
 Result<std::vector<Row>> RowsOf(const Prior& prior, const Event& event,
                                 const std::vector<projector::Call>& closed,
-                                const projector::Viewpoint& view, const AgentBefore& agent_before) {
-  return RowMaker{prior, event, view, agent_before}.Make(closed);
+                                const ModelFinder& models, const prices::Prices& prices) {
+  return RowMaker{prior, event, models, prices}.Make(closed);
 }
 
 std::string RowJson(const Row& row, const Event& event, const projector::State& state) {
   constexpr std::array kTables = {"turns", "calls", "doubts", "runs"};
-  const std::optional<Millis> own = OwnTime(event);
-  const Millis at = own.value_or(event->at());
+  const std::optional<Millis> own = ExactTime(event);
+  const Millis at = OwnTime(event).value_or(event->at());
   const fb::FamilyT& family = *state.family;
   json::Writer out;
   const auto text = [&](std::string_view name, std::string_view value) {
@@ -138,16 +173,19 @@ std::string RowJson(const Row& row, const Event& event, const projector::State& 
   if (row.table != Row::kRuns)
     row.turn != 0 ? out.Field("turn", row.turn) : out.Field("turn", json::Value());
   if (row.table == Row::kTurns) {
-    out.Field("stop", EnumNameStop(row.stop)).Field("continues", row.continues);
-    out.Field("input", row.usage.input).Field("output", row.usage.output);
-    out.Field("cache_read", row.usage.cache_read).Field("cache_write", row.usage.cache_write);
-    out.Field("cost_usd", row.usage.cost_usd);
-    since("latency_ms", row.started_at);
+    const bool of_turn = row.turn != 0;
+    text("stop", of_turn ? EnumNameStop(row.stop) : "");
+    out.Field("continues", row.continues);
+    WriteCharge(out, row.charge);
+    since("latency_ms", of_turn ? row.started_at : std::nullopt);
+    text("for", of_turn ? "" : event.data()["for"].String());
   } else if (row.table == Row::kRuns) {
     out.Field("outcome", EnumNameOutcome(state.ended));
     since("duration_ms", row.started_at);
   } else {
     out.Field("call", row.call.id).Field("step", row.call.step).Field("tool", row.call.tool);
+    out.Field("kind", kDeedKinds.at(row.deed.kind));
+    text("target", row.deed.target);
     out.Field("attempts", row.call.attempts.size());
   }
   if (row.table == Row::kCalls) {
@@ -157,8 +195,12 @@ std::string RowJson(const Row& row, const Event& event, const projector::State& 
     text("child", row.call.child);
   }
   out.Field("imported", event->imported()).Field("life", state.life());
-  text("parent", family.parent);
-  text("parent_call", family.call);
+  // An imported sub-agent or fork names its parent in its labels.
+  const auto label = [&](const char* name) {
+    return state.labels->contains(name) ? state.labels->at(name) : "";
+  };
+  text("parent", family.parent.empty() ? label("parent") : family.parent);
+  text("parent_call", family.parent.empty() ? label("parent_call") : family.call);
   text("parent_life", family.ancestors.empty() ? "" : family.ancestors.back());
   text("root_life", family.ancestors.empty() ? state.life() : family.ancestors.front());
   projector::WriteLabels(out, state);

@@ -31,8 +31,8 @@ bool Matches(json::Value rule, const std::string& name) {
   return kind.is("contains") ? boost::icontains(name, text) : boost::iequals(name, text);
 }
 
-// The periods of that provider's model, or of the provider that the name points to.
-json::Value PeriodsOf(const std::string& name, std::string_view provider_id = {}) {
+// The prices of that provider's model, or of the provider that the name points to.
+json::Value ListingOf(const std::string& name, std::string_view provider_id = {}) {
   static const std::vector<json::Object> kProviders = json::Value(oncelog_prices_table).Objects();
   static const std::regex kDate(R"(-(20\d\d)(0[1-9]|1[0-2])([0-3]\d)(?=-|:|$))");
   const auto provider = std::ranges::find_if(kProviders, [&](const json::Object& one) {
@@ -42,19 +42,19 @@ json::Value PeriodsOf(const std::string& name, std::string_view provider_id = {}
   const std::vector<json::Object> models = (*provider)["models"].Objects();
   for (const std::string& spelled : {name, std::regex_replace(name, kDate, "-$1-$2-$3")}) {
     for (const json::Object& model : models) {
-      if (Matches(model["match"], spelled)) return model["periods"];
+      if (Matches(model["match"], spelled)) return model["prices"];
     }
   }
   return {};
 }
 
 json::Value Search(const std::string& name) {
-  if (const json::Value own = PeriodsOf(name)) return own;
+  if (const json::Value own = ListingOf(name)) return own;
   const std::size_t slash = name.rfind('/');
   // Bedrock's "us.anthropic.claude-…", OpenRouter's "anthropic/claude-…", and "models/gemini-…".
   if (slash == std::string::npos)
-    return name.find('.') < name.find('-') ? PeriodsOf(name, "aws") : json::Value();
-  const json::Value routed = PeriodsOf(name, "openrouter");
+    return name.find('.') < name.find('-') ? ListingOf(name, "aws") : json::Value();
+  const json::Value routed = ListingOf(name, "openrouter");
   return routed ? routed : Search(name.substr(slash + 1));
 }
 
@@ -69,29 +69,28 @@ bool Holds(const json::Object& period, Millis at) {
 
 // A long prompt raises the price of all of a response's tokens.
 Rates RatesOf(const json::Object& period, std::uint64_t prompt) {
-  const auto rate = [&](std::string_view name) {
-    double dollars = 0;
-    for (const json::Value tier : period[name].Items()) {
-      const std::vector<json::Value> pair = tier.Items();
-      if (static_cast<double>(prompt) > pair.at(0).Number())
-        dollars = pair.at(1).Number().value_or(0);
+  Rates rates{};
+  for (std::size_t unit = 0; unit < kUnits; ++unit) {
+    const json::Value price = period[kUnitNames.at(unit).name];
+    rates.at(unit) = price ? price.Number().value_or(0) : rates.at(kUnitNames.at(unit).whole);
+    for (const json::Object& tier : price.Objects()) {
+      if (static_cast<std::int64_t>(prompt) > tier["start"].Integer())
+        rates.at(unit) = tier["price"].Number().value_or(0);
     }
-    return dollars;
-  };
-  return {rate("input"), rate("output"), rate("cache_read"), rate("cache_write"),
-          rate("cache_write_1h")};
+  }
+  return rates;
 }
 
-double CostAt(const Rates& rates, const Use& use) {
-  const auto part = [](std::uint64_t tokens, double rate) {
-    return static_cast<double>(tokens) * rate;
-  };
-  const std::uint64_t for_an_hour = std::min(use.cache_write_1h, use.cache_write);
-  return (part(use.input, rates.input) + part(use.output, rates.output) +
-          part(use.cache_read, rates.cache_read) +
-          part(use.cache_write - for_an_hour, rates.cache_write) +
-          part(for_an_hour, rates.cache_write_1h)) /
-         1e6;
+double CostAt(const Rates& rates, Use use) {
+  double cost = 0;
+  // The parts come first, and leave the rest to their whole.
+  for (std::size_t unit = kUnits; unit-- > 0;) {
+    std::uint64_t& whole = use.counts.at(kUnitNames.at(unit).whole);
+    const std::uint64_t count = std::min(use.counts.at(unit), whole);
+    whole -= count;
+    cost += static_cast<double>(count) * rates.at(unit);
+  }
+  return cost / 1e6;
 }
 
 }  // namespace
@@ -100,25 +99,26 @@ Prices::Prices(Configured configured) : configured_(std::move(configured)) {
   static const std::string kListed = Hex(Sha256(oncelog_prices_table));
   Hasher hasher;
   hasher.Text(kListed);
-  for (const auto& [model, rates] : configured_) {
-    hasher.Text(model).Text(fmt::format("{} {} {} {} {}", rates.input, rates.output,
-                                        rates.cache_read, rates.cache_write, rates.cache_write_1h));
-  }
+  for (const auto& [model, rates] : configured_)
+    hasher.Text(model).Text(fmt::to_string(fmt::join(rates, " ")));
   version_ = ShortHex(hasher.Finish());
 }
 
 std::optional<double> Prices::Cost(std::string_view model, const Use& use, Millis at) const {
   if (const Rates* rates = FindConfigured(model)) return CostAt(*rates, use);
-  const std::vector<json::Object> periods = json::Value(FindListed(model)).Objects();
+  const json::Object by_tier{json::Value(FindListed(model))};
+  const json::Value special = by_tier[use.service_tier];
+  const std::vector<json::Object> periods = (special ? special : by_tier["standard"]).Objects();
   if (periods.empty()) return std::nullopt;
   // The last that holds, or else the first.
   const json::Object& period =
       *std::find_if(periods.rbegin(), std::prev(periods.rend()),
                     [&](const json::Object& one) { return Holds(one, at); });
   if (!period["input"]) return std::nullopt;
-  const std::uint64_t prompt = use.earlier_prompt + use.input + use.cache_read + use.cache_write;
+  const std::uint64_t prompt =
+      use.earlier_prompt + use.counts[kInput] + use.counts[kCacheRead] + use.counts[kCacheWrite];
   const double request = use.earlier_prompt == 0 ? period["request"].Number().value_or(0) : 0;
-  return CostAt(RatesOf(period, prompt), use) + request;
+  return CostAt(RatesOf(period, use.several ? 0 : prompt), use) + request;
 }
 
 const Rates* Prices::FindConfigured(std::string_view model) const {

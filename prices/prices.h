@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -13,25 +14,46 @@
 // What models' tokens cost: the configuration's prices, and then the list that the build embeds.
 namespace oncelog::prices {
 
-// In dollars for a million tokens.
-struct Rates {
-  double input = 0;
-  double output = 0;
-  double cache_read = 0;
-  double cache_write = 0;
-  double cache_write_1h = 0;
+// What is priced. Each from kCacheWrite1h to kOutputImage is a part of one of the first four.
+enum Unit : std::uint8_t {
+  kInput,
+  kOutput,
+  kCacheRead,
+  kCacheWrite,
+  kCacheWrite1h,
+  kInputAudio,
+  kCacheReadAudio,
+  kOutputAudio,
+  kOutputImage,
+  kWebSearches,
+  kUnits
 };
+struct UnitName {
+  std::string_view name;  // In `usage`, the configuration and the table alike.
+  Unit whole;             // Itself, unless it is a part.
+};
+inline constexpr std::array<UnitName, kUnits> kUnitNames = {{{"input", kInput},
+                                                             {"output", kOutput},
+                                                             {"cache_read", kCacheRead},
+                                                             {"cache_write", kCacheWrite},
+                                                             {"cache_write_1h", kCacheWrite},
+                                                             {"input_audio", kInput},
+                                                             {"cache_read_audio", kCacheRead},
+                                                             {"output_audio", kOutput},
+                                                             {"output_image", kOutput},
+                                                             {"web_searches", kWebSearches}}};
+
+// In dollars for a million of each.
+using Rates = std::array<double, kUnits>;
 // By a model's name, or by the start of one and "*".
 using Configured = std::map<std::string, Rates>;
 
 // One response, or one piece of it.
 struct Use {
-  std::uint64_t input = 0;
-  std::uint64_t output = 0;
-  std::uint64_t cache_read = 0;
-  std::uint64_t cache_write = 0;
-  std::uint64_t cache_write_1h = 0;  // The part of `cache_write` that is kept for an hour.
+  std::array<std::uint64_t, kUnits> counts = {};
   std::uint64_t earlier_prompt = 0;  // The tokens sent that earlier pieces have counted.
+  std::string service_tier = {};     // Such as "batch".
+  bool several = false;  // It sums many responses, so its size does not tell of a long prompt.
 };
 
 // Thread-safe.

@@ -87,6 +87,17 @@ std::int64_t Database::Number(const std::string& sql, const Values& values) {
   return number;
 }
 
+void Database::Define(const std::string& name, Function function) {
+  const auto [kept, first] = functions_.insert_or_assign(name, std::move(function));
+  if (!first || !status_) return;
+  const auto call = [](sqlite3_context* context, int /*count*/, sqlite3_value** values) {
+    const auto* defined = static_cast<const Function*>(sqlite3_user_data(context));
+    sqlite3_result_int64(context, (*defined)(sqlite3_value_int64(*values)));
+  };
+  Check(sqlite3_create_function(connection_.get(), name.c_str(), 1, SQLITE_UTF8, &kept->second,
+                                call, nullptr, nullptr));
+}
+
 Result<std::string> PrepareFile(const fs::path& directory) {
   const fs::path file = fs::absolute(directory / kIndexFile);
   if (IsForeign(file)) {

@@ -42,6 +42,9 @@ class Database {
            const std::function<bool(const Columns&)>& visit = {});
   // The first column of the first row, or 0.
   std::int64_t Number(const std::string& sql, const Values& values = {});
+  // Gives SQL a function of one integer, in place of any of that name. No statement may be running.
+  using Function = std::function<std::int64_t(std::int64_t)>;
+  void Define(const std::string& name, Function function);
   // Lets go of the prepared statements if there are many. None may be running.
   void Tidy() {
     if (prepared_.size() > 256) prepared_.clear();
@@ -53,6 +56,7 @@ class Database {
  private:
   bool Check(int code);
 
+  std::unordered_map<std::string, Function> functions_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
   std::unordered_map<std::string, std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>> prepared_;
   Result<void> status_;

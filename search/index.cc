@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "projector/apply.h"
+#include "search/tallies.h"
 #include "search/words.h"
 
 namespace oncelog::search {
@@ -16,9 +17,11 @@ constexpr const char* kSchema = R"sql(
   PRAGMA journal_size_limit = 67108864;
   PRAGMA secure_delete = ON;
   PRAGMA cache_size = -16384;
+  -- Row 1 has the index's version and its place in the feed, and row 2 the version of its prices.
   CREATE TABLE IF NOT EXISTS place (id INTEGER PRIMARY KEY, version TEXT, cursor TEXT);
   CREATE TABLE IF NOT EXISTS runs (
-    id INTEGER PRIMARY KEY, name TEXT UNIQUE, life TEXT, at INT, title INT DEFAULT 0);
+    id INTEGER PRIMARY KEY, name TEXT UNIQUE, life TEXT, at INT, title INT DEFAULT 0,
+    task INT DEFAULT 0, began INT, outcome INT DEFAULT 0);
   CREATE INDEX IF NOT EXISTS runs_by_time ON runs (at);
   -- Types, tools, models and labels.
   CREATE TABLE IF NOT EXISTS names (id INTEGER PRIMARY KEY, text TEXT UNIQUE);
@@ -27,26 +30,22 @@ constexpr const char* kSchema = R"sql(
   CREATE TABLE IF NOT EXISTS texts (
     id INTEGER PRIMARY KEY, run INT, seq INT, type INT, tool INT, at INT);
   CREATE INDEX IF NOT EXISTS texts_by_run ON texts (run);
-  -- One for each call's intent, and each end of a turn.
-  CREATE TABLE IF NOT EXISTS tallies (
-    run INT, seq INT, at INT, model INT, tool INT, turns INT, input INT, output INT, cache_read INT,
-    cache_write INT, cost_usd REAL, calls INT, failures INT, doubts INT,
-    PRIMARY KEY (run, seq)) WITHOUT ROWID;
 )sql";
 
 // A deleted row can linger in the slack of a page, but a dropped table is overwritten whole.
 constexpr const char* kDropUnusedNames = R"sql(
   CREATE TABLE kept (id INTEGER PRIMARY KEY, text TEXT UNIQUE);
   INSERT INTO kept SELECT * FROM names WHERE id IN (
-    SELECT type FROM texts UNION SELECT tool FROM tallies UNION SELECT model FROM tallies
-    UNION SELECT label FROM labels);
+    SELECT type FROM texts UNION SELECT tool FROM texts UNION SELECT tool FROM tallies
+    UNION SELECT model FROM tallies UNION SELECT label FROM labels);
   DROP TABLE names;
   ALTER TABLE kept RENAME TO names;
 )sql";
 
 std::string ShardSchema(std::int64_t shard) {
   return fmt::format(
-      "CREATE VIRTUAL TABLE IF NOT EXISTS words_{} USING fts5(text, content='', columnsize=0, "
+      "CREATE VIRTUAL TABLE IF NOT EXISTS words_{} USING fts5(text, parts, content='', "
+      "columnsize=0, "
       "tokenize=ascii)",
       shard);
 }
@@ -60,22 +59,33 @@ std::string ShardMerge(std::int64_t shard) {
 
 Index::Index(const log::Log& log, const std::string& file) : log_(log), database_(file) {
   const std::string version =
-      fmt::format("tables 2, rules {}, words {}", projector::kProjectorVersion, WordsVersion());
+      fmt::format("tables 3, rules {}, words {}", projector::kProjectorVersion, WordsVersion());
   database_.Execute(kSchema);
-  database_.Run("INSERT OR IGNORE INTO place VALUES (1, ?, '')", {version});
-  database_.Run("SELECT version, cursor FROM place", {}, [&](const Database::Columns& row) {
-    cursor_ = row.Text(1);
-    const auto known = log_.CountAfter(cursor_);
-    status_ = StatusOf(known);
-    outdated_ = row.Text(0) != version || (!known && IsRefusal(known.error().code));
-    return false;
-  });
+  CreateTallies(database_);
+  database_.Run("INSERT OR IGNORE INTO place VALUES (1, ?, ''), (2, '', '')", {version});
+  database_.Run("SELECT version, cursor FROM place WHERE id = 1", {},
+                [&](const Database::Columns& row) {
+                  cursor_ = row.Text(1);
+                  const auto known = log_.CountAfter(cursor_);
+                  status_ = StatusOf(known);
+                  outdated_ = row.Text(0) != version || (!known && IsRefusal(known.error().code));
+                  return false;
+                });
   if (outdated_)
     status_ = Fail(Code::kCorrupt, "the search index is of another version, or another history");
 }
 
 bool Index::damaged() const {
   return outdated_ || (!database_.status() && database_.status().error().code == Code::kCorrupt);
+}
+
+void Index::UsePrices(const prices::Prices& prices) {
+  if (database_.Number("SELECT version = ? FROM place WHERE id = 2", {prices.version()}) == 1)
+    return;
+  Begin();
+  Reprice(database_, prices);
+  database_.Run("UPDATE place SET version = ? WHERE id = 2", {prices.version()});
+  database_.Run("COMMIT");
 }
 
 void Index::Add(const Event& event, std::int64_t position, const std::vector<formats::Row>& rows,
@@ -86,12 +96,21 @@ void Index::Add(const Event& event, std::int64_t position, const std::vector<for
   const std::optional<Millis> own = formats::OwnTime(event);
   // What the server adds, such as an expiry, is no sign of life.
   if (own && !IsServers(event.id())) run.at = own;
-  if (event->sets_labels()) SetLabels(run.id, event);
-  for (const formats::Row& row : rows) Tally(run.id, event, row);
+  if (!run.began) run.began = own;
+  if (event->kind() == fb::Kind::run_ended) {
+    database_.Run("UPDATE runs SET outcome = ? WHERE id = ?",
+                  {static_cast<std::int64_t>(event->outcome()), run.id});
+  }
+  Count(run.id, event, rows);
 
   const std::string text = TextOf(event);
   if (text.empty()) return;
-  if (run.title == 0 && event->kind() == fb::Kind::user_message) run.title = Signed(event->seq());
+  if (event->kind() == fb::Kind::user_message) {
+    const std::string author = event.data()["author"].String();
+    if (run.title == 0 && author.empty()) run.title = Signed(event->seq());
+    if (run.task == 0 && (author == "agent" || author.starts_with("agent:")))
+      run.task = Signed(event->seq());
+  }
   database_.Run("INSERT INTO texts VALUES (?, ?, ?, ?, ?, ?)",
                 {position, run.id, Signed(event->seq()), NameOf(event.type()), NameOf(tool),
                  own.value_or(event->at())});
@@ -128,29 +147,37 @@ void Index::SetLabels(std::int64_t run, const Event& event) {
   }
 }
 
-void Index::Tally(std::int64_t run, const Event& event, const formats::Row& row) {
-  using formats::Row;
-  const bool turn = row.table == Row::kTurns;
-  if (turn || row.table == Row::kIntents) {
-    const projector::Usage& used = row.usage;
-    database_.Run("INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0)",
-                  {run, Signed(event->seq()), formats::OwnTime(event).value_or(event->at()),
-                   NameOf(row.model), NameOf(row.call.tool), Signed(turn && !row.continues ? 1 : 0),
-                   Signed(used.input), Signed(used.output), Signed(used.cache_read),
-                   Signed(used.cache_write), used.cost_usd, Signed(turn ? 0 : 1)});
-    return;
-  }
-  const bool failed = row.call.state == projector::CallState::failed;
-  if (row.table == Row::kRuns) return;
-  database_.Run(
-      "UPDATE tallies SET failures = ?, doubts = max(doubts, ?) WHERE run = ? AND seq = ?",
-      {Signed(failed ? 1 : 0), Signed(row.table == Row::kDoubts ? 1 : 0), run,
-       Signed(row.call.intent)});
+void Index::Count(std::int64_t run, const Event& event, const std::vector<formats::Row>& rows) {
+  if (event->sets_labels()) SetLabels(run, event);
+  const Namer name_of = [this](std::string_view text) { return NameOf(text); };
+  for (const formats::Row& row : rows) Tally(database_, name_of, run, event, row);
 }
 
 void Index::AddWords(std::int64_t id, std::string_view text) {
-  database_.Run(fmt::format("INSERT INTO words_{} (rowid, text) VALUES (?, ?)", id / kShardEvents),
-                {id, WordsOf(text)});
+  const Words words = WordsOf(text);
+  database_.Run(
+      fmt::format("INSERT INTO words_{} (rowid, text, parts) VALUES (?, ?, ?)", id / kShardEvents),
+      {id, words.whole, words.parts});
+}
+
+void Index::Unlearn(const Event& redacted) {
+  const std::int64_t run = database_.Number("SELECT id FROM runs WHERE name = ?", {redacted.run()});
+  forgot_ = true;
+  database_.Run(
+      "SELECT DISTINCT id / ? FROM texts WHERE run = ? AND seq IN (SELECT json_extract(value, "
+      "'$.seq') FROM "
+      "json_each(?))",
+      {kShardEvents, run, redacted.data()["events"].text()}, [&](const Database::Columns& row) {
+        stale_shards_.insert(row.Integer(0));
+        return true;
+      });
+  for (const char* table : {"tallies", "labels"})
+    database_.Run(fmt::format("DELETE FROM {} WHERE run = ?", table), {run});
+}
+
+void Index::AddAgain(const Event& event, const std::vector<formats::Row>& rows) {
+  const std::int64_t run = database_.Number("SELECT id FROM runs WHERE name = ?", {event.run()});
+  if (run != 0) Count(run, event, rows);
 }
 
 void Index::ForgetIfErased(const std::string& run) {
@@ -192,14 +219,16 @@ void Index::RebuildShard(std::int64_t shard) {
 
 void Index::Commit(const std::string& cursor) {
   for (const auto& [name, run] : std::exchange(runs_, {})) {
+    const auto time = [](std::optional<Millis> at) { return at ? Database::Value(*at) : nullptr; };
     database_.Run(
-        "UPDATE runs SET at = coalesce(?, at), title = iif(title = 0, ?, title) WHERE id = ?",
-        {run.at ? Database::Value(*run.at) : nullptr, run.title, run.id});
+        "UPDATE runs SET at = coalesce(?, at), began = coalesce(began, ?), "
+        "title = iif(title = 0, ?, title), task = iif(task = 0, ?, task) WHERE id = ?",
+        {time(run.at), time(run.began), run.title, run.task, run.id});
   }
   for (const std::int64_t shard : std::exchange(stale_shards_, {})) RebuildShard(shard);
   if (forgot_) database_.Execute(kDropUnusedNames);
   names_.clear();
-  database_.Run("UPDATE place SET cursor = ?", {cursor});
+  database_.Run("UPDATE place SET cursor = ? WHERE id = 1", {cursor});
   if (status_) database_.Run("COMMIT");
   if (std::exchange(forgot_, false)) Scrub();
   cursor_ = cursor;

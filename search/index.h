@@ -29,9 +29,16 @@ class Index {
   // How far it has read the feed.
   const std::string& cursor() const { return cursor_; }
 
+  // Reprices the turns that have no price stored, if these are new. Outside a batch.
+  void UsePrices(const prices::Prices& prices);
+
   void Begin() { database_.Run("BEGIN"); }
   void Add(const Event& event, std::int64_t position, const std::vector<formats::Row>& rows,
            std::string_view tool);
+  // For a run.redacted: drops all that came from the old text of its run. Each of the run's earlier
+  // events must then be given to AddAgain, in order.
+  void Unlearn(const Event& redacted);
+  void AddAgain(const Event& event, const std::vector<formats::Row>& rows);
   // Removes the run, unless it is a later one than an erasure has taken from the log.
   void ForgetIfErased(const std::string& run);
   void Commit(const std::string& cursor);
@@ -42,13 +49,15 @@ class Index {
   struct Touched {
     std::int64_t id = 0;
     std::optional<Millis> at = {};
-    std::int64_t title = 0;
+    std::optional<Millis> began = {};
+    std::int64_t title = 0;  // The seqs of the first message from a person,
+    std::int64_t task = 0;   // and from another agent.
   };
 
   Touched& Touch(const Event& event, std::int64_t position);
   Database::Value NameOf(std::string_view text);
   void SetLabels(std::int64_t run, const Event& event);
-  void Tally(std::int64_t run, const Event& event, const formats::Row& row);
+  void Count(std::int64_t run, const Event& event, const std::vector<formats::Row>& rows);
   void AddWords(std::int64_t id, std::string_view text);
   void Forget(std::string_view run);
   void RebuildShard(std::int64_t shard);

@@ -6,27 +6,23 @@
 #include <vector>
 
 #include "base/json_writer.h"
+#include "base/zone.h"
+#include "formats/rows.h"
 #include "log/log.h"
-#include "search/database.h"
+#include "search/filter.h"
 
 // What is asked of the index. Each writes members into an object that the caller has begun.
 namespace oncelog::search {
 
-// What is empty does not filter.
-struct Filter {
-  std::string run;
-  std::vector<std::string> prefixes;  // The one asked for, and the caller's own.
-  std::vector<std::string> labels;
-  std::optional<Millis> since;
-  std::optional<Millis> until;
-};
-
 struct SearchQuery {
+  enum Order : std::uint8_t { kAppended, kLatest, kEarliest };
+
   Filter filter;
   std::string text;
-  std::string type;
-  std::string tool;
-  std::optional<std::uint64_t> cursor;
+  std::vector<std::string> types;
+  std::vector<std::string> tools;
+  Order order = kAppended;
+  std::string cursor;
   std::size_t limit = kPageItemsDefault;
 };
 Result<void> WriteHits(json::Writer& out, Database& database, const log::Log& log,
@@ -35,17 +31,44 @@ Result<void> WriteHits(json::Writer& out, Database& database, const log::Log& lo
 struct StatsQuery {
   Filter filter;
   std::vector<std::string> by;
+  Zone zone;
 };
 Result<void> WriteStats(json::Writer& out, Database& database, const StatsQuery& query);
 
-struct RecentRun {
-  std::string_view run;
+struct CallsQuery {
+  Filter filter;
+  std::vector<std::string> tools;
+  std::vector<int> states;  // As in fb::CallState,
+  std::vector<int> kinds;   // and in formats::Deed.
+  std::string target;       // A part of it.
+  std::optional<std::uint64_t> min_duration_ms;
+  std::optional<std::uint64_t> max_duration_ms;
+  bool slowest_first = false;
+  std::string cursor;
+  std::size_t limit = kPageItemsDefault;
+};
+Result<void> WriteCalls(json::Writer& out, Database& database, const log::Log& log,
+                        const CallsQuery& query);
+
+struct RunsQuery {
+  Filter filter;  // A run matches if it was under way at some time between its two.
+  fb::Outcome outcome = fb::Outcome::none;
+  bool dearest_first = false;
+  std::string cursor;
+};
+struct KnownRun {
+  std::string name;
+  std::int64_t id = 0;
+  Millis began = 0;
   Millis at = 0;
-  Seq title = 0;       // Its first user message, or 0.
+  Seq title = 0;  // Its first message from a person, or else from another agent, or 0.
+  fb::Outcome outcome = fb::Outcome::none;
   std::string cursor;  // To go on from this one.
 };
-// Visits runs from the cursor on, the latest first, until `visit` returns false.
-Result<void> ForEachRecent(Database& database, const Filter& filter, std::string_view cursor,
-                           const std::function<bool(const RecentRun&)>& visit);
+// Visits runs from the cursor on, the latest or the dearest first, until `visit` returns false.
+Result<void> ForEachRun(Database& database, const RunsQuery& query,
+                        const std::function<bool(const KnownRun&)>& visit);
+// Its title, times, outcome and usage.
+void WriteDetails(json::Writer& out, Database& database, const log::Log& log, const KnownRun& run);
 
 }  // namespace oncelog::search

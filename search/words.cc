@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <set>
 #include <utility>
 
 #include "base/json_tokens.h"
@@ -102,15 +103,65 @@ void ForEachWord(std::string_view text, Visit visit) {
   end_word();
 }
 
-// The byte at which the phrase first begins, or 0.
-std::size_t Locate(std::string_view text, const Phrase& phrase) {
+// Visits each stretch of the parts of a word such as getApiKey or HTTPServer, folded. `spelled` is
+// the text from where the word begins.
+template <class Visit>
+void ForEachPart(std::string_view word, std::string_view spelled, Visit visit) {
+  // With more parts than this, only the shorter stretches count.
+  constexpr std::size_t kPartsMax = 6;
+  const auto is = [&](int (*kind)(int), std::size_t i) {
+    return i < word.size() && i < spelled.size() &&
+           kind(static_cast<unsigned char>(spelled[i])) != 0;
+  };
+  std::vector<std::size_t> cuts;
+  bool has_lower = false;
+  for (std::size_t i = 0; i < word.size(); ++i) {
+    if (!is(isalnum, i)) return;
+    has_lower |= is(islower, i);
+    if (i > 0 && is(isupper, i) && (!is(isupper, i - 1) || is(islower, i + 1))) cuts.push_back(i);
+  }
+  // Base64 and random ids change case every few letters.
+  if (!has_lower || cuts.empty() || (cuts.size() > 3 && word.size() < 3 * (cuts.size() + 1)))
+    return;
+  if (word.size() >= kWordBytesMax) return;
+  cuts.insert(cuts.begin(), 0);
+  cuts.push_back(word.size());
+  for (std::size_t first = 0; first < cuts.size(); ++first) {
+    for (std::size_t end = first + 1; end < cuts.size() && end - first <= kPartsMax; ++end) {
+      const std::size_t size = cuts[end] - cuts[first];
+      if (size > 1 && size < word.size()) visit(word.substr(cuts[first], size));
+    }
+  }
+}
+
+constexpr std::size_t kHashStartMin = 6;
+
+bool IsHex(std::string_view word) {
+  return word.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+// A longer number is not one, and nor is a word such as "defaced".
+bool IsHash(std::string_view word) {
+  return IsHex(word) && word.find_first_of("0123456789") != std::string_view::npos &&
+         word.find_first_of("abcdef") != std::string_view::npos;
+}
+
+bool Ends(const Phrase& phrase, std::string_view word) {
+  const bool open = phrase.open_ended || (phrase.may_begin_hash && IsHash(word));
+  return open ? word.starts_with(phrase.words.back()) : word == phrase.words.back();
+}
+
+// The byte at which the phrase first begins.
+std::optional<std::size_t> Locate(std::string_view text, const Phrase& phrase) {
   std::deque<std::pair<std::string, std::size_t>> window;
-  std::size_t found = 0;
+  std::optional<std::size_t> found;
   ForEachWord(text, [&](const std::string& word, std::size_t begin) {
     window.emplace_back(word, begin);
     if (window.size() > phrase.words.size()) window.pop_front();
-    const bool ends =
-        phrase.open_ended ? word.starts_with(phrase.words.back()) : word == phrase.words.back();
+    bool ends = Ends(phrase, word);
+    if (phrase.words.size() == 1)
+      ForEachPart(word, text.substr(begin),
+                  [&](std::string_view part) { ends |= Ends(phrase, part); });
     if (!ends || window.size() < phrase.words.size()) return true;
     for (std::size_t i = 0; i + 1 < window.size(); ++i) {
       if (window[i].first != phrase.words[i]) return true;
@@ -153,15 +204,18 @@ std::string TextOf(const Event& event) {
   return text;
 }
 
-std::string WordsVersion() { return fmt::format("1, Unicode {}", utf8proc_unicode_version()); }
+std::string WordsVersion() { return fmt::format("2, Unicode {}", utf8proc_unicode_version()); }
 
-std::string WordsOf(std::string_view text) {
-  std::string words;
-  words.reserve(text.size() + 1);
-  ForEachWord(text, [&](const std::string& word, std::size_t) {
-    words.append(word) += ' ';
+Words WordsOf(std::string_view text) {
+  Words words;
+  words.whole.reserve(text.size() + 1);
+  std::set<std::string, std::less<>> parts;
+  ForEachWord(text, [&](const std::string& word, std::size_t begin) {
+    words.whole.append(word) += ' ';
+    ForEachPart(word, text.substr(begin), [&](std::string_view part) { parts.emplace(part); });
     return true;
   });
+  for (const std::string& part : parts) words.parts.append(part) += ' ';
   return words;
 }
 
@@ -182,17 +236,29 @@ std::vector<Phrase> ParseQuery(std::string_view query) {
       phrase.words.push_back(word);
       return true;
     });
-    if (!phrase.words.empty()) phrases.push_back(std::move(phrase));
+    if (phrase.words.empty()) continue;
+    const std::string& last = phrase.words.back();
+    phrase.may_begin_hash = !phrase.open_ended && last.size() >= kHashStartMin && IsHex(last);
+    phrases.push_back(std::move(phrase));
   }
   return phrases;
 }
 
 std::string MatchOf(const std::vector<Phrase>& phrases) {
   std::string match;
-  // No word holds a quotation mark.
-  for (const Phrase& phrase : phrases)
-    match += fmt::format("\"{}\"{} ", fmt::join(phrase.words, " "), phrase.open_ended ? "*" : "");
+  // No word holds a quotation mark. The parts are in no order, so only a single word may be one.
+  for (const Phrase& phrase : phrases) {
+    match += fmt::format("{}{}\"{}\"{}", match.empty() ? "" : " AND ",
+                         phrase.words.size() > 1 ? "text:" : "", fmt::join(phrase.words, " "),
+                         phrase.open_ended || phrase.may_begin_hash ? "*" : "");
+  }
   return match;
+}
+
+bool Holds(std::string_view text, const std::vector<Phrase>& phrases) {
+  return std::ranges::all_of(phrases, [&](const Phrase& phrase) {
+    return !phrase.may_begin_hash || Locate(text, phrase);
+  });
 }
 
 std::string Snippet(std::string_view text, const std::vector<Phrase>& phrases) {
@@ -202,7 +268,7 @@ std::string Snippet(std::string_view text, const std::vector<Phrase>& phrases) {
     return fmt::formatted_size("{}", fmt::join(phrase.words, " "));
   };
   std::size_t begin =
-      phrases.empty() ? 0 : Locate(text, *std::ranges::max_element(phrases, {}, size));
+      phrases.empty() ? 0 : Locate(text, *std::ranges::max_element(phrases, {}, size)).value_or(0);
   for (int count = 0; begin > 0 && count < kBefore;)
     count += BeginsCharacter(text[--begin]) ? 1 : 0;
   std::string snippet = begin > 0 ? "…" : "";

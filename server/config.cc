@@ -85,12 +85,13 @@ service::Recipient ReadRecipient(Section& section, std::string_view name) {
 
 prices::Rates ReadRates(Section& section) {
   constexpr double kDollarsMax = 100'000;
-  prices::Rates rates;
-  rates.input = section.Number("input", kDollarsMax).value_or(0);
-  rates.output = section.Number("output", kDollarsMax).value_or(0);
-  rates.cache_read = section.Number("cache_read", kDollarsMax).value_or(rates.input);
-  rates.cache_write = section.Number("cache_write", kDollarsMax).value_or(rates.input);
-  rates.cache_write_1h = section.Number("cache_write_1h", kDollarsMax).value_or(rates.cache_write);
+  prices::Rates rates{};
+  for (std::size_t unit = 0; unit < prices::kWebSearches; ++unit) {
+    const auto [name, whole] = prices::kUnitNames.at(unit);
+    rates.at(unit) = section.Number(name, kDollarsMax)
+                         .value_or(rates.at(whole != unit ? whole : prices::kInput));
+  }
+  rates[prices::kWebSearches] = 1e6 * section.Number("web_search", 1).value_or(0);
   section.RefuseTheRest();
   for (const char* key : {"input", "output"}) {
     if (!section.table().contains(key)) section.Refuse(key, "is required");

@@ -25,6 +25,7 @@ const [text, count] = [{ type: "string" }, { type: "integer" }];
 
 const [call, run] = [schema("Call"), schema("Run")];
 const listed = item(reply("listRuns"), "runs");
+const details = ["started_at", "active_at", "title", "sums"];
 const fact = item(reply("listFacts"), "facts");
 const ofWorkers = ["reason", "probe", "quiet_after_ms", "looked_after"];
 const rows = ["TurnRow", "CallRow", "DoubtRow", "RunRow"];
@@ -69,9 +70,9 @@ const runs = {
   Health: { of: field(run, "health") },
   Origin: { of: field(run, "forked_from") },
   Rewinding: { of: field(run, "rewinding") },
-  RunSummary: { as: without(listed, "active_at", "title") },
+  RunSummary: { as: without(listed, "project", "outcome", ...details) },
   ListedRun: { of: listed, base: "RunSummary" },
-  RecentRun: { as: always(listed, "active_at", "title"), base: "RunSummary" },
+  RecentRun: { as: always(listed, ...details), base: "RunSummary" },
   RunView: {
     of: run,
     as: withFields(run, {
@@ -134,11 +135,12 @@ const commands = {
 };
 
 const feed = {
-  ...alike("RowFields", "Consumer", "Hit", "Sums"),
+  ...alike("RowFields", "Consumer", "Hit", "Sums", "CallKind", "FoundCall"),
   ...Object.fromEntries(rows.map((row) => [row, { of: schema(row), base: "RowFields" }])),
   Row: { of: schema("Row"), as: { oneOf: rows.map(named) } },
   FeedPage: { of: reply("feed") },
   SearchPage: { of: reply("search") },
+  CallsPage: { of: reply("findCalls") },
   StatsRow: { of: item(reply("stats"), "rows"), base: "Sums" },
   Stats: { of: reply("stats") },
 };

@@ -17,6 +17,10 @@ export const dollars = (n: number): string =>
     maximumFractionDigits: n < 1 ? 4 : 2,
   });
 
+/** Never 0 for what is unknown, and with a "+" if a part has no price. */
+export const cost = ({ cost_usd, unpriced_turns }: Usage): string =>
+  cost_usd === null ? "unknown" : dollars(cost_usd) + (unpriced_turns ? "+" : "");
+
 export const tokens = (usage: Usage): number =>
   usage.input + usage.output + usage.cache_read + usage.cache_write;
 

@@ -1,7 +1,7 @@
 // Charts of cost, tokens and failures, and the table that they are drawn from.
 import type { VNode } from "preact";
 import { get, refused } from "./api";
-import { compact, count, dollars, tokens } from "./format";
+import { compact, cost, count, dollars, tokens } from "./format";
 import { useLoad } from "./load";
 import type { Route } from "./route";
 import { Text } from "./text";
@@ -33,18 +33,19 @@ const COLUMNS: Series = [...COST, ["turns", "Turns"], ...TOKENS, ["calls", "Call
 const BARS = 10;
 
 const exactly = (sums: Sums, sum: keyof Sums): string =>
-  (sum === "cost_usd" ? dollars : count)(sums[sum]);
+  sum === "cost_usd" ? cost(sums) : count(sums[sum]);
 
 /** Columns in order of day; for any other grouping, bars of the largest. */
 function Chart(props: { title: string; rows: Row[]; series: Series; days: boolean }): VNode {
   const { title, rows, series, days } = props;
   const short = series === COST ? dollars : compact;
-  const size = (row: Row, parts = series): number => parts.reduce((n, [sum]) => n + row[sum], 0);
+  const size = (row: Row, parts = series): number =>
+    parts.reduce((n, [sum]) => n + (row[sum] ?? 0), 0);
   const largest = rows.filter((row) => size(row) > 0).sort((a, b) => size(b) - size(a));
   const most = largest[0] ? size(largest[0]) : 0;
   const stack = (row: Row, place: (from: number, length: number) => object): VNode[] =>
     series.map(([sum, label], i) => (
-      <rect class={sum} {...place(size(row, series.slice(0, i)) / most, row[sum] / most)}>
+      <rect class={sum} {...place(size(row, series.slice(0, i)) / most, (row[sum] ?? 0) / most)}>
         <title>{`${row.name}\n${label}: ${exactly(row, sum)}`}</title>
       </rect>
     ));
@@ -88,7 +89,7 @@ function Chart(props: { title: string; rows: Row[]; series: Series; days: boolea
               <span class="clip">
                 <Text text={row.name} />
               </span>
-              <span>{short(size(row))}</span>
+              <span>{series === COST ? cost(row) : short(size(row))}</span>
             </div>
             <svg {...svg} viewBox="0 0 1 1" aria-label={`${title} of ${row.name}`}>
               {stack(row, (x, width) => ({ x, width, height: 1 }))}
@@ -121,7 +122,7 @@ export function Stats({ route }: { route: Route }): VNode {
       {total && (
         <>
           <div class="charts">
-            <Chart title={`Cost: ${dollars(total.cost_usd)}`} series={COST} {...{ rows, days }} />
+            <Chart title={`Cost: ${cost(total)}`} series={COST} {...{ rows, days }} />
             <Chart
               title={`Tokens: ${compact(tokens(total))}`}
               series={TOKENS}
@@ -134,7 +135,9 @@ export function Stats({ route }: { route: Route }): VNode {
             />
           </div>
           <p class="quiet">
-            Days are UTC, and those with nothing are left out. Cost is only what the runs recorded.
+            Days are UTC, and those with nothing are left out. Of the turns,{" "}
+            {count(total.estimated_turns)} count at list prices and {count(total.unpriced_turns)}{" "}
+            have no price.
           </p>
           <div class="card table" tabIndex={0} role="region" aria-label="The figures">
             <table>

@@ -242,10 +242,37 @@ export interface RunSummary {
   updated_at: string;
 }
 
+export interface Sums {
+  turns: number;
+  input: number;
+  output: number;
+  cache_read: number;
+  cache_write: number;
+  /** Of the turns that have a price. Null if none has, and some lack one. */
+  cost_usd: number | null;
+  /** Those that count at a list price. */
+  estimated_turns: number;
+  /** Those whose cost is unknown. */
+  unpriced_turns: number;
+  calls: number;
+  /** Calls that are failed. */
+  failures: number;
+  /** Calls that were ever maybe_done. */
+  doubts: number;
+}
+
 export interface ListedRun extends RunSummary {
-  /** With order=recent: its latest own time. */
+  /** Its label project. */
+  project?: string | null;
+  /** With details, once it has ended. */
+  outcome?: "completed" | "failed" | "cancelled";
+  /** With details: its statistics, without its descendants'. */
+  sums?: Sums;
+  /** With details: its first own time. */
+  started_at?: string;
+  /** With details: its latest own time. */
   active_at?: string;
-  /** With order=recent: the start of its first user message. */
+  /** With details: the start of its first message from a person, or else from another agent. */
   title?: string | null;
 }
 
@@ -300,7 +327,12 @@ export interface Usage {
   output: number;
   cache_read: number;
   cache_write: number;
-  cost_usd: number;
+  /** Of the turns that have a price. Null if none has, and some lack one. */
+  cost_usd: number | null;
+  /** Those that count at a list price. */
+  estimated_turns: number;
+  /** Those whose cost is unknown. */
+  unpriced_turns: number;
 }
 
 /** Replaces the earlier one whole. Budgets count the run's descendants. */
@@ -312,6 +344,8 @@ export interface Policy {
   max_steps?: number;
   /** Allows this much for each completed task, and for one more. */
   max_cost_per_task_usd?: number;
+  /** How many turns of unknown cost a budget in dollars lets pass. */
+  max_unpriced_turns?: number;
   /** The cosine from which two tasks are one. */
   similarity?: number;
   /** Unhealthy intervals in a row that raise the alert. */
@@ -373,6 +407,8 @@ export interface Run extends RunSummary {
   input?: unknown;
   /** With that of its descendants. */
   usage_total: Usage;
+  /** While a budget stops the run: why, and how to go on. */
+  over_budget?: string;
   policy: Policy | null;
   cancel?: Cancel;
   parent: string | null;
@@ -424,22 +460,8 @@ export interface SearchPage {
   lag: number;
 }
 
-export interface Sums {
-  turns: number;
-  input: number;
-  output: number;
-  cache_read: number;
-  cache_write: number;
-  cost_usd: number;
-  calls: number;
-  /** Calls that are failed. */
-  failures: number;
-  /** Calls that were ever maybe_done. */
-  doubts: number;
-}
-
 export interface StatsRow extends Sums {
-  /** In UTC, by own time. */
+  /** In tz, by own time. */
   day?: string;
   model?: string | null;
   tool?: string;
@@ -471,6 +493,8 @@ export interface Message {
   /** Negative for a message that a fork inherited. */
   seq: number;
   role: "user" | "assistant" | "tool";
+  /** With full: why the model no longer sees it. */
+  gone?: "compacted" | "rewound";
   content: (Block | ToolCall)[];
   /** On a tool message, and on a user message that brings a late outcome. */
   call?: string;

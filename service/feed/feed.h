@@ -4,8 +4,8 @@
 
 namespace oncelog::service {
 
-// What follows the feed: its readers, their consumers, search and statistics. The last two need the
-// part Indexer.
+// What follows the feed: its readers, their consumers, and the questions to the index, which need
+// the part Indexer.
 const Feature& FeedFeature();
 
 }  // namespace oncelog::service

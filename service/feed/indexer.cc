@@ -71,7 +71,9 @@ void Indexer::Follow() {
 Result<void> Indexer::Advance(const std::function<bool()>& go_on) {
   if (auto opened = Open(); !opened || log_.CountAfter(index_->cursor()) == 0U) return opened;
   const auto add = [&](const Event& event, std::string_view past) -> Result<bool> {
-    const Result<Derived> derived = ReadRows(engine_, event, false);
+    if (auto read = event.type() == "run.redacted" ? Reread(event) : Result<void>(); !read)
+      return Fail(read);
+    const Result<Derived> derived = ReadRows(engine_, event, *prices_, false);
     if (!derived) return Fail(derived);
     index_->Add(event, search::Signed(log::PositionIn(past)), derived->rows, derived->tool);
     return go_on();
@@ -88,6 +90,37 @@ Result<void> Indexer::Advance(const std::function<bool()>& go_on) {
   return committed;
 }
 
+Result<void> Indexer::Reread(const Event& redacted) {
+  index_->Unlearn(redacted);
+  // A page at a time, since rows read the log too.
+  for (Seq after = 0; after + 1 < redacted->seq(); after += kPageItemsDefault) {
+    std::vector<Event> page;
+    const log::Range range{after, std::min<Seq>(after + kPageItemsDefault + 1, redacted->seq())};
+    auto read = log_.Read(redacted.run(), range, [&](const Event& event) {
+      page.push_back(event);
+      return true;
+    });
+    if (!read) return read;
+    for (const Event& event : page) {
+      const Result<Derived> derived = ReadRows(engine_, event, *prices_, false);
+      if (!derived) return Fail(derived);
+      index_->AddAgain(event, derived->rows);
+    }
+  }
+  return {};
+}
+
+Result<void> Indexer::CatchUp() {
+  const Result<std::uint64_t> wanted = log_.CountAfter("");
+  if (!wanted) return Fail(wanted);
+  const std::unique_lock lock = Borrow();
+  while (log_.CountAfter("").value_or(0) < *wanted + lag()) {
+    // What cannot be brought up to date must not keep what a redaction has removed.
+    if (!Advance([] { return true; })) return Delete();
+  }
+  return {};
+}
+
 Result<void> Indexer::Open() {
   Result<void> opened;
   // The second try finds a damaged one deleted.
@@ -97,8 +130,13 @@ Result<void> Indexer::Open() {
     index_.emplace(log_, *file);
     opened = Check();
     if (opened) NotePlace(index_->cursor());
+    prices_ = nullptr;
   }
-  return opened;
+  const auto prices = engine_.parts().Get<prices::LivePrices>().Get();
+  if (!index_ || prices == prices_) return opened;
+  prices_ = prices;
+  index_->UsePrices(*prices);
+  return Check();
 }
 
 Result<void> Indexer::Check() {

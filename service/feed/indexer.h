@@ -24,6 +24,9 @@ class Indexer {
   // For runs that have been erased from the log: their words leave the index's files too.
   Result<void> Forget(const std::vector<std::string>& runs);
 
+  // Reads all that is in the feed by now. What was redacted has then left the index's files.
+  Result<void> CatchUp();
+
   // How many events it has yet to read.
   std::uint64_t lag() const;
 
@@ -33,6 +36,7 @@ class Indexer {
   void Follow();
   // One batch, which ends early unless `go_on` holds.
   Result<void> Advance(const std::function<bool()>& go_on);
+  Result<void> Reread(const Event& redacted);
   Result<void> Open();
   // Closes the index if it has failed, and deletes it if it is damaged.
   Result<void> Check();
@@ -48,6 +52,7 @@ class Indexer {
 
   std::mutex mutex_;
   std::optional<search::Index> index_;
+  std::shared_ptr<const prices::Prices> prices_;  // Those that the index has.
   std::atomic<int> borrowers_ = 0;
 
   mutable std::mutex place_mutex_;

@@ -7,8 +7,8 @@ namespace {
 
 // `kept` is the cache's copy of `state`, if it has one.
 Result<Derived> DeriveRows(const History& history, State state, const StateCache::Kept& kept,
-                           const Event& event, bool as_json) {
-  const formats::Prior prior(state, state.turn.continues);
+                           const Event& event, const prices::Prices& prices, bool as_json) {
+  const formats::Prior prior(state);
   const auto closed = history.Replay(state, event);
   const auto agent_before = [&](Seq seq) {
     Seq found = 0;
@@ -24,8 +24,8 @@ Result<Derived> DeriveRows(const History& history, State state, const StateCache
     if (!started) return Result<Seq>(Fail(started));
     return Result<Seq>(started->data()["agent"] ? state.started : found);
   };
-  auto rows =
-      closed ? RowsOf(prior, event, *closed, history.View(state, 0), agent_before) : Fail(closed);
+  const Viewpoint view = history.View(state, 0);
+  auto rows = closed ? RowsOf(prior, event, *closed, {view, agent_before}, prices) : Fail(closed);
   if (!rows) return Fail(rows);
   Derived derived{std::move(*rows), std::string(Text(event->tool())), {}};
   const std::string_view named = Text(event->call());
@@ -34,8 +34,7 @@ Result<Derived> DeriveRows(const History& history, State state, const StateCache
     if (call.id == named) derived.tool = call.tool;
   }
   for (const formats::Row& row : derived.rows) {
-    if (as_json && row.table != formats::Row::kIntents)
-      derived.json.push_back(RowJson(row, event, state));
+    if (as_json && row.is_public()) derived.json.push_back(RowJson(row, event, state));
   }
   StateCache::Kept next =
       state.has_ended() ? nullptr : std::make_shared<const State>(std::move(state));
@@ -45,7 +44,8 @@ Result<Derived> DeriveRows(const History& history, State state, const StateCache
 
 }  // namespace
 
-Result<Derived> ReadRows(Engine& engine, const Event& event, bool as_json) {
+Result<Derived> ReadRows(Engine& engine, const Event& event, const prices::Prices& prices,
+                         bool as_json) {
   if (event.stripped() || event->kind() == fb::Kind::run_erased || IsServers(event.run()))
     return Derived();
   const History history = engine.HistoryOf(std::string(event.run()));
@@ -53,7 +53,7 @@ Result<Derived> ReadRows(Engine& engine, const Event& event, bool as_json) {
   if (const auto kept = engine.runs().Nearest(history.run(), before);
       kept && kept->version == before) {
     // It may be of an erased run with the same id, which the chain shows.
-    if (auto derived = DeriveRows(history, *kept, kept, event, as_json)) return derived;
+    if (auto derived = DeriveRows(history, *kept, kept, event, prices, as_json)) return derived;
   }
   if (!formats::BearsOnRows(event->kind())) return Derived();
   Result<State> state = before > 0 ? history.StateAt(before) : State();
@@ -61,7 +61,7 @@ Result<Derived> ReadRows(Engine& engine, const Event& event, bool as_json) {
     state = Fail(Code::kCorrupt, "event {} of run '{}' is missing", before, history.run());
   const auto kept = engine.runs().Nearest(history.run(), before);
   Result<Derived> derived =
-      state ? DeriveRows(history, std::move(*state), kept, event, as_json) : Fail(state);
+      state ? DeriveRows(history, std::move(*state), kept, event, prices, as_json) : Fail(state);
   if (derived) return derived;
   const Result<Event> last = LastEvent(history.log(), history.run());
   if (!last) return last.error().code == Code::kErased ? Result<Derived>(Derived()) : Fail(last);

@@ -14,6 +14,7 @@ struct Derived {
 // Works out the rows of one of the feed's events, by replaying its run beside the reader. The state
 // at which a reader stands stays in the cache, so each event costs one step. It blocks.
 // Nothing for an event that an erasure has overtaken.
-Result<Derived> ReadRows(Engine& engine, const Event& event, bool as_json);
+Result<Derived> ReadRows(Engine& engine, const Event& event, const prices::Prices& prices,
+                         bool as_json);
 
 }  // namespace oncelog::service

@@ -24,36 +24,9 @@ std::optional<std::string> BothPrefixes(const std::string& one, const std::strin
 }
 
 Result<std::string> ListRuns(const log::Reader& log, const RunQuery& query) {
-  const auto prefix = BothPrefixes(query.prefix, query.within);
-  if (!prefix) return R"({"runs":[],"cursor":null})";
-  // The narrowest index supplies the candidates.
-  std::string index =
-      query.status.empty() ? Key(index::kRuns) : Key(index::kByStatus, query.status);
-  if (!query.labels.empty()) index = index::LabelPrefix(query.labels.front());
-
   json::Writer out;
-  out.BeginObject().BeginArray("runs");
-  std::size_t count = 0;
-  std::string next;  // The cursor is the first candidate that was not looked at.
-  Result<bool> written = false;
-  const auto scanned =
-      log.Scan(index + *prefix, index + query.cursor, [&](std::string_view key, std::string_view) {
-        const std::string_view run = index::RunOf(key, index);
-        if (!IsWithin(query.within, run)) return true;
-        if (count == query.limit || out.size() > kPageBytesMax) {
-          next = run;
-          return false;
-        }
-        written = BeginIfMatching(log, query, run, out);
-        if (written.value_or(false)) {
-          out.EndObject();
-          ++count;
-        }
-        return written.has_value();
-      });
-  if (!scanned) return Fail(scanned);
-  if (!written) return Fail(written);
-  return FinishPage(out, next);
+  const auto begin = [&](std::string_view run) { return BeginIfMatching(log, query, run, out); };
+  return FinishObject(out, WriteRunsById(out.BeginObject(), log, query, begin));
 }
 
 struct WaitingQuery {
@@ -135,22 +108,69 @@ Result<bool> BeginIfMatching(const log::Reader& log, const RunQuery& query, std:
   if (!last) return last.error().code == Code::kErased ? Result<bool>(false) : Fail(last);
   out.BeginObject().Field("run", run).Field("version", (*last)->seq());
   out.Field("status", summary["status"]).Field("labels", summary["labels"]);
-  out.Field("updated_at", FormatTime((*last)->at()));
+  out.Field("project", summary["labels"]["project"], "updated_at", FormatTime((*last)->at()));
   return true;
+}
+
+Result<void> WriteRunsById(json::Writer& out, const log::Reader& log, const RunQuery& query,
+                           const std::function<Result<bool>(std::string_view run)>& begin) {
+  const auto prefix = BothPrefixes(query.prefix, query.within);
+  out.BeginArray("runs");
+  if (!prefix) {
+    out.EndArray().Field("cursor", json::Value());
+    return {};
+  }
+  // The narrowest index supplies the candidates.
+  std::string index =
+      query.status.empty() ? Key(index::kRuns) : Key(index::kByStatus, query.status);
+  if (!query.labels.empty()) index = index::LabelPrefix(query.labels.front());
+
+  std::size_t count = 0;
+  std::optional<std::string> next;  // The cursor is the first candidate that was not looked at.
+  Result<bool> written = false;
+  const auto scanned =
+      log.Scan(index + *prefix, index + query.cursor, [&](std::string_view key, std::string_view) {
+        const std::string_view run = index::RunOf(key, index);
+        if (!IsWithin(query.within, run)) return true;
+        if (count == query.limit || out.size() > kPageBytesMax) {
+          next = run;
+          return false;
+        }
+        written = begin(run);
+        if (written.value_or(false)) {
+          out.EndObject();
+          ++count;
+        }
+        return written.has_value();
+      });
+  out.EndArray().Field("cursor", next);
+  return scanned ? StatusOf(written) : scanned;
+}
+
+std::vector<std::string> ReadLabelFilters(Query& query) {
+  std::vector<std::string> labels = query.Labels();
+  const std::vector<std::string> projects = query.All("project");
+  if (projects.size() > 1) query.Refuse("project", "is given twice");
+  if (!projects.empty()) labels.push_back("project:" + projects.front());
+  return labels;
 }
 
 Async<std::string> GetRuns(Exchange& exchange) {
   Query& query = exchange.query;
   const RunQuery runs{query.Word("status", {"running", "interrupted", "ended", "idle"}),
-                      query.Labels(),
+                      ReadLabelFilters(query),
                       query.Text("prefix"),
                       query.Text("cursor"),
                       query.Limit(),
                       exchange.caller.prefix,
-                      query.Flag("restored")};
-  const auto* recent = exchange.engine.parts().Find<RecentRuns>();
-  if (query.Word("order", {"id", "recent"}) == "recent" && recent != nullptr)
-    return (*recent)(exchange, runs);
+                      query.Flag("restored"),
+                      query.Word("order", {"id", "recent", "cost"})};
+  const bool needs_index =
+      query.Flag("details") || !runs.by_id() ||
+      std::ranges::any_of(std::array{"since", "until", "outcome"},
+                          [&](const char* name) { return !query.All(name).empty(); });
+  const auto* indexed = exchange.engine.parts().Find<IndexedRuns>();
+  if (needs_index && indexed != nullptr) return (*indexed)(exchange, runs);
   return Answer(exchange, Engine::kRequests,
                 [&exchange, runs] { return ListRuns(exchange.engine.log(), runs); });
 }

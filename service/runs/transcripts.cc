@@ -1,5 +1,7 @@
 #include "service/runs/transcripts.h"
 
+#include <set>
+
 #include "formats/cut.h"
 #include "formats/provider.h"
 #include "projector/transcript/transcript.h"
@@ -50,6 +52,79 @@ Result<void> WriteWindow(json::Writer& out, const History& history, const projec
   return {};
 }
 
+using PartsByOrder = std::map<std::pair<Seq, Seq>, projector::Part>;
+
+// Adds what the state shows. A summary goes where it was written, and not in place of what it sums
+// up.
+void Gather(const State& state, PartsByOrder& all) {
+  for (projector::Part part : state.parts.All()) {
+    if (state.turn.hidden() && part.message == state.turn.seq) continue;
+    if (part.kind == projector::PartKind::summary) part.message = part.event;
+    // A rewind can bring back the stand-in of a call whose result is known.
+    if (const auto [kept, first] = all.emplace(part.order(), part); !first && !part.stand_in)
+      kept->second = part;
+  }
+}
+
+// The state with every part that the run has ever shown.
+Result<State> WithAllParts(const History& history, State state) {
+  std::set<Seq> losses;
+  for (const char* type : {"compaction", "run.rewound"}) {
+    const auto read = history.ReadAll(type, 0, state.version, [&](const Event& event) {
+      losses.insert(event->seq());
+      return true;
+    });
+    if (!read) return Fail(read);
+  }
+  PartsByOrder all;
+  for (const Seq seq : losses) {
+    const Result<State> before = seq > 1 ? history.StateAt(seq - 1) : State();
+    if (!before) return Fail(before);
+    Gather(*before, all);
+    if (before->origin->shown) state.origin.Edit().shown = true;
+  }
+  Gather(state, all);
+  state.parts = {};
+  state.turn = {};
+  for (const auto& [order, part] : all) state.parts.Push(part);
+  return state;
+}
+
+// Why the model no longer sees the message at that seq. Empty if it does.
+std::string_view WhyGone(const State& state, const std::set<Seq>& shown, projector::Place seq) {
+  if (seq < 0)
+    return state.origin->shown && (state.origin->through == 0 || seq > state.origin->through)
+               ? ""
+               : "compacted";
+  if (shown.contains(seq)) return "";
+  return state.rewound(seq) ? "rewound" : "compacted";
+}
+
+Result<void> WriteFull(json::Writer& out, const History& history, const State& state) {
+  const Result<State> whole = WithAllParts(history, state);
+  if (!whole) return Fail(whole);
+  projector::Transcript transcript;
+  if (auto built = history.BuildTranscript(*whole, transcript); !built) return built;
+  std::set<Seq> shown;
+  for (const projector::Part& part : state.parts.All())
+    shown.insert(part.kind == projector::PartKind::news ? part.message : part.event);
+  json::Writer plain;
+  projector::WriteTranscript(plain.BeginObject(), transcript);
+  const std::string text = plain.EndObject().Finish();
+  const json::Object members{json::Value(text)};
+
+  out.BeginObject().Field("version", state.version, "system", members["system"], "tools",
+                          members["tools"]);
+  out.BeginArray("messages");
+  for (const json::Object& message : members["messages"].Objects()) {
+    out.BeginObject();
+    for (const auto& [name, value] : message.members()) out.Add(name).Add(value);
+    out.Optional("gone", WhyGone(state, shown, message["seq"].Integer().value_or(0))).EndObject();
+  }
+  out.EndArray().EndObject();
+  return {};
+}
+
 }  // namespace
 
 const std::vector<std::string_view>& TranscriptFormats() {
@@ -63,6 +138,7 @@ const std::vector<std::string_view>& TranscriptFormats() {
 
 Result<void> WriteTranscript(json::Writer& out, Exchange& exchange, const History& history,
                              const State& state, const TranscriptQuery& query) {
+  if (query.full) return WriteFull(out, history, state);
   if (query.limit) return WriteWindow(out, history, state, query);
   projector::Transcript transcript;
   if (auto built = history.BuildTranscript(state, transcript); !built) return Fail(built);
@@ -87,7 +163,11 @@ Result<void> WriteTranscript(json::Writer& out, Exchange& exchange, const Histor
 Async<std::string> GetTranscript(Exchange& exchange) {
   Query& query = exchange.query;
   const TranscriptQuery asked{query.Word("format", TranscriptFormats()), query.Count("keep_tokens"),
-                              query.Count("limit", 1, kPageItemsMax), query.Count("offset")};
+                              query.Count("limit", 1, kPageItemsMax), query.Count("offset"),
+                              query.Flag("full")};
+  if (asked.full &&
+      (asked.limit || asked.keep_tokens || (!asked.format.empty() && asked.format != "neutral")))
+    query.Refuse("full", "is for the neutral format, without limit and keep_tokens");
   if (asked.limit && (asked.keep_tokens || (!asked.format.empty() && asked.format != "neutral")))
     query.Refuse("limit", "is for the neutral format, without keep_tokens");
   if (asked.offset && !asked.limit) query.Refuse("offset", "needs a limit");

@@ -18,6 +18,7 @@ struct TranscriptQuery {
   std::optional<std::uint64_t> keep_tokens = {};  // Only the older part, and where to compact.
   std::optional<std::uint64_t> limit = {};  // Only so many messages: from `offset`, or the last.
   std::optional<std::uint64_t> offset = {};
+  bool full = false;  // With what compactions and rewinds have taken away.
 };
 
 // Writes the transcript as one value. A header of the reply says if signed thinking was left out.

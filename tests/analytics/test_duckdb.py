@@ -77,18 +77,19 @@ class DuckTest(Case):
         }
         known = {
             "Cost by day and model": [
-                (FIRST, "claude-a", 2, 101, 16, 1000, 50, 0.5625),
-                (SECOND, "gpt-b", 1, 200, 20, 0, 0, 0.25),
-                (today, "claude-a", 1, 7, 3, 0, 0, 0.125),
-                (today, "gemini-c", 3, 111, 3, 0, 0, 7),
+                (FIRST, "claude-a", 2, 101, 16, 1000, 50, 0.5625, 0, 0),
+                (SECOND, "gpt-b", 1, 200, 20, 0, 0, 0.25, 0, 0),
+                (today, "claude-a", 1, 7, 3, 0, 0, 0.125, 0, 0),
+                (today, "gemini-c", 3, 111, 3, 0, 0, 7, 0, 0),
             ],
             "Cost of a run with its children": [
-                (boss, 3, 7),
-                ("old", 1, 0.75),
-                ("fork", 1, 0.125),
-                ("second", 1, 0.0625),
-                ("live", 1, None),
+                (boss, 3, 7, 0),
+                ("old", 1, 0.75, 0),
+                ("fork", 1, 0.125, 0),
+                ("second", 1, 0.0625, 0),
+                ("live", 1, None, 0),
             ],
+            "Files that were edited": [],
             "Slowest tools": sorted(
                 [
                     ("grep", 3, 200, 3000, 3000),
@@ -120,7 +121,13 @@ class DuckTest(Case):
 
     def test_the_answers_agree_with_the_servers_statistics(self):
         self.fill()
+        for model in ("claude-sonnet-4-0", "home-made"):
+            self.server.append(
+                model, request(model=model), done(), request(continues=True), done(input=1000)
+            )
+        self.sink()
         columns = "day model turns input output cache_read cache_write cost_usd"
+        columns += " estimated_turns unpriced_turns"
         stats = self.server.get("/v1/stats", by="day,model")["rows"]
         self.assertEqual(
             [(str(day), *rest) for day, *rest in self.ask("Cost by day and model")],
@@ -133,6 +140,14 @@ class DuckTest(Case):
             {row["tool"]: (row["failures"], row["doubts"]) for row in stats},
             {tool: (failures.get(tool, 0), doubted.count(tool)) for tool in [*failures, *doubted]},
         )
+
+    def test_each_file_of_a_patch_is_counted(self):
+        patch = "*** Begin Patch\n*** Add File: a\n*** Delete File: b\n*** End Patch"
+        for call, tool, given in (("p", "apply_patch", patch), ("e", "Edit", {"file_path": "a"})):
+            self.server.append("r", intent(call, tool, given), attempt(call), result(call))
+        self.sink()
+        self.ask("The views")
+        self.assertEqual(self.ask("Files that were edited"), [("a", 2, 1), ("b", 1, 1)])
 
     def test_parquet_holds_every_event_and_row(self):
         self.fill()

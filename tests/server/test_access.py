@@ -43,6 +43,7 @@ RULES = {
     "GET /v1/events": (("read",), FILTER),
     "GET /v1/alerts": (("read",), FILTER),
     "GET /v1/search": (("read",), FILTER),
+    "GET /v1/calls": (("read",), FILTER),
     "GET /v1/stats": (("read",), FILTER),
     "GET /v1/doubts": (("read", "approve"), FILTER),
     "GET /v1/consumers": (("read", "admin"), FILTER),

@@ -138,6 +138,8 @@ class RoutesTest(Case):
         self.assertEqual(len(self.visit("get", "/v1/consumers")["consumers"]), 1)
         self.assertTrue(self.visit("delete", "/v1/consumers/{name}")["removed"])
         self.assertEqual(len(self.visit("get", "/v1/search", query="?q=pa*")["hits"]), 4)
+        self.assertTrue(self.visit("get", "/v1/calls")["calls"])
+        self.assertTrue(self.visit("get", "/v1/runs", query="?order=cost")["runs"])
         for by in ("day,model,run,label:team", "tool,label"):
             self.assertTrue(self.visit("get", "/v1/stats", query=f"?by={by}")["rows"])
         self.server.leave_in_doubt("unsure")

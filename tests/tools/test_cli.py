@@ -42,6 +42,7 @@ REMOTE = {
     "fork": ["r", "new"],
     "search": ["word"],
     "stats": [],
+    "calls": [],
     "doubts": [],
     "start": ["r"],
     "signal": ["r", "reply"],
@@ -70,7 +71,7 @@ class UsageTest(Case):
         }
         expected = {
             "Serve, try and measure": "bench demo mcp serve",
-            "Read runs": "events facts result runs search show stats tasks transcript watch",
+            "Read runs": "calls events facts result runs search show stats tasks transcript watch",
             "Decide on calls and alerts": "alerts approvals approve doubts recover refuse settle",
             "Change runs": "append cancel checkpoint fork rewind signal start triggers",
             "Copy runs in and out": "consumers export import sink",

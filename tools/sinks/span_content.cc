@@ -62,13 +62,14 @@ Result<Attributes> CallContent(client::Api& api, const json::Object& row) {
   Attributes attributes = {{"gen_ai.tool.call.arguments", std::string(call["input"].text())}};
   if (const json::Value result = call["content"] ? call["content"] : call["value"])
     attributes.emplace_back("gen_ai.tool.call.result", result.text());
+  if (row["target"]) attributes.emplace_back("oncelog.target", row["target"].String());
   return attributes;
 }
 
 }  // namespace
 
 Result<Attributes> ContentOf(client::Api& api, const json::Object& row) {
-  if (row["table"].is("runs")) return Attributes();
+  if (row["table"].is("runs") || (row["table"].is("turns") && !row["turn"])) return Attributes();
   Result<Attributes> content =
       row["table"].is("turns") ? TurnContent(api, row) : CallContent(api, row);
   return !content && content.error().code == Code::kErased ? Attributes() : content;

@@ -90,10 +90,12 @@ class SpanMaker {
     Head("chat", row_["model"], kClientKind, SpanId(row_["life"], "turn", row_["seq"].text()),
          SpanId(row_["life"], "run"));
     AddModel();
-    AddPair(span_, span_field::kAttribute, "gen_ai.response.finish_reasons", [&](Message& value) {
-      Message array(value, value_field::kArray);
-      Message(array, 1).add_string(value_field::kString, FinishReason(row_["stop"]));
-    });
+    if (row_["stop"]) {
+      AddPair(span_, span_field::kAttribute, "gen_ai.response.finish_reasons", [&](Message& value) {
+        Message array(value, value_field::kArray);
+        Message(array, 1).add_string(value_field::kString, FinishReason(row_["stop"]));
+      });
+    }
     std::int64_t input = 0;
     for (const char* column : {"input", "cache_read", "cache_write"})
       input += row_[column].Integer().value_or(0);
@@ -101,9 +103,13 @@ class SpanMaker {
     Copy("gen_ai.usage.output_tokens", "output");
     Copy("gen_ai.usage.cache_read.input_tokens", "cache_read");
     Copy("gen_ai.usage.cache_write.input_tokens", "cache_write");
-    AddPair(span_, span_field::kAttribute, "oncelog.cost_usd", [&](Message& value) {
-      value.add_double(value_field::kDouble, row_["cost_usd"].Number().value_or(0));
-    });
+    if (const std::optional<double> cost = row_["cost_usd"].Number()) {
+      AddPair(span_, span_field::kAttribute, "oncelog.cost_usd", [dollars = *cost](Message& value) {
+        value.add_double(value_field::kDouble, dollars);
+      });
+    }
+    Copy("oncelog.pricing", "pricing");
+    Copy("oncelog.for", "for");
     if (row_["stop"].is("error")) AddError(row_["stop"]);
   }
 
@@ -116,6 +122,7 @@ class SpanMaker {
     Head("execute_tool", row_["tool"], kInternalKind, id, SpanId(row_["life"], "run"));
     Copy("gen_ai.tool.name", "tool");
     Copy("gen_ai.tool.call.id", "call");
+    Copy("oncelog.kind", "kind");
     Copy("oncelog.attempts", "attempts");
     Copy("oncelog.doubt_ms", "doubt_ms");
     if (row_["outcome"].is("failed") || row_["outcome"].is("abandoned")) AddError(row_["outcome"]);
@@ -123,7 +130,8 @@ class SpanMaker {
 
   void AddRun() {
     Head("invoke_agent", {}, kInternalKind, SpanId(row_["life"], "run"),
-         row_["parent"] ? SpanId(row_["parent_life"], "call", row_["parent_call"].String()) : "");
+         row_["parent_life"] ? SpanId(row_["parent_life"], "call", row_["parent_call"].String())
+                             : "");
     AddModel();
     if (row_["outcome"].is("failed")) AddError(row_["outcome"]);
   }

@@ -275,7 +275,12 @@ class Usage(TypedDict):
     output: int
     cache_read: int
     cache_write: int
-    cost_usd: float
+    # Of the turns that have a price. Null if none has, and some lack one.
+    cost_usd: float | None
+    # Those that count at a list price.
+    estimated_turns: int
+    # Those whose cost is unknown.
+    unpriced_turns: int
 
 
 # Replaces the earlier one whole. Budgets count the run's descendants.
@@ -287,6 +292,8 @@ class Policy(TypedDict):
     max_steps: NotRequired[int]
     # Allows this much for each completed task, and for one more.
     max_cost_per_task_usd: NotRequired[float]
+    # How many turns of unknown cost a budget in dollars lets pass.
+    max_unpriced_turns: NotRequired[int]
     # The cosine from which two tasks are one.
     similarity: NotRequired[float]
     # Unhealthy intervals in a row that raise the alert.
@@ -339,10 +346,37 @@ class RunSummary(TypedDict):
     updated_at: str
 
 
+class Sums(TypedDict):
+    turns: int
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+    # Of the turns that have a price. Null if none has, and some lack one.
+    cost_usd: float | None
+    # Those that count at a list price.
+    estimated_turns: int
+    # Those whose cost is unknown.
+    unpriced_turns: int
+    calls: int
+    # Calls that are failed.
+    failures: int
+    # Calls that were ever maybe_done.
+    doubts: int
+
+
 class ListedRun(RunSummary):
-    # With order=recent: its latest own time.
+    # Its label project.
+    project: NotRequired[str | None]
+    # With details, once it has ended.
+    outcome: NotRequired[Literal["completed", "failed", "cancelled"]]
+    # With details: its statistics, without its descendants'.
+    sums: NotRequired[Sums]
+    # With details: its first own time.
+    started_at: NotRequired[str]
+    # With details: its latest own time.
     active_at: NotRequired[str]
-    # With order=recent: the start of its first user message.
+    # With details: the start of its first message from a person, or else from another agent.
     title: NotRequired[str | None]
 
 
@@ -364,6 +398,8 @@ class RunView(RunSummary):
     input: NotRequired[Any]
     # With that of its descendants.
     usage_total: Usage
+    # While a budget stops the run: why, and how to go on.
+    over_budget: NotRequired[str]
     policy: Policy | None
     cancel: NotRequired[Cancel]
     parent: str | None
@@ -580,33 +616,42 @@ class Hit(TypedDict):
     snippet: str
 
 
-class Sums(TypedDict):
-    turns: int
-    input: int
-    output: int
-    cache_read: int
-    cache_write: int
-    cost_usd: float
-    calls: int
-    # Calls that are failed.
-    failures: int
-    # Calls that were ever maybe_done.
-    doubts: int
+CallKind: TypeAlias = Literal["command", "read", "edit", "web", "other"]
 
 
-# A turn was closed.
+class FoundCall(TypedDict):
+    run: str
+    call: str
+    # Of its intent.
+    seq: int
+    tool: str
+    kind: CallKind
+    target: str | None
+    state: CallState
+    # Its intent's own time.
+    at: str
+    # From the first attempt to the close. Null if it is open, or was not timed.
+    duration_ms: int | None
+    model: str | None
+
+
+# A turn was closed, or a model.usage told of tokens outside one.
 class TurnRow(RowFields):
     table: Literal["turns"]
-    # The seq of its model.request.
-    turn: int
-    stop: str
+    # The seq of its model.request. Null for a model.usage.
+    turn: int | None
+    stop: str | None
     input: int | None
     output: int | None
     cache_read: int | None
     cache_write: int | None
     cost_usd: float | None
+    # Where its cost comes from. Null if it used nothing.
+    pricing: Literal["reported", "estimated", "unpriced", null]
+    # What a model.usage was for.
+    for: str | None
     latency_ms: int | None
-    # A later piece of a turn that is already listed.
+    # It is no new turn: a later piece of one, or a model.usage.
     continues: bool
 
 
@@ -616,6 +661,8 @@ class CallRow(RowFields):
     call: str
     step: int
     tool: str
+    kind: CallKind
+    target: str | None
     # The seq of its turn's model.request.
     turn: int | None
     attempts: int
@@ -633,6 +680,8 @@ class DoubtRow(RowFields):
     call: str
     step: int
     tool: str
+    kind: CallKind
+    target: str | None
     # The seq of its turn's model.request.
     turn: int | None
     attempts: int
@@ -645,7 +694,7 @@ class RunRow(RowFields):
     duration_ms: int | None
 
 
-# A flat fact with no content. docs/reference/api.md says when each is made.
+# A flat fact. docs/reference/sinks.md says when each is made.
 Row: TypeAlias = TurnRow | CallRow | DoubtRow | RunRow
 
 
@@ -665,8 +714,16 @@ class SearchPage(TypedDict):
     lag: int
 
 
+class CallsPage(TypedDict):
+    calls: list[FoundCall]
+    # Null at the end.
+    cursor: str | None
+    # How many events the index has yet to read.
+    lag: int
+
+
 class StatsRow(Sums):
-    # In UTC, by own time.
+    # In tz, by own time.
     day: NotRequired[str]
     model: NotRequired[str | None]
     tool: NotRequired[str]

@@ -51,6 +51,8 @@ export interface Message {
   /** Negative for a message that a fork inherited. */
   seq: number;
   role: "user" | "assistant" | "tool";
+  /** With full: why the model no longer sees it. */
+  gone?: "compacted" | "rewound";
   content: (Block | ToolCall)[];
   /** On a tool message, and on a user message that brings a late outcome. */
   call?: string;
@@ -466,7 +468,12 @@ export interface Usage {
   output: number;
   cache_read: number;
   cache_write: number;
-  cost_usd: number;
+  /** Of the turns that have a price. Null if none has, and some lack one. */
+  cost_usd: number | null;
+  /** Those that count at a list price. */
+  estimated_turns: number;
+  /** Those whose cost is unknown. */
+  unpriced_turns: number;
 }
 
 /** Replaces the earlier one whole. Budgets count the run's descendants. */
@@ -478,6 +485,8 @@ export interface Policy {
   max_steps?: number;
   /** Allows this much for each completed task, and for one more. */
   max_cost_per_task_usd?: number;
+  /** How many turns of unknown cost a budget in dollars lets pass. */
+  max_unpriced_turns?: number;
   /** The cosine from which two tasks are one. */
   similarity?: number;
   /** Unhealthy intervals in a row that raise the alert. */
@@ -525,17 +534,52 @@ export interface RunSummary {
   updated_at: string;
 }
 
+export interface Sums {
+  turns: number;
+  input: number;
+  output: number;
+  cache_read: number;
+  cache_write: number;
+  /** Of the turns that have a price. Null if none has, and some lack one. */
+  cost_usd: number | null;
+  /** Those that count at a list price. */
+  estimated_turns: number;
+  /** Those whose cost is unknown. */
+  unpriced_turns: number;
+  calls: number;
+  /** Calls that are failed. */
+  failures: number;
+  /** Calls that were ever maybe_done. */
+  doubts: number;
+}
+
 export interface ListedRun extends RunSummary {
-  /** With order=recent: its latest own time. */
+  /** Its label project. */
+  project?: string | null;
+  /** With details, once it has ended. */
+  outcome?: "completed" | "failed" | "cancelled";
+  /** With details: its statistics, without its descendants'. */
+  sums?: Sums;
+  /** With details: its first own time. */
+  started_at?: string;
+  /** With details: its latest own time. */
   active_at?: string;
-  /** With order=recent: the start of its first user message. */
+  /** With details: the start of its first message from a person, or else from another agent. */
   title?: string | null;
 }
 
 export interface RecentRun extends RunSummary {
-  /** With order=recent: its latest own time. */
+  /** Its label project. */
+  project?: string | null;
+  /** With details, once it has ended. */
+  outcome?: "completed" | "failed" | "cancelled";
+  /** With details: its statistics, without its descendants'. */
+  sums: Sums;
+  /** With details: its first own time. */
+  started_at: string;
+  /** With details: its latest own time. */
   active_at: string;
-  /** With order=recent: the start of its first user message. */
+  /** With details: the start of its first message from a person, or else from another agent. */
   title: string | null;
 }
 
@@ -557,6 +601,8 @@ export interface RunView extends RunSummary {
   input?: Json;
   /** With that of its descendants. */
   usage_total: Usage;
+  /** While a budget stops the run: why, and how to go on. */
+  over_budget?: string;
   policy: Policy | null;
   cancel?: Cancel;
   parent: string | null;
@@ -871,33 +917,41 @@ export interface Hit {
   snippet: string;
 }
 
-export interface Sums {
-  turns: number;
-  input: number;
-  output: number;
-  cache_read: number;
-  cache_write: number;
-  cost_usd: number;
-  calls: number;
-  /** Calls that are failed. */
-  failures: number;
-  /** Calls that were ever maybe_done. */
-  doubts: number;
+export type CallKind = "command" | "read" | "edit" | "web" | "other";
+
+export interface FoundCall {
+  run: string;
+  call: string;
+  /** Of its intent. */
+  seq: number;
+  tool: string;
+  kind: CallKind;
+  target: string | null;
+  state: CallState;
+  /** Its intent's own time. */
+  at: string;
+  /** From the first attempt to the close. Null if it is open, or was not timed. */
+  duration_ms: number | null;
+  model: string | null;
 }
 
-/** A turn was closed. */
+/** A turn was closed, or a model.usage told of tokens outside one. */
 export interface TurnRow extends RowFields {
   table: "turns";
-  /** The seq of its model.request. */
-  turn: number;
-  stop: string;
+  /** The seq of its model.request. Null for a model.usage. */
+  turn: number | null;
+  stop: string | null;
   input: number | null;
   output: number | null;
   cache_read: number | null;
   cache_write: number | null;
   cost_usd: number | null;
+  /** Where its cost comes from. Null if it used nothing. */
+  pricing: "reported" | "estimated" | "unpriced" | null;
+  /** What a model.usage was for. */
+  for: string | null;
   latency_ms: number | null;
-  /** A later piece of a turn that is already listed. */
+  /** It is no new turn: a later piece of one, or a model.usage. */
   continues: boolean;
 }
 
@@ -907,6 +961,8 @@ export interface CallRow extends RowFields {
   call: string;
   step: number;
   tool: string;
+  kind: CallKind;
+  target: string | null;
   /** The seq of its turn's model.request. */
   turn: number | null;
   attempts: number;
@@ -924,6 +980,8 @@ export interface DoubtRow extends RowFields {
   call: string;
   step: number;
   tool: string;
+  kind: CallKind;
+  target: string | null;
   /** The seq of its turn's model.request. */
   turn: number | null;
   attempts: number;
@@ -936,7 +994,7 @@ export interface RunRow extends RowFields {
   duration_ms: number | null;
 }
 
-/** A flat fact with no content. docs/reference/api.md says when each is made. */
+/** A flat fact. docs/reference/sinks.md says when each is made. */
 export type Row = TurnRow | CallRow | DoubtRow | RunRow;
 
 export interface FeedPage {
@@ -955,8 +1013,16 @@ export interface SearchPage {
   lag: number;
 }
 
+export interface CallsPage {
+  calls: FoundCall[];
+  /** Null at the end. */
+  cursor: string | null;
+  /** How many events the index has yet to read. */
+  lag: number;
+}
+
 export interface StatsRow extends Sums {
-  /** In UTC, by own time. */
+  /** In tz, by own time. */
   day?: string;
   model?: string | null;
   tool?: string;

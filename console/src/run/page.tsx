@@ -2,7 +2,7 @@
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { get, Refusal } from "../api";
-import { compact, count, counted, dollars, tokens } from "../format";
+import { compact, cost, count, counted, tokens } from "../format";
 import { type Loaded, useLoad, useVisible } from "../load";
 import { link, replace, runLink, seqOf } from "../route";
 import { Text } from "../text";
@@ -132,8 +132,8 @@ function Heading({ run, view, version }: Tab): VNode {
           </a>
         )}
         {tokens(usage) > 0 && <span>{compact(tokens(usage))} tokens</span>}
-        {usage.cost_usd > 0 && <span>{dollars(usage.cost_usd)}</span>}
-        {total.cost_usd > usage.cost_usd && <span>{dollars(total.cost_usd)} with children</span>}
+        {usage.cost_usd !== 0 && <span>{usage.cost_usd ? cost(usage) : "cost unknown"}</span>}
+        {cost(total) !== cost(usage) && <span>{cost(total)} with children</span>}
         {view.children.length > 0 && (
           <a href={runLink(run, { tab: "details" })}>children: {view.children.length}</a>
         )}

@@ -139,6 +139,12 @@ Result<void> CheckPolicy(Transaction& transaction, const Draft& draft) {
   return may ? may : Fail("it raises or drops a budget", may);
 }
 
+Result<void> RefuseIfSpent(const Transaction& transaction) {
+  const Result<std::string> spent = SpentBudget(transaction.history(), transaction.state());
+  if (!spent || spent->empty()) return StatusOf(spent);
+  return Fail(Code::kOverBudget, "{}", *spent);
+}
+
 Result<void> CheckBudgets(Transaction& transaction, Draft& draft) {
   const fb::EventT& event = draft.event;
   if ((event.kind == fb::Kind::run_configured || event.kind == fb::Kind::run_started) &&
@@ -161,9 +167,18 @@ Result<void> CheckBudgets(Transaction& transaction, Draft& draft) {
     if (!ticket) return Fail(ticket);
     transaction.staged().Swap(key, *ticket, ShortHex(state.hash));
   }
-  const Result<std::string> spent = SpentBudget(transaction.history(), state);
-  if (!spent || spent->empty()) return StatusOf(spent);
-  return Fail(Code::kOverBudget, "{}", *spent);
+  return RefuseIfSpent(transaction);
+}
+
+// With no lease, a whole turn is a record of the past. One that is left open is about to be paid
+// for.
+Result<void> CheckOpenedTurn(Transaction& transaction, Epoch epoch) {
+  const projector::Turn& turn = transaction.state().turn;
+  const auto& added = transaction.staged().batch.extensions;
+  if (epoch != 0 || !turn.open() || added.empty() || turn.seq <= added.front().expect.version)
+    return {};
+  const Result<Event> request = transaction.history().Read(turn.seq);
+  return request && !(*request)->imported() ? RefuseIfSpent(transaction) : StatusOf(request);
 }
 
 Result<void> FindSpent(const History& history, const State& state, std::string_view /*prefix*/,
@@ -200,6 +215,7 @@ const Feature& BudgetsFeature() {
   static const Feature kFeature{
       .tables = {{kShares, Table::kScrub}, {kForkShares, Table::kScrub}, {kLimits}, {kTickets}},
       .before = CheckBudgets,
+      .after_batch = CheckOpenedTurn,
       .changes = index::Changes<BudgetEntries>,
       .look_outside = FindSpent,
       .write_view = WriteWhySpent,

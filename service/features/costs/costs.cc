@@ -18,8 +18,7 @@ Result<std::optional<double>> ListPrice(Transaction& transaction, const fb::Even
     return then ? Result<Seq>(then->agent) : Fail(then);
   };
   const json::Value data(event.data);
-  const Result<std::string> model =
-      formats::ModelFinder{view, agent_before}.OfCharge(data, turn);
+  const Result<std::string> model = formats::ModelFinder{view, agent_before}.OfCharge(data, turn);
   if (!model) return Fail(model);
   const std::optional<Millis> own =
       event.imported ? formats::SourceTime(json::Value(event.meta)) : std::nullopt;

@@ -6,6 +6,7 @@
 #include <boost/algorithm/string.hpp>
 #include <map>
 #include "base/text.h"
+#include "base/zone.h"
 
 namespace oncelog::service {
 namespace {
@@ -128,10 +129,9 @@ Schedule::Schedule(Fields& fields, Millis began)
     return;
   }
   auto cron = std::make_unique<Cron>();
-  // cctz would also open a path, or take the machine's own zone.
-  const bool named = std::isupper(static_cast<unsigned char>(zone[0])) != 0 &&
-                     zone.find_first_of(".:") == std::string::npos;
-  if (!zone.empty() && (!named || !cctz::load_time_zone(zone, &cron->zone))) {
+  if (const std::optional<Zone> named = ZoneNamed(zone)) {
+    cron->zone = *named;
+  } else if (!zone.empty()) {
     fields.Refuse(
         "tz",
         fmt::format("'{}' is no time zone that this server knows; name one such as Europe/Paris",

@@ -10,7 +10,6 @@ from harness import (
     intent,
     path_of,
     result,
-    turn,
     user,
 )
 from shared_server import (
@@ -30,7 +29,7 @@ class BudgetTest(SharedCase):
         """Whether a model request under a lease is refused for the budget."""
         run = run or self.r
         epoch = self.server.resume(run, take_over=True)["epoch"]
-        reply = self.server.try_append(run, *turn("Hello."), epoch=epoch)
+        reply = self.server.try_append(run, *spent(), epoch=epoch)
         return reply.status != 200 and bool(self.refused(reply, 409, "over_budget"))
 
     def test_each_budget_stops_at_its_figure_until_it_is_raised(self):

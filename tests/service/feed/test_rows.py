@@ -28,6 +28,8 @@ COLUMNS = {
     "doubts": "call step tool turn model attempts",
     "runs": "outcome model duration_ms",
 }
+# What other modules test.
+MORE = {"turns": "pricing for", "calls": "kind target", "doubts": "kind target", "runs": ""}
 
 
 class RowTest(Case):
@@ -123,7 +125,7 @@ class RowTest(Case):
         at = {e["seq"]: e["at"] for e in server.events("r")}
         self.assertEqual(
             self.select("seq turn model stop input cost_usd latency_ms", "turns"),
-            [(7, 2, "m", "error", 0, 0, ms_between(at[2], at[7]))],
+            [(7, 2, "m", "error", 0, None, ms_between(at[2], at[7]))],
         )
         self.assertEqual(
             self.select("seq call attempts", "doubts"), [(7, "a", 1), (7, "b", 1), (10, "a", 2)]
@@ -217,7 +219,8 @@ class RowTest(Case):
         counts = {"turns": 6, "calls": 8, "doubts": 3, "runs": 3}
         self.assertEqual(Counter(row["table"] for row in whole), counts)
         for row in whole:
-            self.assertCountEqual(row, f"{COMMON} {COLUMNS[row['table']]}".split())
+            table = row["table"]
+            self.assertCountEqual(row, f"{COMMON} {COLUMNS[table]} {MORE[table]}".split())
         self.assertNotIn("rows", server.get("/v1/events"))
 
         server.append("late", configured(labels={"a": "b"}), settled("a"), ended())

@@ -7,7 +7,16 @@ from harness import attempt, event, intent, path_of, result, settled, turn, user
 from shared_server import HOSTILE, OWN, SharedCase, configured, decision, did, rewound, spent
 
 TOKENS = ("input", "output", "cache_read", "cache_write")
-SUMS = ("turns", *TOKENS, "cost_usd", "calls", "failures", "doubts")
+SUMS = (
+    "turns",
+    *TOKENS,
+    "cost_usd",
+    "estimated_turns",
+    "unpriced_turns",
+    "calls",
+    "failures",
+    "doubts",
+)
 
 
 def sums(**given):

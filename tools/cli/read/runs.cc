@@ -1,5 +1,5 @@
 // `runs` and `events`.
-#include "tools/cli/command.h"
+#include "tools/cli/read/asking.h"
 
 namespace oncelog::cli {
 namespace {
@@ -7,37 +7,67 @@ namespace {
 std::string LabelsOf(json::Value labels) {
   std::string text;
   for (const json::Object all(labels); const auto& [name, value] : all.members()) {
+    if (name.is("project")) continue;  // It has a column.
     text += fmt::format("{}{}:{}", text.empty() ? "" : " ", Shown(name, 30), Shown(value, 40));
   }
   return text;
 }
 
+// It leaves out a column that no run has a value for.
+Rows TableOfRuns(const std::vector<json::Object>& runs) {
+  const auto any = [&](const char* name) {
+    return std::ranges::any_of(
+        runs, [&](const json::Object& run) { return static_cast<bool>(run[name]); });
+  };
+  const bool costs = any("sums");
+  const bool projects = any("project");
+  const bool titles = any("title");
+  Rows rows = {{"RUN", "STATUS", "VERSION", "UPDATED"}};
+  if (costs) rows[0].emplace_back("COST_USD");
+  if (projects) rows[0].emplace_back("PROJECT");
+  if (titles) rows[0].emplace_back("TITLE");
+  rows[0].emplace_back("LABELS");
+  for (const json::Object& run : runs) {
+    const auto text = [&](const char* name) { return run[name] ? Shown(run[name], 60) : "-"; };
+    rows.push_back({Shown(run["run"]), Shown(run["status"]), Shown(run["version"]),
+                    Shown(run[run["active_at"] ? "active_at" : "updated_at"])});
+    if (costs) rows.back().push_back(CostInTable(json::Object(run["sums"])));
+    if (projects) rows.back().push_back(text("project"));
+    if (titles) rows.back().push_back(text("title"));
+    rows.back().push_back(LabelsOf(run["labels"]));
+  }
+  return rows;
+}
+
 struct Runs : Remote {
   const std::string& status = Text("--status", "Only runs with this status",
                                    {OneOf({"running", "interrupted", "idle", "ended"})});
-  const Words& labels = Option<Words>("--label", "Only runs with this NAME:VALUE; may be repeated");
-  const std::string& prefix = Text("--prefix", "Only runs whose id begins with this");
+  const std::string& outcome =
+      Text("--outcome", "Only runs that ended so", {OneOf({"completed", "failed", "cancelled"})});
+  const RunFilter runs{*this};
+  const std::string& order = Text("--order", "By id, the latest first, or the dearest first (id)",
+                                  {OneOf({"id", "recent", "cost"})});
   const std::uint64_t& limit = Option<std::uint64_t>("--limit", "At most this many", {Positive});
 
   Result<int> Run() {
     const std::string filter =
-        Parameter("status", status) + Parameter("prefix", prefix) + Parameter("label", labels);
-    return Print(
-        WholeList(api, {"/v1/runs?" + filter, "runs", limit}), [&](const json::Object& list) {
-          Rows rows = {{"RUN", "STATUS", "VERSION", "UPDATED", "LABELS"}};
-          for (const json::Object& run : list["runs"].Objects()) {
-            rows.push_back({Shown(run["run"]), Shown(run["status"]), Shown(run["version"]),
-                            Shown(run["updated_at"]), LabelsOf(run["labels"])});
-          }
-          const auto begin =
-              Suggest(api, "append", {"my-run", "user.message", R"({"content":"Hello"})"});
-          PrintTable(rows,
-                     filter.empty() ? "No runs yet. To begin one:\n  " + begin : "No run matches.");
-        });
+        Parameter("status", status) + Parameter("outcome", outcome) + runs.Query();
+    const std::string query = filter + Parameter("order", order);
+    Result<std::string> reply = AskIndex(api, {"/v1/runs?details=true" + query, "runs", limit});
+    if (!reply && reply.error().code == Code::kSearchOff)
+      reply = WholeList(api, {"/v1/runs?" + query, "runs", limit});
+    return Print(reply, [&](const json::Object& list) {
+      WarnOfLag(list);
+      const auto begin =
+          Suggest(api, "append", {"my-run", "user.message", R"({"content":"Hello"})"});
+      PrintTable(TableOfRuns(list["runs"].Objects()),
+                 filter.empty() ? "No runs yet. To begin one:\n  " + begin : "No run matches.");
+    });
   }
 };
 const Listed<Runs> kRuns(Group::kRead, "runs", "List runs",
-                         {"runs", "runs --status interrupted --label team:billing"});
+                         {"runs", "runs --status interrupted --label team:billing",
+                          "runs --project . --since 2027-01-01 --order cost"});
 
 void PrintEvent(json::Value value, bool with_run) {
   const json::Object event(value);

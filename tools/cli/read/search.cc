@@ -2,30 +2,10 @@
 #include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/join.hpp>
 
-#include "tools/cli/command.h"
+#include "tools/cli/read/asking.h"
 
 namespace oncelog::cli {
 namespace {
-
-struct IndexFilter {
-  Options& to;
-  const std::string& run = to.Text("--run", "Only this run", {NotEmpty});
-  const std::string& prefix = to.Text("--prefix", "Only runs whose id begins with this");
-  const Options::Words& labels = to.Option<Options::Words>(
-      "--label", "Only runs with this NAME:VALUE; may be repeated", {OneAtATime});
-  const std::string& since = to.Text("--since", "From this date or RFC 3339 time", {NotEmpty});
-  const std::string& until = to.Text("--until", "Before this date or time", {NotEmpty});
-
-  std::string Query() const {
-    return Parameter("run", run) + Parameter("prefix", prefix) + Parameter("since", since) +
-           Parameter("until", until) + Parameter("label", labels);
-  }
-};
-
-void WarnOfLag(const json::Object& reply) {
-  if (const std::int64_t lag = reply["lag"].Integer().value_or(0); lag > 0)
-    Complain("the index has yet to read " + Counted(lag, "event"));
-}
 
 void PrintHits(const Api& api, const json::Object& reply) {
   WarnOfLag(reply);
@@ -44,25 +24,22 @@ void PrintHits(const Api& api, const json::Object& reply) {
 
 struct Search : Remote {
   const Words& words = Option<Words>("WORDS", "All must occur, in any letter case", {Required});
-  const IndexFilter filter{*this};
+  const std::string& run = Text("--run", "Only this run", {NotEmpty});
+  const RunFilter filter{*this};
   const std::string& type = Text("--type", "Only events of this type");
   const std::string& tool = Text("--tool", "Only calls of this tool");
+  const std::string& order =
+      Text("--order", "By when they happened; or else the last appended first",
+           {OneOf({"latest", "earliest"})});
   const std::uint64_t& limit =
       Option<std::uint64_t>("--limit", "At most this many (20)", {Positive}, 20);
 
   Result<int> Run() {
     const std::string target = "/v1/search?q=" + PercentEncoded(boost::join(words, " ")) +
-                               filter.Query() + Parameter("type", type) + Parameter("tool", tool);
-    json::Writer out;
-    out.BeginObject().BeginArray("hits");
-    const auto page = ForEachListed(api, {target, "hits", limit}, [&](json::Value hit) {
-      out.Add(hit);
-      return true;
-    });
-    if (!page) return Fail(page);
-    const json::Object last{json::Value(*page)};
-    out.EndArray().Field("cursor", last["cursor"]).Field("lag", last["lag"]).EndObject();
-    return Print(out.Finish(), std::bind_front(PrintHits, std::cref(api)));
+                               filter.Query() + Parameter("run", run) + Parameter("type", type) +
+                               Parameter("tool", tool) + Parameter("order", order);
+    return Print(AskIndex(api, {target, "hits", limit}),
+                 std::bind_front(PrintHits, std::cref(api)));
   }
 };
 const Listed<Search> kSearch(Group::kRead, "search",
@@ -77,15 +54,24 @@ void PrintStats(const json::Object& reply) {
   rows.emplace_back(reply["total"]);
   Rows table(1 + rows.size());
   for (const auto& column : rows.front().members()) {
+    // The lines below the table tell of these.
+    if (column.name.is("estimated_turns") || column.name.is("unpriced_turns")) continue;
     table[0].push_back(boost::to_upper_copy(Shown(column.name)));
     for (std::size_t i = 0; i < rows.size(); ++i) {
       const json::Value cell = rows[i][column.name.String()];
       std::string& text = table[1 + i].emplace_back(cell ? Shown(cell, 60) : "-");
-      if (column.name.is("cost_usd")) text = fmt::format("{:.4f}", cell.Number().value_or(0));
+      if (column.name.is("cost_usd")) text = CostInTable(rows[i]);
     }
   }
   table.back()[0] = "total";
   PrintTable(table);
+  const json::Object& total = rows.back();
+  if (total["estimated_turns"].Integer() > 0 || total["unpriced_turns"].Integer() > 0)
+    fmt::print("\nCost: {}.\n", CostInWords(total));
+  if (total["unpriced_turns"].Integer() > 0)
+    fmt::print(
+        "Where a model has tokens but no price, add it to [prices] in the server's "
+        "configuration.\n");
   if (reply["more"].is_true()) fmt::print("Some rows are left out; the total has them all.\n");
 }
 
@@ -93,10 +79,13 @@ struct Stats : Remote {
   const std::string& by = Option<std::string>(
       "--by", "Any of day, model, tool, run, label and label:NAME, with commas (day)", {NotEmpty},
       "day");
-  const IndexFilter filter{*this};
+  const std::string& run = Text("--run", "Only this run", {NotEmpty});
+  const RunFilter filter{*this};
 
   Result<int> Run() {
-    return Print(api.Get("/v1/stats?by=" + PercentEncoded(by) + filter.Query()), PrintStats);
+    return Print(
+        api.Get("/v1/stats?by=" + PercentEncoded(by) + Parameter("run", run) + filter.Query(true)),
+        PrintStats);
   }
 };
 const Listed<Stats> kStats(Group::kRead, "stats", "Sum tokens, cost, calls, failures and doubts",

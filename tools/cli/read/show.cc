@@ -1,4 +1,5 @@
 #include "tools/cli/calls.h"
+#include "tools/cli/read/asking.h"
 #include "tools/cli/read/viewing.h"
 
 namespace oncelog::cli {
@@ -41,10 +42,11 @@ void PrintHeading(const Api& api, const json::Object& run) {
     fmt::print("It was forked from {} at seq {}.\n", Shown(from["run"]), Shown(from["at"]));
   if (const json::Object usage(run["usage"]);
       usage["output"].text() != "0" || usage["input"].text() != "0") {
-    fmt::print("Tokens: {} in, {} out, {} read from the cache, {} written to it. Cost: ${:.4f}.\n",
+    fmt::print("Tokens: {} in, {} out, {} read from the cache, {} written to it. Cost: {}.\n",
                Shown(usage["input"]), Shown(usage["output"]), Shown(usage["cache_read"]),
-               Shown(usage["cache_write"]), usage["cost_usd"].Number().value_or(0));
+               Shown(usage["cache_write"]), CostInWords(usage));
   }
+  if (run["over_budget"]) fmt::print("It may start nothing: {}.\n", Shown(run["over_budget"]));
 }
 
 // The runs below this one, each on a line.
@@ -85,8 +87,8 @@ Result<void> PrintOrchestration(Api& api, const json::Object& run) {
   }
   if (run["children"].text() == "[]") return {};
   const json::Object total(run["usage_total"]);
-  fmt::print("\nWith its sub-agents: {} tokens in, {} out, ${:.4f}.\n  {}\n", Shown(total["input"]),
-             Shown(total["output"]), total["cost_usd"].Number().value_or(0), Shown(run["run"]));
+  fmt::print("\nWith its sub-agents: {} tokens in, {} out, cost {}.\n  {}\n", Shown(total["input"]),
+             Shown(total["output"]), CostInWords(total), Shown(run["run"]));
   std::size_t lines_left = kPageItemsDefault;
   return PrintChildren(api, run, "  ", lines_left);
 }

@@ -57,6 +57,7 @@ void PrintMessages(const json::Object& transcript, bool markdown) {
     if (markdown) call = fmt::format("{0} {1} {0}", Backticks(call, 1), call);
     std::string notes = message["summary"] ? ", a summary" : message["silent"] ? ", silent" : "";
     if (message["call"]) notes += fmt::format(", call {}, {}", call, Shown(message["state"]));
+    if (message["gone"]) notes += ", " + Shown(message["gone"]);
     print(fmt::format("{} (seq {}{})", Shown(message["role"]), Shown(message["seq"]), notes),
           ContentInWords(message["content"]));
   }
@@ -66,10 +67,12 @@ struct Transcript : Viewing {
   const std::string& format = Text(
       "--format", "As a provider's request body, as JSON in our words, or as Markdown",
       {OneOf({"anthropic", "openai-chat", "openai-responses", "gemini", "neutral", "markdown"})});
+  const bool& full = Flag("--full", "With what compactions and rewinds have taken away");
 
   Result<int> Run() {
     const bool markdown = format == "markdown";
-    const auto reply = api.Get(Target("/transcript") + Parameter("format", markdown ? "" : format));
+    const auto reply = api.Get(Target("/transcript") + Parameter("format", markdown ? "" : format) +
+                               Parameter("full", full ? "true" : ""));
     if (!reply) return Fail(reply);
     if (!markdown && (as_json || !format.empty())) return PrintJson(*reply);
     PrintMessages(json::Object(json::Value(*reply)), markdown);
@@ -78,6 +81,7 @@ struct Transcript : Viewing {
 };
 const Listed<Transcript> kTranscript(Group::kRead, "transcript", "Print a run's messages",
                                      {"transcript order-42", "transcript order-42 --at 17 --json",
+                                      "transcript order-42 --full",
                                       "transcript order-42 --format anthropic"});
 
 }  // namespace
