@@ -178,7 +178,7 @@ std::string RowJson(const Row& row, const Event& event, const projector::State& 
     out.Field("continues", row.continues);
     WriteCharge(out, row.charge);
     since("latency_ms", of_turn ? row.started_at : std::nullopt);
-    text("for", of_turn ? "" : event.data()["for"].String());
+    text("purpose", of_turn ? "" : event.data()["for"].String());
   } else if (row.table == Row::kRuns) {
     out.Field("outcome", EnumNameOutcome(state.ended));
     since("duration_ms", row.started_at);

@@ -109,7 +109,7 @@ class SpanMaker {
       });
     }
     Copy("oncelog.pricing", "pricing");
-    Copy("oncelog.for", "for");
+    Copy("oncelog.purpose", "purpose");
     if (row_["stop"].is("error")) AddError(row_["stop"]);
   }
 

@@ -647,9 +647,9 @@ class TurnRow(RowFields):
     cache_write: int | None
     cost_usd: float | None
     # Where its cost comes from. Null if it used nothing.
-    pricing: Literal["reported", "estimated", "unpriced", null]
+    pricing: Literal["reported", "estimated", "unpriced"] | None
     # What a model.usage was for.
-    for: str | None
+    purpose: str | None
     latency_ms: int | None
     # It is no new turn: a later piece of one, or a model.usage.
     continues: bool

@@ -949,7 +949,7 @@ export interface TurnRow extends RowFields {
   /** Where its cost comes from. Null if it used nothing. */
   pricing: "reported" | "estimated" | "unpriced" | null;
   /** What a model.usage was for. */
-  for: string | null;
+  purpose: string | null;
   latency_ms: number | null;
   /** It is no new turn: a later piece of one, or a model.usage. */
   continues: boolean;

@@ -86,7 +86,7 @@ class CostTest(SharedCase):
             [(SONNET, 0, 100_000), ("small", 1, 5)],
         )
         self.assertEqual(
-            self.rows("turn", "continues", "for"),
+            self.rows("turn", "continues", "purpose"),
             [(None, True, "advisor"), (2, False, None), (None, True, None)],
         )
         self.rejects([event("model.usage", model="m")], 400, "invalid", "usage")

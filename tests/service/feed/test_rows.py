@@ -29,7 +29,7 @@ COLUMNS = {
     "runs": "outcome model duration_ms",
 }
 # What other modules test.
-MORE = {"turns": "pricing for", "calls": "kind target", "doubts": "kind target", "runs": ""}
+MORE = {"turns": "pricing purpose", "calls": "kind target", "doubts": "kind target", "runs": ""}
 
 
 class RowTest(Case):
