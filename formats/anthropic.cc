@@ -1,4 +1,5 @@
 // Anthropic's Messages API.
+#include "formats/programs.h"
 #include "formats/provider.h"
 
 namespace oncelog::formats {
@@ -30,7 +31,8 @@ void DropDeclined(std::vector<Piece>& turn) {
   turn.erase(std::remove_if(turn.begin(), served, declined), served);
 }
 
-void PruneAnthropic(std::vector<Piece>& turn, UsedIds& /*item_ids*/) {
+void PruneAnthropic(Entry& entry, UsedIds& /*item_ids*/) {
+  std::vector<Piece>& turn = entry.pieces;
   DropDeclined(turn);
   DropBlankText(turn);
   std::erase_if(turn, [](const Piece& piece) {
@@ -72,6 +74,8 @@ void WriteAnthropicBlock(json::Writer& out, const Piece& piece) {
     case Kind::kCall:
       out.Field("type", "tool_use").Field("id", piece.id).Field("name", piece.name);
       out.Field("input", json::Value(piece.input));
+      for (const char* name : {"caller", "toolset_name"})
+        out.Optional(name, json::Value(piece.lasting)[name]);
   }
   out.EndObject();
 }
@@ -88,7 +92,7 @@ void WriteAnthropicResults(json::Writer& out, const Entry& entry) {
       out.EndArray();
     }
     if (outcome.error) out.Field("is_error", true);
-    out.EndObject();
+    out.Optional("toolset_name", json::Value(call.lasting)["toolset_name"]).EndObject();
   });
   // An error holds only text, so its media follow the last result.
   for (const Outcome& outcome : entry.outcomes) {
@@ -99,11 +103,11 @@ void WriteAnthropicResults(json::Writer& out, const Entry& entry) {
 }
 
 void WriteAnthropic(json::Writer& out, const Conversation& conversation) {
-  out.Optional("system", conversation.system);
+  out.Optional("system", conversation.system).Optional("container", conversation.container);
   if (!conversation.tools.empty()) {
     out.BeginArray("tools");
-    for (const ToolDefinition& tool : conversation.tools)
-      WriteTool(out.BeginObject(), tool, "input_schema").EndObject();
+    WriteTools(out, conversation,
+               [&](const ToolDefinition& tool) { WriteTool(out, tool, "input_schema"); });
     out.EndArray();
   }
   out.BeginArray("messages");
@@ -130,7 +134,41 @@ void ReadAnthropicStop(Fields& response, Reply& reply) {
   }
 }
 
+// The response's own counts leave out compactions, advisors, and models that declined.
+void ReadIterations(json::Value usage, Reply& reply) {
+  const std::vector<json::Value> iterations = usage["iterations"].Items();
+  bool fell_back = false;
+  for (const json::Value iteration : iterations) {
+    if (!iteration["type"].is("fallback_message") || !iteration["model"].is_string()) continue;
+    fell_back = true;
+    reply.model = iteration["model"];
+  }
+  for (const json::Value iteration : iterations) {
+    const json::Value type = iteration["type"];
+    const json::Value model = iteration["model"].is_string() ? iteration["model"] : json::Value();
+    const Reply::Usage counts = ReadAnthropicUsage(iteration);
+    if (type.is("compaction")) reply.side_usage.push_back({"compaction", model, counts});
+    if (type.is("advisor_message")) reply.side_usage.push_back({"advisor", model, counts});
+    // A model that declines before any output is, as a rule, not billed.
+    if (type.is("message") && fell_back && model && !Equal(model, reply.model) && counts.output > 0)
+      reply.side_usage.push_back({"fallback", model, counts});
+  }
+}
+
+// Compactions, programs and what programs call are not signed, and what follows depends on them.
+bool IsLastingBlock(const json::Object& block) {
+  const std::string kind = block[block["type"].is("server_tool_use") ? "name" : "type"].String();
+  return kind == "compaction" || kind.find("code_execution") != std::string::npos ||
+         !ProgramOf(block["caller"]).empty();
+}
+
 void ReadAnthropic(Fields& response, Reply& reply) {
+  if (const json::Value container = response.Any("container");
+      !reply.portable && container["id"].is_string()) {
+    const std::string block = json::ObjectOf("type", "container", "id", container["id"],
+                                             "expires_at", container["expires_at"]);
+    reply.AddOpaque(kAnthropic, json::Value(block), true);
+  }
   const std::vector<json::Value> blocks = response.Array("content", Fields::kRequired).Items();
   const auto is_fallback = [](json::Value block) { return block["type"].is("fallback"); };
   const auto served = std::find_if(blocks.rbegin(), blocks.rend(), is_fallback).base();
@@ -143,8 +181,18 @@ void ReadAnthropic(Fields& response, Reply& reply) {
     }
   }
   ReadAnthropicStop(response, reply);
-  reply.usage = ReadAnthropicUsage(response.Object("usage"));
+  const json::Value usage = response.Object("usage");
+  reply.usage = ReadAnthropicUsage(usage);
   reply.model = response.String("model");
+  if (reply.portable) return;
+  // A stream names the model that was asked, before it is known which one answers.
+  if (served != blocks.begin() && (*std::prev(served))["to"]["model"].is_string())
+    reply.model = (*std::prev(served))["to"]["model"];
+  ReadIterations(usage, reply);
+  for (const char* name : {"service_tier", "speed", "inference_geo"})
+    reply.AddTerm(name, usage[name]);
+  reply.cost_usd = ReportedCost(usage);
+  reply.envelope = Envelope(response.all(), "content");
 }
 
 }  // namespace
@@ -159,31 +207,47 @@ void ReadAnthropicBlock(json::Value block, Reply& reply) {
                             ? ""
                             : json::ObjectOf("format", kAnthropic, "citations", citations)));
   } else if (fields["type"].is("tool_use")) {
+    const json::Value caller = fields["caller"];
     reply.Add({.name = fields["name"],
                .provider_id = fields["id"],
                .input = fields["input"],
-               .format = kAnthropic});
+               .format = kAnthropic,
+               .prefix = fields["toolset_name"].String(),
+               .lasting = {{"caller", ProgramOf(caller).empty() ? json::Value() : caller},
+                           {"toolset_name", fields["toolset_name"]}}});
   } else if (source["type"].is("base64") && source["media_type"].is_string() &&
              source["data"].is_string()) {
     reply.Add(MediaBlock(source["media_type"], source["data"]));
-  } else if (block) {
+  } else if (fields["type"].String().ends_with("thinking")) {
     reply.Add(OpaqueBlock(kAnthropic, block));
+  } else if (block) {
+    reply.AddOpaque(kAnthropic, block, IsLastingBlock(fields));
   }
 }
 
 Reply::Usage ReadAnthropicUsage(json::Value usage, std::int64_t (*tokens)(json::Value)) {
   const json::Object counts(usage);
-  return {tokens(counts["input_tokens"]), tokens(counts["output_tokens"]),
-          tokens(counts["cache_read_input_tokens"]), tokens(counts["cache_creation_input_tokens"])};
+  return {.input = tokens(counts["input_tokens"]),
+          .output = tokens(counts["output_tokens"]),
+          .cache_read = tokens(counts["cache_read_input_tokens"]),
+          .cache_write = tokens(counts["cache_creation_input_tokens"]),
+          .cache_write_1h = tokens(counts["cache_creation"]["ephemeral_1h_input_tokens"]),
+          .web_searches = tokens(counts["server_tool_use"]["web_search_requests"])};
 }
 
 const Provider kAnthropicProvider = {
     {.format = kAnthropic,
      .valid_name = [](std::string_view name) { return IsPlainWord(name, 128); },
      .plain_ids = true,
+     .takes_media =
+         [](std::string_view type, Dialect::Place place) {
+           return (place == Dialect::kUser || place == Dialect::kResult) &&
+                  (IsCommonImage(type) || type == kPdf);
+         },
      .user_blocks = {"image", "document", "search_result"},
      .prune = PruneAnthropic,
-     .resumes_pauses = true},
+     .resumes_pauses = true,
+     .programs_take_only_results = true},
     WriteAnthropic,
     ReadAnthropic};
 

@@ -1,9 +1,13 @@
 #include "formats/conversation.h"
 
 #include <algorithm>
+#include <span>
 
+#include "base/clock.h"
 #include "base/json_writer.h"
 #include "base/text.h"
+#include "formats/programs.h"
+#include "formats/reply.h"
 
 namespace oncelog::formats {
 namespace {
@@ -19,7 +23,6 @@ constexpr std::string_view kOpening = "(The conversation begins.)";
 constexpr std::string_view kGoOn = "(Continue.)";
 constexpr std::string_view kEmptyMessage = "(An empty message.)";
 constexpr std::string_view kNoOutput = "(No output.)";
-constexpr std::string_view kMediaOnly = "(See the attached media.)";
 
 constexpr std::size_t kAliasDigits = 8;
 
@@ -52,7 +55,7 @@ std::string ObjectSchema(json::Value schema) {
 class Repairer {
  public:
   Repairer(const projector::Transcript& transcript, const Dialect& dialect)
-      : transcript_(transcript), dialect_(dialect) {}
+      : transcript_(transcript), dialect_(dialect), broken_(BrokenPrograms(transcript, dialect)) {}
 
   Conversation Run() {
     for (const Block& block : projector::BlocksOf(transcript_.system)) {
@@ -60,11 +63,15 @@ class Repairer {
       if (!IsBlank(text)) out_.system += (out_.system.empty() ? "" : "\n\n") + text;
     }
     AddTools();
-    for (const Message& message : transcript_.messages) {
-      if (message.role == Role::kUser) AddUser(message);
-      if (message.role == Role::kAssistant) AddAssistant(message);
-      if (message.role == Role::kTool) AddOutcome(message);
+    const std::vector<Message>& messages = transcript_.messages;
+    for (auto message = messages.begin(); message != messages.end();) {
+      const auto next = std::find_if(message + 1, messages.end(),
+                                     [](const Message& one) { return one.role != Role::kTool; });
+      message->role == Role::kAssistant ? AddAssistant(*message, {message + 1, next})
+                                        : AddUser(*message);
+      message = next;
     }
+    ChooseContainer();
     if (!transcript_.messages.empty() && !transcript_.messages.back().final_answer)
       PromptTheModel();
     return std::move(out_);
@@ -84,12 +91,20 @@ class Repairer {
 
   void AddTools() {
     UsedIds names;
+    UsedIds natives;
     for (const json::Value value : transcript_.tools.Items()) {
       const json::Object tool(value);
       std::string name = Name(tool["name"]);
       if (!names.insert(name).second) continue;
-      out_.tools.push_back(
-          {std::move(name), CleanText(tool["description"]), ObjectSchema(tool["input_schema"])});
+      std::string native;
+      if (IsOwn(tool["native"])) {
+        // One definition can stand for several tools, as a namespace's does.
+        const json::Value definition = tool["native"]["definition"];
+        if (!definition.is_object() || !natives.insert(Canonical(definition)).second) continue;
+        native = CleanJson(definition);
+      }
+      out_.tools.push_back({std::move(name), CleanText(tool["description"]),
+                            ObjectSchema(tool["input_schema"]), std::move(native)});
     }
   }
 
@@ -141,40 +156,106 @@ class Repairer {
     out_.entries.push_back(std::move(entry));
   }
 
-  void AddAssistant(const Message& message) {
-    const bool signatures_hold = message.seq > transcript_.signed_from;
+  // What says whose the block is: itself if it is opaque, or else its `native`.
+  static json::Value TagOf(const Block& block) {
+    return block.kind == Kind::kOpaque ? block.source : block.source["native"];
+  }
+
+  // Whether the block is part of work that cannot go on. What it began cannot either.
+  bool IsBroken(const Block& block) {
+    if (broken_.empty()) return false;
+    const Link link = LinkOf(block);
+    if (!broken_.contains(link.opens) && !broken_.contains(link.closes) &&
+        !broken_.contains(link.caller)) {
+      return false;
+    }
+    if (!link.opens.empty()) broken_.insert(link.opens);
+    return true;
+  }
+
+  bool SignaturesHold(const Message& turn) {
+    const bool unchanged = turn.seq > transcript_.signed_from;
+    if (dialect_.holds_turn == nullptr) return unchanged;
+    if (std::ranges::any_of(turn.content, [&](const Block& block) { return IsBroken(block); }))
+      return false;
+    const auto holds = [&](const Block& block) {
+      const json::Value tag = TagOf(block);
+      return IsOwn(tag) && dialect_.holds_turn(tag);
+    };
+    return unchanged ||
+           (turn.seq > transcript_.opaque_from && std::ranges::any_of(turn.content, holds));
+  }
+
+  // Adds one block of a turn. False if it is left out, or has lost its signature, because of a
+  // change.
+  bool AddBlock(const Block& block, const Message& turn, bool signatures_hold, Entry& entry) {
+    const json::Value source = TagOf(block);
+    const json::Object tag(source);
+    const bool own = tag["format"].is(dialect_.format);
+    const bool broken = own && IsBroken(block);
+    const bool lasts = own && turn.seq > transcript_.opaque_from;
+    const json::Value lasting = lasts ? tag["lasting"] : json::Value();
+    if (broken) container_ = {};
+    if (block.kind == Kind::kOpaque) {
+      if (own && !signatures_hold && !lasting.is_true()) return false;
+      if (!own || broken || !tag["block"].is_object()) return true;
+      if (lasting.is_true() && tag["block"]["type"].is("container")) {
+        container_ = tag["block"];
+      } else {
+        entry.pieces.push_back({.kind = Kind::kOpaque,
+                                .block = CleanJson(tag["block"]),
+                                .lasting = lasting.is_bool() ? CleanJson(lasting) : ""});
+      }
+      return true;
+    }
+    Piece piece = block.kind == Kind::kCall ? CallPiece(block, turn.seq - turn.shift)
+                                            : Plain(block, Dialect::kAssistant);
+    if (own && signatures_hold && piece.kind == block.kind) piece.native = CleanJson(source);
+    if (lasting.is_object()) SetLasting(piece, lasting, broken);
+    Append(entry.pieces, std::move(piece));
+    return !own || signatures_hold || !tag["thoughtSignature"];
+  }
+
+  // The call of a program that is left out goes back as the model's own.
+  void SetLasting(Piece& piece, json::Value lasting, bool broken) const {
+    if (broken && !lasting["caller"]) return;
+    piece.lasting = CleanJson(broken ? json::Value(Without(lasting, {"caller"})) : lasting);
+    if (lasting["name"].is_string()) piece.name = Name(lasting["name"]);
+  }
+
+  void AddAssistant(const Message& turn, std::span<const Message> results) {
+    const bool signatures_hold = SignaturesHold(turn);
     bool dropped = false;
-    bool has_calls = false;
     calls_in_turn_ = 0;
     Entry entry{.assistant = true};
-    for (const Block& block : message.content) {
-      const bool opaque = block.kind == Kind::kOpaque;
-      const json::Value tag = opaque ? block.source : block.source["native"];
-      const bool own = IsOwn(tag);
-      dropped |= own && !signatures_hold && (opaque || tag["thoughtSignature"]);
-      has_calls |= block.kind == Kind::kCall;
-      if (opaque) {
-        if (!own || !signatures_hold || !tag["block"].is_object()) continue;
-        entry.pieces.push_back({.kind = Kind::kOpaque, .block = CleanJson(tag["block"])});
-        continue;
-      }
-      Piece piece = block.kind == Kind::kCall ? CallPiece(block, message.seq - message.shift)
-                                              : Plain(block, Dialect::kAssistant);
-      if (own && signatures_hold && piece.kind == block.kind) piece.native = CleanJson(tag);
-      Append(entry.pieces, std::move(piece));
+    for (const Block& block : turn.content)
+      dropped |= !AddBlock(block, turn, signatures_hold, entry);
+    out_.thinking_dropped = !results.empty() && (out_.thinking_dropped || dropped);
+    program_waits_ = std::ranges::any_of(entry.pieces, [](const Piece& piece) {
+      return static_cast<bool>(json::Value(piece.lasting)["caller"]);
+    });
+    auto result = results.begin();
+    for (const Piece& piece : entry.pieces) {
+      if (piece.kind == Kind::kCall) entry.outcomes.push_back(OutcomeOf(*result++, piece));
     }
-    out_.thinking_dropped = has_calls && (out_.thinking_dropped || dropped);
-    dialect_.prune(entry.pieces, item_ids_);
+    dialect_.prune(entry, item_ids_);
     if (entry.pieces.empty()) return;
     PromptTheModel();
     out_.entries.push_back(std::move(entry));
-    paused_ = !message.final_answer;
+    paused_ = !turn.final_answer;
+  }
+
+  // A program that waits needs its container. Otherwise one that has expired would be refused.
+  void ChooseContainer() {
+    const Millis end = ParseTime(container_["expires_at"].String()).value_or(transcript_.at + 1);
+    if (!transcript_.older_part && (program_waits_ || transcript_.at < end))
+      out_.container = CleanText(container_["id"]);
   }
 
   // A streamed answer has blank blocks between its words, which must not be lost.
   static void Append(std::vector<Piece>& pieces, Piece piece) {
     const auto plain = [](const Piece& any) {
-      return any.kind == Kind::kText && any.native.empty();
+      return any.kind == Kind::kText && any.native.empty() && any.lasting.empty();
     };
     if (plain(piece) && !pieces.empty() && plain(pieces.back()) &&
         (IsBlank(piece.text) || IsBlank(pieces.back().text))) {
@@ -184,12 +265,14 @@ class Repairer {
     }
   }
 
-  void AddOutcome(const Message& message) {
+  Outcome OutcomeOf(const Message& message, const Piece& call) const {
     Outcome outcome;
+    outcome.done = message.state == CallState::done;
+    if (!call.lasting.empty()) outcome.value = CleanJson(message.value);
     outcome.error = message.state == CallState::failed || message.state == CallState::cancelled;
     for (const Block& block : message.content) {
       if (block.kind == Kind::kOpaque) continue;
-      Piece piece = Plain(block, Dialect::kResult);
+      Piece piece = Plain(block, program_waits_ ? Dialect::kResultForProgram : Dialect::kResult);
       if (piece.kind == Kind::kMedia) {
         outcome.media.push_back(std::move(piece));
       } else if (!IsBlank(piece.text)) {
@@ -197,7 +280,7 @@ class Repairer {
       }
     }
     if (outcome.text.empty()) outcome.text = outcome.media.empty() ? kNoOutput : kMediaOnly;
-    out_.entries.back().outcomes.push_back(std::move(outcome));
+    return outcome;
   }
 
   // Sees to it that the model has something to answer.
@@ -213,7 +296,10 @@ class Repairer {
 
   const projector::Transcript& transcript_;
   const Dialect& dialect_;
+  UsedIds broken_;
   Conversation out_;
+  json::Value container_;
+  bool program_waits_ = false;
   UsedIds call_ids_;
   UsedIds item_ids_;
   std::size_t calls_in_turn_ = 0;

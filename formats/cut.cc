@@ -1,5 +1,7 @@
 #include "formats/cut.h"
 
+#include "formats/programs.h"
+
 namespace oncelog::formats {
 namespace {
 
@@ -36,6 +38,13 @@ Seq Barrier(const projector::State& state) {
   return barrier;
 }
 
+// Whether a program inside the provider waits for this turn's results.
+bool IsInProgram(const Message& turn) {
+  return std::ranges::any_of(turn.content, [](const Block& block) {
+    return block.kind == Block::Kind::kCall && !LinkOf(block).caller.empty();
+  });
+}
+
 }  // namespace
 
 Cut CutOlderPart(const projector::State& state, std::uint64_t keep_tokens,
@@ -46,11 +55,16 @@ Cut CutOlderPart(const projector::State& state, std::uint64_t keep_tokens,
   cut.kept_tokens = cut.tokens;
   const auto barrier = projector::Place(Barrier(state));
   auto end = messages.begin();
-  while (end != messages.end() && cut.kept_tokens > keep_tokens && end->seq < barrier) {
-    cut.through = end->seq;
+  std::uint64_t kept = cut.tokens;
+  for (auto next = end;
+       next != messages.end() && cut.kept_tokens > keep_tokens && next->seq < barrier;) {
+    const Message& first = *next;
     do {
-      cut.kept_tokens -= Estimate(*end++);
-    } while (end != messages.end() && (end->role == Role::kTool || end->seq == cut.through));
+      kept -= Estimate(*next++);
+    } while (next != messages.end() && (next->role == Role::kTool || next->seq == first.seq));
+    if (IsInProgram(first)) continue;
+    cut = {first.seq, cut.tokens, kept};
+    end = next;
   }
   // To summarise a summary alone would gain nothing, and a loop would do it for ever.
   if (end - messages.begin() == 1 && messages.front().summary) {
@@ -58,6 +72,7 @@ Cut CutOlderPart(const projector::State& state, std::uint64_t keep_tokens,
     end = messages.begin();
   }
   messages.erase(end, messages.end());
+  transcript.older_part = true;
   return cut;
 }
 

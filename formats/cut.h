@@ -14,7 +14,8 @@ struct Cut {
 };
 
 // Leaves in `transcript` only its older part: the least that a compaction can cover so that no more
-// than about `keep_tokens` remain, or as much as it can cover. A turn stays with its results.
+// than about `keep_tokens` remain, or as much as it can cover. A turn stays with its results, and a
+// program inside the provider stays whole.
 Cut CutOlderPart(const projector::State& state, std::uint64_t keep_tokens,
                  projector::Transcript& transcript);
 

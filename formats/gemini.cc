@@ -14,8 +14,8 @@ std::string SignatureOf(const Piece& piece) {
 }
 
 // Blank text stays only where it carries a signature.
-void PruneGemini(std::vector<Piece>& turn, UsedIds& /*item_ids*/) {
-  std::erase_if(turn, [](const Piece& piece) {
+void PruneGemini(Entry& turn, UsedIds& /*item_ids*/) {
+  std::erase_if(turn.pieces, [](const Piece& piece) {
     if (piece.kind == Kind::kText) return IsBlank(piece.text) && SignatureOf(piece).empty();
     if (piece.kind != Kind::kOpaque) return false;
     const json::Value text = json::Value(piece.block)["text"];
@@ -85,8 +85,8 @@ void WriteGemini(json::Writer& out, const Conversation& conversation) {
   }
   if (!conversation.tools.empty()) {
     out.BeginArray("tools").BeginObject().BeginArray("functionDeclarations");
-    for (const ToolDefinition& tool : conversation.tools)
-      WriteTool(out.BeginObject(), tool, "parametersJsonSchema").EndObject();
+    WriteTools(out, conversation,
+               [&](const ToolDefinition& tool) { WriteTool(out, tool, "parametersJsonSchema"); });
     out.EndArray().EndObject().EndArray();
   }
   out.BeginArray("contents");
@@ -138,6 +138,27 @@ fb::Stop GeminiStop(const std::string& reason) {
   return fb::Stop::error;
 }
 
+std::int64_t ModalityTokens(json::Value details, std::string_view modality) {
+  for (const json::Object& detail : details.Objects()) {
+    if (detail["modality"].is(modality)) return Tokens(detail["tokenCount"]);
+  }
+  return 0;
+}
+
+void ReadGeminiUsage(const json::Object& counts, Reply& reply) {
+  Reply::Usage& usage = reply.usage;
+  usage.cache_read = Tokens(counts["cachedContentTokenCount"]);
+  usage.input = std::max<std::int64_t>(Tokens(counts["promptTokenCount"]) - usage.cache_read, 0) +
+                Tokens(counts["toolUsePromptTokenCount"]);
+  usage.output = Tokens(counts["candidatesTokenCount"]) + Tokens(counts["thoughtsTokenCount"]);
+  usage.cache_read_audio = ModalityTokens(counts["cacheTokensDetails"], "AUDIO");
+  usage.input_audio =
+      ModalityTokens(counts["promptTokensDetails"], "AUDIO") - usage.cache_read_audio;
+  usage.output_audio = ModalityTokens(counts["candidatesTokensDetails"], "AUDIO");
+  usage.output_image = ModalityTokens(counts["candidatesTokensDetails"], "IMAGE");
+  reply.AddTerm("service_tier", counts[counts["serviceTier"] ? "serviceTier" : "trafficType"]);
+}
+
 void ReadGemini(Fields& response, Reply& reply) {
   const std::vector<json::Value> candidates = response.Array("candidates").Items();
   if (!candidates.empty()) {
@@ -155,13 +176,14 @@ void ReadGemini(Fields& response, Reply& reply) {
   } else {
     response.Refuse("candidates", "is required, unless promptFeedback has a blockReason");
   }
-  const json::Object counts(response.Object("usageMetadata"));
-  const std::int64_t cached = Tokens(counts["cachedContentTokenCount"]);
-  reply.usage = {std::max<std::int64_t>(Tokens(counts["promptTokenCount"]) - cached, 0) +
-                     Tokens(counts["toolUsePromptTokenCount"]),
-                 Tokens(counts["candidatesTokenCount"]) + Tokens(counts["thoughtsTokenCount"]),
-                 cached, 0};
+  ReadGeminiUsage(json::Object(response.Object("usageMetadata")), reply);
   reply.model = response.String("modelVersion");
+  std::vector<std::string> rest;
+  for (const json::Value candidate : candidates)
+    rest.push_back(rest.empty() ? Without(candidate, {"content"}) : std::string(candidate.text()));
+  // The last two are an SDK's own: the reply's headers, and a copy of the conversation.
+  reply.envelope = Envelope(response.all(), "candidates", ListOf(rest),
+                            {"sdkHttpResponse", "automaticFunctionCallingHistory"});
 }
 
 }  // namespace

@@ -16,14 +16,26 @@ inline std::string OutcomeText(const Outcome& outcome) {
 }
 
 // `input` and `output` name the two counts, each of which has its "_details" beside it.
-inline Reply::Usage ReadUsage(json::Value usage, const std::string& input,
-                              const std::string& output) {
-  const json::Object counts(usage);
+inline void ReadUsage(Fields& response, const std::string& input, const std::string& output,
+                      Reply& reply) {
+  const json::Value given = response.Object("usage");
+  const json::Object counts(given);
   const json::Object details(counts[input + "_details"]);
-  const std::int64_t read = Tokens(details["cached_tokens"]);
-  const std::int64_t written = Tokens(details["cache_write_tokens"]);
-  return {std::max<std::int64_t>(Tokens(counts[input]) - read - written, 0), Tokens(counts[output]),
-          read, written};
+  const json::Object made(counts[output + "_details"]);
+  Reply::Usage& usage = reply.usage;
+  usage.cache_read = Tokens(details["cached_tokens"]);
+  if (!details["cached_tokens"] && !reply.portable)
+    usage.cache_read = Tokens(counts["prompt_cache_hit_tokens"]);  // DeepSeek's word.
+  usage.cache_write = Tokens(details["cache_write_tokens"]);
+  usage.input =
+      std::max<std::int64_t>(Tokens(counts[input]) - usage.cache_read - usage.cache_write, 0);
+  usage.output = Tokens(counts[output]);
+  usage.input_audio = Tokens(details["audio_tokens"]);
+  usage.output_audio = Tokens(made["audio_tokens"]);
+  usage.output_image = Tokens(made["image_tokens"]);
+  reply.AddTerm("service_tier", response.Any("service_tier"));
+  reply.cost_usd = ReportedCost(given);
+  reply.model = response.String("model");
 }
 
 }  // namespace oncelog::formats::openai

@@ -1,4 +1,6 @@
 // OpenAI's Chat Completions API, and the servers that copy it.
+#include <array>
+
 #include "formats/openai.h"
 
 namespace oncelog::formats {
@@ -7,14 +9,34 @@ namespace {
 using Kind = Piece::Kind;
 constexpr std::string_view kChat = "openai-chat";
 
-// The one opaque block that has a place in this format is DeepSeek's reasoning, beside calls.
-void PruneChat(std::vector<Piece>& turn, UsedIds& /*item_ids*/) {
-  DropBlankText(turn);
-  const bool has_calls = std::ranges::count(turn, Kind::kCall, &Piece::kind) > 0;
-  std::erase_if(turn, [&](const Piece& piece) {
-    return piece.kind == Kind::kOpaque &&
-           !(has_calls && json::Value(piece.block)["reasoning_content"].is_string());
+// What compatible servers add to a message, and need back. Each is kept as an opaque block.
+constexpr std::array kMessageExtras = {"reasoning_content", "reasoning_details", "extra_content"};
+
+// They go back only beside words or calls. Of the blocks that do not say whether they last, only
+// DeepSeek's reasoning does, and only beside calls.
+void PruneChat(Entry& turn, UsedIds& /*item_ids*/) {
+  DropBlankText(turn.pieces);
+  const bool says = std::ranges::any_of(
+      turn.pieces, [](const Piece& piece) { return piece.kind != Kind::kOpaque; });
+  std::erase_if(turn.pieces, [&](const Piece& piece) {
+    if (piece.kind != Kind::kOpaque) return false;
+    if (!piece.lasting.empty()) return !says;
+    return turn.outcomes.empty() || !json::Value(piece.block)["reasoning_content"].is_string();
   });
+}
+
+void WriteChatCall(json::Writer& out, const Piece& call) {
+  const json::Object lasting{json::Value(call.lasting)};
+  const json::Value text =
+      lasting["type"].is("custom") ? json::Value(call.input)["input"] : json::Value();
+  out.BeginObject().Field("id", call.id);
+  if (text.is_string()) {
+    out.Field("type", "custom").Name("custom").Flat("name", call.name, "input", text);
+  } else {
+    out.Field("type", "function").Name("function");
+    out.Flat("name", call.name, "arguments", call.arguments);
+  }
+  out.Optional("extra_content", lasting["extra_content"]).EndObject();
 }
 
 void WriteChatUser(json::Writer& out, const std::vector<Piece>& pieces) {
@@ -42,22 +64,23 @@ void WriteChatUser(json::Writer& out, const std::vector<Piece>& pieces) {
 
 void WriteChatAssistant(json::Writer& out, const Entry& entry) {
   std::string text;
-  json::Value reasoning;
   bool after_text = false;
   for (const Piece& piece : entry.pieces) {
     if (piece.kind == Kind::kText) text += (after_text || text.empty() ? "" : "\n\n") + piece.text;
-    if (piece.kind == Kind::kOpaque) reasoning = json::Value(piece.block)["reasoning_content"];
     after_text = piece.kind == Kind::kText;
   }
   out.BeginObject().Field("role", "assistant");
   text.empty() ? out.Field("content", json::Value()) : out.Field("content", text);
-  out.Optional("reasoning_content", reasoning);
+  for (const char* name : kMessageExtras) {
+    json::Value last;
+    for (const Piece& piece : entry.pieces) {
+      if (const json::Value extra = json::Value(piece.block)[name]) last = extra;
+    }
+    out.Optional(name, last);
+  }
   if (!entry.outcomes.empty()) {
     out.BeginArray("tool_calls");
-    entry.ForEachCall([&](const Piece& call, const Outcome&) {
-      out.BeginObject().Field("id", call.id).Field("type", "function").BeginObject("function");
-      out.Field("name", call.name).Field("arguments", call.arguments).EndObject().EndObject();
-    });
+    entry.ForEachCall([&](const Piece& call, const Outcome&) { WriteChatCall(out, call); });
     out.EndArray();
   }
   out.EndObject();
@@ -76,10 +99,10 @@ void WriteChatAssistant(json::Writer& out, const Entry& entry) {
 void WriteChat(json::Writer& out, const Conversation& conversation) {
   if (!conversation.tools.empty()) {
     out.BeginArray("tools");
-    for (const ToolDefinition& tool : conversation.tools) {
-      out.BeginObject().Field("type", "function").BeginObject("function");
-      WriteTool(out, tool, "parameters").EndObject().EndObject();
-    }
+    WriteTools(out, conversation, [&](const ToolDefinition& tool) {
+      out.Field("type", "function").BeginObject("function");
+      WriteTool(out, tool, "parameters").EndObject();
+    });
     out.EndArray();
   }
   out.BeginArray("messages");
@@ -114,8 +137,29 @@ void ReadChat(Fields& response, Reply& reply) {
   } else if (const fb::Stop stop = ChatStop(reason); stop != fb::Stop::end) {
     reply.Unfinished(stop, reason);
   }
-  reply.usage = openai::ReadUsage(response.Object("usage"), "prompt_tokens", "completion_tokens");
-  reply.model = response.String("model");
+  openai::ReadUsage(response, "prompt_tokens", "completion_tokens", reply);
+  std::vector<std::string> rest = {
+      Envelope(choice.all(), "message",
+               Without(message, {"content", "refusal", "tool_calls", "function_call", "audio",
+                                 "reasoning_content", "reasoning_details", "extra_content"}))};
+  for (std::size_t i = 1; i < choices.size(); ++i) rest.emplace_back(choices[i].text());
+  reply.envelope = Envelope(response.all(), "choices", ListOf(rest));
+}
+
+// Claude's signed thinking holds only after the messages and tools that preceded it.
+bool IsClaudesThinking(json::Value detail) {
+  const json::Value format = detail["format"];
+  return format ? format.String().starts_with("anthropic") : static_cast<bool>(detail["signature"]);
+}
+
+void ReadMessageExtras(const json::Object& message, Reply& reply) {
+  for (const std::string_view name : kMessageExtras) {
+    if (!message[name] || (reply.portable && name == "extra_content")) continue;
+    reply.AddOpaque(kChat, json::Value(json::ObjectOf(name, message[name])),
+                    std::ranges::none_of(message[name].Items(), IsClaudesThinking));
+  }
+  if (message["audio"])
+    reply.Add(OpaqueBlock(kChat, json::Value(json::ObjectOf("audio", message["audio"]))));
 }
 
 }  // namespace
@@ -123,10 +167,7 @@ void ReadChat(Fields& response, Reply& reply) {
 void ReadChatMessage(json::Value message, Reply& reply, bool cut_off) {
   const json::Object fields(message);
   const auto says = [](json::Value text) { return text.is_string() && !text.is(""); };
-  for (const char* name : {"reasoning_content", "reasoning_details", "audio"}) {
-    if (fields[name])
-      reply.Add(OpaqueBlock(kChat, json::Value(json::ObjectOf(name, fields[name]))));
-  }
+  ReadMessageExtras(fields, reply);
   if (says(fields["content"])) reply.Add(TextBlock(fields["content"]));
   for (const json::Value part : fields["content"].Items()) {
     const json::Value text = part[part["type"].is("refusal") ? "refusal" : "text"];
@@ -136,22 +177,25 @@ void ReadChatMessage(json::Value message, Reply& reply, bool cut_off) {
     reply.Add(TextBlock(fields["refusal"]));
     reply.stop = fb::Stop::refusal;
   }
-  const auto add_call = [&](json::Value id, json::Value function, bool last) {
+  const auto add_call = [&](const json::Object& outer, json::Value function, bool last) {
     const json::Object call(function);
     // Arguments that parse are whole, but none at all may be a cut.
     reply.Add({.name = call["name"],
-               .provider_id = id,
+               .provider_id = outer["id"],
                .input = call["input"],
                .arguments = call["arguments"],
                .format = kChat,
-               .cut_off = cut_off && last && !says(call["arguments"])});
+               .cut_off = cut_off && last && !says(call["arguments"]),
+               .lasting = {{"type", outer["type"].is("custom") ? outer["type"] : json::Value()},
+                           {"extra_content", outer["extra_content"]}}});
   };
   const std::vector<json::Value> calls = fields["tool_calls"].Items();
   for (const json::Value& call : calls) {
-    add_call(call["id"], call[call["type"].is("custom") ? "custom" : "function"],
+    add_call(json::Object(call), call[call["type"].is("custom") ? "custom" : "function"],
              &call == &calls.back());
   }
-  if (calls.empty() && fields["function_call"]) add_call({}, fields["function_call"], true);
+  if (calls.empty() && fields["function_call"])
+    add_call(json::Object(json::Value()), fields["function_call"], true);
 }
 
 const Provider kChatProvider = {{.format = kChat,

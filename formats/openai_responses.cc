@@ -1,12 +1,13 @@
 // OpenAI's Responses API.
 #include "base/text.h"
-#include "formats/openai.h"
+#include "formats/openai_calls.h"
+#include "formats/programs.h"
 
 namespace oncelog::formats {
 namespace {
 
 using Kind = Piece::Kind;
-constexpr std::string_view kResponses = "openai-responses";
+using openai::kResponses;
 
 bool IsReasoning(const Piece& piece) { return json::Value(piece.block)["type"].is("reasoning"); }
 
@@ -16,7 +17,8 @@ std::string ItemId(const Piece& piece) {
 
 // Whether the piece is a further part of the message item that `before` is in.
 bool SameItem(const Piece& before, const Piece& piece) {
-  return before.kind == Kind::kText && piece.kind == Kind::kText && ItemId(before) == ItemId(piece);
+  return before.kind == Kind::kText && piece.kind == Kind::kText &&
+         ItemId(before) == ItemId(piece) && before.lasting == piece.lasting;
 }
 
 // Reasoning goes back only with its encrypted content, and with the very item that followed it.
@@ -33,7 +35,8 @@ bool CanGoBackWhole(const std::vector<Piece>& turn, const UsedIds& used) {
     }
     if (id.empty() || (i > 0 && SameItem(turn[i - 1], piece))) continue;
     std::string_view prefix = IsReasoning(piece) ? "rs" : "";
-    if (piece.kind != Kind::kOpaque) prefix = piece.kind == Kind::kCall ? "fc" : "msg";
+    if (piece.kind != Kind::kOpaque && !json::Value(piece.lasting)["type"])
+      prefix = piece.kind == Kind::kCall ? "fc" : "msg";
     if (!id.starts_with(prefix) || !IsPlainWord(id, 256) || used.contains(id) ||
         !own.insert(id).second) {
       return false;
@@ -42,27 +45,33 @@ bool CanGoBackWhole(const std::vector<Piece>& turn, const UsedIds& used) {
   return true;
 }
 
-void PruneResponses(std::vector<Piece>& turn, UsedIds& item_ids) {
+void PruneResponses(Entry& entry, UsedIds& item_ids) {
+  std::vector<Piece>& turn = entry.pieces;
+  auto outcome = entry.outcomes.begin();
+  for (Piece& piece : turn) {
+    if (piece.kind == Kind::kCall && !openai::FitsItsKind(piece, *outcome++)) piece.lasting.clear();
+  }
   while (!turn.empty() && IsReasoning(turn.back())) turn.pop_back();
   if (!CanGoBackWhole(turn, item_ids)) {
     // An item's id would have the provider look for the reasoning that came before it.
-    std::erase_if(turn, [](const Piece& piece) { return piece.kind == Kind::kOpaque; });
-    for (Piece& piece : turn) piece.native.clear();
+    std::erase_if(turn, [](const Piece& piece) {
+      return piece.kind == Kind::kOpaque && piece.lasting != "true";
+    });
+    for (Piece& piece : turn) {
+      piece.native.clear();
+      const json::Value item(piece.block);
+      if (item && !IsOneOf(item["type"], {"program", "program_output", "mcp_call"}))
+        piece.block = Without(item, {"id"});
+    }
   }
   DropBlankText(turn);
   for (const Piece& piece : turn) item_ids.insert(ItemId(piece));
 }
 
-void WriteInputPart(json::Writer& out, const Piece& piece) {
-  if (piece.kind == Kind::kOpaque) {
-    out.Add(json::Value(piece.block));
-  } else if (piece.kind == Kind::kText) {
-    out.Flat("type", "input_text", "text", piece.text);
-  } else if (piece.media_type == kPdf) {
-    out.Flat("type", "input_file", "filename", "document.pdf", "file_data", openai::DataUrl(piece));
-  } else {
-    out.Flat("type", "input_image", "image_url", openai::DataUrl(piece), "detail", "auto");
-  }
+// OpenAI's reasoning outlives a change of prompt, so it can stay with the items that need it.
+bool HoldsTurn(json::Value tag) {
+  const json::Value lasting = tag["lasting"];
+  return lasting.is_true() || openai::NeedsItsId(lasting["type"]);
 }
 
 // The text pieces of one message item.
@@ -72,6 +81,7 @@ void WriteMessageItem(json::Writer& out, std::span<const Piece> parts) {
     std::string text;
     for (const Piece& part : parts) text += part.text;
     out.Field("role", "assistant").Field("content", text);
+    out.Optional("phase", json::Value(parts.front().lasting)["phase"]);
     return;
   }
   out.Field("type", "message").Field("id", first["id"]).Field("role", "assistant");
@@ -90,7 +100,10 @@ void WriteMessageItem(json::Writer& out, std::span<const Piece> parts) {
 void WriteOwnItem(json::Writer& out, const Piece& piece) {
   const json::Object item{json::Value(piece.block)};
   if (!IsReasoning(piece)) {
-    for (const auto& [name, value] : item.members()) out.Optional(name.String(), value);
+    for (const auto& [name, value] : item.members()) {
+      // Only an output has that field.
+      if (piece.lasting.empty() || !name.is("created_by")) out.Optional(name.String(), value);
+    }
     return;
   }
   out.Field("type", "reasoning").Field("id", item["id"]);
@@ -99,14 +112,19 @@ void WriteOwnItem(json::Writer& out, const Piece& piece) {
   out.Field("encrypted_content", item["encrypted_content"]);
 }
 
+void WriteUserItem(json::Writer& out, const std::vector<Piece>& pieces) {
+  out.BeginObject().Field("role", "user").BeginArray("content");
+  for (const Piece& piece : pieces) openai::WriteInputPart(out, piece);
+  out.EndArray().EndObject();
+}
+
 void WriteTurnItems(json::Writer& out, const Entry& entry) {
   for (auto piece = entry.pieces.begin(); piece != entry.pieces.end();) {
     auto end = std::next(piece);
     while (end != entry.pieces.end() && SameItem(*piece, *end)) ++end;
     out.BeginObject();
     if (piece->kind == Kind::kCall) {
-      out.Field("type", "function_call").Optional("id", ItemId(*piece));
-      out.Field("call_id", piece->id, "name", piece->name, "arguments", piece->arguments);
+      openai::WriteCall(out, *piece);
     } else if (piece->kind == Kind::kOpaque) {
       WriteOwnItem(out, *piece);
     } else {
@@ -115,39 +133,28 @@ void WriteTurnItems(json::Writer& out, const Entry& entry) {
     out.EndObject();
     piece = end;
   }
+  std::vector<Piece> aside;
   entry.ForEachCall([&](const Piece& call, const Outcome& outcome) {
-    out.BeginObject().Field("type", "function_call_output", "call_id", call.id).Name("output");
-    if (outcome.media.empty()) {
-      out.Add(openai::OutcomeText(outcome));
-    } else {
-      WriteInputPart(out.BeginArray(), {.text = openai::OutcomeText(outcome)});
-      for (const Piece& media : outcome.media) WriteInputPart(out, media);
-      out.EndArray();
-    }
+    openai::WriteOutput(out.BeginObject(), call, outcome, aside);
     out.EndObject();
   });
+  if (!aside.empty()) WriteUserItem(out, aside);
 }
 
 void WriteResponses(json::Writer& out, const Conversation& conversation) {
   out.Optional("instructions", conversation.system);
   if (!conversation.tools.empty()) {
     out.BeginArray("tools");
-    for (const ToolDefinition& tool : conversation.tools) {
-      WriteTool(out.BeginObject().Field("type", "function"), tool, "parameters");
+    WriteTools(out, conversation, [&](const ToolDefinition& tool) {
+      WriteTool(out.Field("type", "function"), tool, "parameters");
       // Without this field, optional parameters may become required.
-      out.Field("strict", false).EndObject();
-    }
+      out.Field("strict", false);
+    });
     out.EndArray();
   }
   out.BeginArray("input");
   for (const Entry& entry : conversation.entries) {
-    if (entry.assistant) {
-      WriteTurnItems(out, entry);
-      continue;
-    }
-    out.BeginObject().Field("role", "user").BeginArray("content");
-    for (const Piece& piece : entry.pieces) WriteInputPart(out, piece);
-    out.EndArray().EndObject();
+    entry.assistant ? WriteTurnItems(out, entry) : WriteUserItem(out, entry.pieces);
   }
   out.EndArray();
 }
@@ -160,6 +167,7 @@ void ReadMessagePart(const json::Object& item, json::Value value, Reply& reply) 
   json::Writer native;
   native.BeginObject().Field("format", kResponses);
   native.Optional("id", item["id"]).Optional("phase", item["phase"]);
+  if (item["phase"] && !reply.portable) native.Name("lasting").Flat("phase", item["phase"]);
   if (!part["annotations"].Items().empty()) native.Field("annotations", part["annotations"]);
   if (refusal) {
     native.Field("refusal", true);
@@ -168,23 +176,62 @@ void ReadMessagePart(const json::Object& item, json::Value value, Reply& reply) 
   reply.Add(TextBlock(text, native.EndObject().Finish()));
 }
 
+void AddOpaqueItem(json::Value item, Reply& reply) {
+  const json::Object fields(item);
+  if (fields["type"].is("reasoning")) return reply.Add(OpaqueBlock(kResponses, item));
+  // Without an approved call's record, the provider would make that call again.
+  const bool lasting =
+      IsOneOf(fields["type"], {"compaction", "program", "program_output", "tool_search_call",
+                               "tool_search_output", "additional_tools"}) ||
+      fields["approval_request_id"] || !ProgramOf(fields["caller"]).empty();
+  reply.AddOpaque(kResponses, item, lasting);
+}
+
+void ReadOutputItems(const std::vector<json::Value>& items, Reply& reply) {
+  // A call whose output came with it has been run.
+  UsedIds answered;
+  for (const json::Value item : reply.portable ? std::vector<json::Value>() : items) {
+    const json::Object fields(item);
+    if (fields["type"].String().ends_with("_call_output") && fields["call_id"].is_string())
+      answered.insert(fields["call_id"].String());
+    if (fields["type"].is("web_search_call") && fields["action"]["type"].is("search"))
+      ++reply.usage.web_searches;
+  }
+  for (const json::Value item : items) {
+    const bool ran = !answered.empty() && answered.contains(item["call_id"].String());
+    ran ? AddOpaqueItem(item, reply) : ReadResponsesItem(item, reply);
+  }
+}
+
+// After a program's end, or a compaction alone, the answer is still to come.
+bool IsPause(const std::vector<json::Value>& items) {
+  const auto is_message = [](json::Value item) { return item["type"].is("message"); };
+  const json::Value last = items.empty() ? json::Value() : items.back()["type"];
+  return last.is("program_output") ||
+         (last.is("compaction") && std::ranges::none_of(items, is_message));
+}
+
 void ReadResponses(Fields& response, Reply& reply) {
   const json::Value status = response.String("status");
   if (status.is("queued") || status.is("in_progress")) {
     return response.Refuse("status",
                            "says that the response is not finished; append it once it is");
   }
-  for (const json::Value item : response.Array("output", Fields::kRequired).Items())
-    ReadResponsesItem(item, reply);
+  const std::vector<json::Value> items = response.Array("output", Fields::kRequired).Items();
+  ReadOutputItems(items, reply);
   const json::Value error = response.Any("error");
   const json::Value why = response.Object("incomplete_details")["reason"];
   if (status.is("incomplete") && IsOneOf(why, {"max_output_tokens", "content_filter"})) {
     reply.Unfinished(why.is("content_filter") ? fb::Stop::refusal : fb::Stop::length, why, error);
   } else if (error || (status && !status.is("completed"))) {
     reply.Unfinished(fb::Stop::error, why ? why : status, error);
+  } else if (!reply.portable && reply.stop == fb::Stop::end && !reply.HasCalls() &&
+             IsPause(items)) {
+    reply.stop = fb::Stop::pause;
   }
-  reply.usage = openai::ReadUsage(response.Object("usage"), "input_tokens", "output_tokens");
-  reply.model = response.String("model");
+  openai::ReadUsage(response, "input_tokens", "output_tokens", reply);
+  // These two repeat the request, and a tool's definition can hold a credential.
+  reply.envelope = Envelope(response.all(), "output", "", {"instructions", "tools"});
 }
 
 }  // namespace
@@ -196,24 +243,25 @@ void ReadResponsesItem(json::Value item, Reply& reply) {
     return part["text"].is_string() || part["refusal"].is_string();
   };
   if (fields["type"].is("message") && std::ranges::all_of(parts, is_text)) {
-    if (fields["content"].is_string()) reply.Add(TextBlock(fields["content"]));
+    if (fields["content"].is_string()) {
+      const bool phased = fields["phase"] && !reply.portable;
+      const std::string phase = json::ObjectOf("phase", fields["phase"]);
+      reply.Add(TextBlock(
+          fields["content"],
+          phased ? json::ObjectOf("format", kResponses, "lasting", json::Value(phase)) : ""));
+    }
     for (const json::Value part : parts) ReadMessagePart(fields, part, reply);
-  } else if (fields["type"].is("function_call") || fields["type"].is("custom_tool_call")) {
-    reply.Add({.name = fields["name"],
-               .provider_id = fields["call_id"],
-               .input = fields["input"],
-               .arguments = fields["arguments"],
-               .format = kResponses,
-               .native = {{"id", fields["id"]}},
-               .cut_off = fields["status"].is("incomplete") || fields["status"].is("in_progress")});
-  } else if (item) {
-    reply.Add(OpaqueBlock(kResponses, item));
+  } else if (item && !openai::ReadCall(fields, reply)) {
+    AddOpaqueItem(item, reply);
   }
 }
 
-const Provider kResponsesProvider = {
-    {.format = kResponses, .user_blocks = {"input_image", "input_file"}, .prune = PruneResponses},
-    WriteResponses,
-    ReadResponses};
+const Provider kResponsesProvider = {{.format = kResponses,
+                                      .user_blocks = {"input_image", "input_file"},
+                                      .prune = PruneResponses,
+                                      .resumes_pauses = true,
+                                      .holds_turn = HoldsTurn},
+                                     WriteResponses,
+                                     ReadResponses};
 
 }  // namespace oncelog::formats

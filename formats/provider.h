@@ -24,6 +24,20 @@ const std::vector<std::string_view>& ProviderNames();
 // Null for any other name.
 const Provider* FindProvider(std::string_view format);
 
+// Writes each tool's definition: its own in this format, or else the members that `write` gives.
+inline void WriteTools(json::Writer& out, const Conversation& conversation,
+                       const std::function<void(const ToolDefinition&)>& write) {
+  for (const ToolDefinition& tool : conversation.tools) {
+    if (tool.native.empty()) {
+      out.BeginObject();
+      write(tool);
+      out.EndObject();
+    } else {
+      out.Add(json::Value(tool.native));
+    }
+  }
+}
+
 // The fields of a tool. Each provider has a name of its own for the schema.
 inline json::Writer& WriteTool(json::Writer& out, const ToolDefinition& tool,
                                std::string_view schema) {

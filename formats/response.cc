@@ -37,15 +37,39 @@ std::string DoneOf(const Reply& reply, const json::Object& given, std::size_t ou
     done.Field("provider_stop", reply.provider_stop);
     done.Optional("provider_error", reply.provider_error);
   }
-  reply.usage.Write(done);
+  reply.usage.Write(done, reply.terms);
   // The counts make another response under the same id a conflict, even one that only adds a call.
   done.Optional("model", reply.model).Field("outputs", outputs).Field("calls", calls);
+  const bool tells_cost = reply.cost_usd && !given["cost_usd"];
+  if (tells_cost) done.Field("cost_usd", reply.cost_usd);
   for (const auto& [name, value] : given.members()) {
     const bool ours = IsOneOf(name, {"response", "stop", "usage", "outputs", "calls"}) ||
-                      (reply.unfinished && IsOneOf(name, {"provider_stop", "provider_error"}));
+                      (reply.unfinished && IsOneOf(name, {"provider_stop", "provider_error"})) ||
+                      (name.is("cost_usd") && tells_cost) ||
+                      (name.is("model") && reply.model && !reply.portable);
     if (!ours) done.Add(name).Add(value);
   }
+  if (!reply.portable) done.Field("response", json::Value(reply.envelope));
   return done.EndObject().Finish();
+}
+
+std::string SideUsageOf(const Reply::SideUsage& side, const Reply& reply,
+                        const json::Object& given) {
+  json::Writer out;
+  const json::Value own = reply.model ? reply.model : given["model"];
+  out.BeginObject().Optional("model", side.model ? side.model : own).Field("for", side.purpose);
+  side.usage.Write(out, reply.terms);
+  // A cost that was stated is that of the whole response.
+  if (reply.cost_usd || given["cost_usd"]) out.Field("cost_usd", 0);
+  return out.EndObject().Finish();
+}
+
+void KeepPlainUsage(Reply& reply) {
+  const Reply::Usage all = reply.usage;
+  reply.usage = {all.input, all.output, all.cache_read, all.cache_write};
+  reply.terms.clear();
+  reply.side_usage.clear();
+  reply.cost_usd.reset();
 }
 
 }  // namespace
@@ -64,7 +88,8 @@ const Provider* FindProvider(std::string_view format) {
   return nullptr;
 }
 
-Result<std::vector<NewEvent>> ExpandResponse(const std::string& id, json::Value data) {
+Result<std::vector<NewEvent>> ExpandResponse(const std::string& id, json::Value data,
+                                             bool portable) {
   if (id.size() > kResponseIdBytesMax) {
     return Fail(Code::kInvalid, "the id of a model.response may have at most {} bytes",
                 kResponseIdBytesMax);
@@ -73,6 +98,7 @@ Result<std::vector<NewEvent>> ExpandResponse(const std::string& id, json::Value 
   const auto format = fields.Word("format", Fields::kRequired, ProviderNames());
   Fields response(fields, fields.Object("response", Fields::kRequired), "response");
   Reply reply;
+  reply.portable = portable;
   if (format) kProviders.at(*format)->read(response, reply);
   if (!fields.status()) {
     const json::Value error = response.all()["error"];
@@ -80,6 +106,7 @@ Result<std::vector<NewEvent>> ExpandResponse(const std::string& id, json::Value 
     return Fail(Code::kInvalid, "data.response is no response, but the provider's error: {}",
                 Printable(error.text(), 1000));
   }
+  if (portable) KeepPlainUsage(reply);
   const bool half_said = reply.unfinished && !reply.HasCalls();
   if (half_said && reply.stop == fb::Stop::refusal && !reply.pieces.empty())
     reply.Add(TextBlock(json::Value(kStoppedNotice)));
@@ -104,6 +131,10 @@ Result<std::vector<NewEvent>> ExpandResponse(const std::string& id, json::Value 
                                      piece.broken)});
   }
 
+  for (std::size_t sides = 0; const Reply::SideUsage& side : reply.side_usage) {
+    events.push_back({fmt::format("{}.usage{}", id, ++sides), "model.usage",
+                      SideUsageOf(side, reply, fields.all())});
+  }
   events.push_back({id, "model.done", DoneOf(reply, fields.all(), outputs, calls)});
   if (half_said && reply.stop == fb::Stop::length && !data["silent"].is_true()) {
     events.push_back(

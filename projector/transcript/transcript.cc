@@ -39,7 +39,9 @@ class Builder {
   Result<void> Build() {
     const State& state = view_.state;
     out_.version = state.version;
+    out_.at = state.at;
     out_.signed_from = Place(state.signed_from);
+    out_.opaque_from = Place(state.opaque_from);
     if (state.agent != 0) {
       const Result<Event> configured = Keep(state.agent);
       if (!configured) return Fail(configured);
@@ -108,7 +110,9 @@ class Builder {
 
     const Result<Event> outcome = part.outcome != 0 ? Keep(part.outcome) : Result<Event>(intent);
     if (!outcome) return Fail(outcome);
-    message.content = Told(message.state, part.outcome != 0 ? outcome->data() : json::Value());
+    const json::Object closing(part.outcome != 0 ? outcome->data() : json::Value());
+    message.content = Told(message.state, closing);
+    message.value = closing["value"];
     if (part.changed != 0) {
       const Result<Event> change = Keep(part.changed);
       if (!change) return Fail(change);
@@ -126,8 +130,7 @@ class Builder {
   }
 
   // What the model is told of a call in `state`, given the data of the event that closed it.
-  std::vector<Block> Told(CallState state, json::Value closing) {
-    const json::Object data(closing);
+  std::vector<Block> Told(CallState state, const json::Object& data) {
     std::vector<Block> blocks = BlocksOf(data["content"]);
     if (blocks.empty() && data["value"]) blocks.push_back(TextBlock(data["value"].text()));
     // Content cannot stand for the fact that a call did not run, or may not have.

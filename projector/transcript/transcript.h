@@ -36,12 +36,16 @@ struct Message {
   std::string_view call = {};
   CallState state = CallState::intended;
   bool stand_in = false;
+  json::Value value = {};  // Of the call's result.
 };
 
 // What the model is to be sent, in no provider's format. Its values point into what it keeps.
 struct Transcript {
   Seq version = 0;
+  Millis at = 0;  // The time of that version.
   Place signed_from = 0;
+  Place opaque_from = 0;
+  bool older_part = false;  // Its later messages were taken off.
   json::Value system;
   json::Value tools;
   std::vector<Message> messages;

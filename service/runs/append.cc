@@ -11,9 +11,19 @@
 namespace oncelog::service {
 namespace {
 
+// A model.response as it was sent, and the drafts that it stands for.
+struct SentResponse {
+  std::string id;
+  std::string data;
+  std::string first_draft;
+  std::size_t drafts = 0;
+};
+
 struct AppendRequest {
   std::vector<Draft> drafts;
-  std::vector<std::size_t> aliased;  // Intents from a response whose tool may be an alias.
+  std::vector<SentResponse> responses;
+  // The ids of intents from a response whose tool may be an alias.
+  std::unordered_set<std::string> aliased;
   Epoch epoch = 0;
   std::optional<Seq> expect_version;
   bool imported = false;
@@ -38,21 +48,23 @@ Result<void> AddDraft(std::string id, const std::string& type, json::Value data,
 }
 
 Result<void> AddResponse(const std::string& id, json::Value data, json::Value meta,
-                         AppendRequest& request) {
+                         AppendRequest& request, bool portable = false) {
   if (data.text().size() > kDataBytesMax) {
     return Fail(Code::kTooLarge, "data may have at most {} MiB", kDataBytesMax / kMiB);
   }
-  const auto events = formats::ExpandResponse(id, data);
+  const auto events = formats::ExpandResponse(id, data, portable);
   if (!events) return Fail(events);
+  const std::size_t before = request.drafts.size();
   for (const formats::NewEvent& event : *events) {
     if (request.imported && event.type == "user.message") continue;  // History asks nothing anew.
     auto added = AddDraft(event.id, event.type, json::Value(event.data),
                           event.id == id ? meta : json::Value(), request.drafts);
     if (!added) return added;
     request.drafts.back().open_to = projector::OpenTo::kWorker;
-    if (formats::LooksLikeAlias(request.drafts.back().event.tool))
-      request.aliased.push_back(request.drafts.size() - 1);
+    if (formats::LooksLikeAlias(request.drafts.back().event.tool)) request.aliased.insert(event.id);
   }
+  request.responses.push_back(
+      {id, std::string(data.text()), events->front().id, request.drafts.size() - before});
   if (request.drafts.size() <= kExpandedEventsMax) return {};
   return Fail(Code::kInvalid, "the batch stands for more than {} events; split it",
               kExpandedEventsMax);
@@ -70,6 +82,29 @@ Result<void> ParseEvent(json::Value event, std::size_t index, AppendRequest& req
                                  ? AddResponse(id, data, meta, request)
                                  : AddDraft(id, type, data, meta, request.drafts);
   return added ? added : Fail(fmt::format("events[{}] ('{}')", index, id), added);
+}
+
+// A resend stands for the events that it stood for when it was stored.
+Result<void> ReadResendsAsStored(const Transaction& transaction, AppendRequest& request) {
+  for (SentResponse& response : request.responses) {
+    const auto found = transaction.history().Find(response.id);
+    if (!found) return Fail(found);
+    const std::optional<Event>& stored = *found;
+    if (!stored || !formats::WasPortable(stored->data())) continue;
+    AppendRequest then;
+    then.imported = request.imported;
+    auto added = AddResponse(response.id, json::Value(response.data), {}, then, true);
+    if (!added) return added;
+    std::vector<Draft>& drafts = request.drafts;
+    const auto first = std::ranges::find_if(
+        drafts, [&](const Draft& draft) { return draft.event.id == response.first_draft; });
+    drafts.insert(drafts.erase(first, first + static_cast<std::ptrdiff_t>(response.drafts)),
+                  std::make_move_iterator(then.drafts.begin()),
+                  std::make_move_iterator(then.drafts.end()));
+    request.aliased.merge(then.aliased);
+    response = std::move(then.responses.front());
+  }
+  return {};
 }
 
 // The `agent` that is in force when the batch comes to the draft at `index`, as JSON.
@@ -111,8 +146,9 @@ Result<std::string> ToolBehind(const Transaction& transaction, const std::vector
 // A model calls a tool by the name that it was shown. The intent gets the tool's own, on which its
 // approval, its repeat and its probe depend.
 Result<void> ResolveAliases(const Transaction& transaction, AppendRequest& request) {
-  for (const std::size_t index : request.aliased) {
+  for (std::size_t index = 0; index < request.drafts.size(); ++index) {
     Draft& draft = request.drafts[index];
+    if (!request.aliased.contains(draft.event.id)) continue;
     const Result<std::string> tool = ToolBehind(transaction, request.drafts, index);
     if (!tool) return Fail(tool);
     if (tool->empty()) continue;
@@ -230,6 +266,7 @@ Result<void> Append(Transaction& transaction, AppendRequest& request, json::Writ
     return projector::Erased(transaction.run());
   if (auto fresh = before.erased ? CheckNotResent(transaction, request) : Result<void>(); !fresh)
     return fresh;
+  if (auto reread = ReadResendsAsStored(transaction, request); !reread) return reread;
   if (auto resolved = ResolveAliases(transaction, request); !resolved) return resolved;
   std::vector<Draft>& drafts = request.drafts;
   std::vector<std::optional<Event>> stored;

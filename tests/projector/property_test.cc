@@ -161,6 +161,7 @@ TEST_P(Property, NoSecondPermissionWithoutProofOrAHarmlessRepeat) {
 TEST_P(Property, EachRequestIsAPrefixOfTheNextAndBreaksNoProvidersRule) {
   Steps(200);
   std::map<std::string_view, std::vector<std::string>> before;
+  std::map<std::string_view, std::string> waiting;
   for (const Event& event : Events()) {
     // These rewrite the past on purpose.
     if (event.type() == "compaction" || event.type() == "run.rewound" || event->continues())
@@ -184,7 +185,11 @@ TEST_P(Property, EachRequestIsAPrefixOfTheNextAndBreaksNoProvidersRule) {
       std::vector<std::string> now;
       for (const Value message : MessagesOf(Value(body.body))) now.emplace_back(message.text());
       std::vector<std::string> old = std::exchange(before[format], now);
-      // The one exception: the words that prompted a turn which left nothing give way to a user's.
+      // A program that was interrupted is taken out.
+      const std::string program = std::exchange(waiting[format], WaitingProgram(Value(body.body)));
+      if (!program.empty() && body.body.find(json::Quoted(program)) == std::string::npos) continue;
+      // The other exception: the words that prompted a turn which left nothing give way to a
+      // user's.
       const auto prompts = [](const std::string& message) {
         return message.find(R"x("(Continue.)")x") != std::string::npos;
       };

@@ -1,6 +1,7 @@
 #include "tests/support/provider_rules.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "base/json_tokens.h"
@@ -22,6 +23,10 @@ bool OneOf(Value word, std::initializer_list<std::string_view> words) {
   return std::ranges::any_of(words, [&](std::string_view one) { return word.is(one); });
 }
 
+std::string CallerOf(Value call) {
+  return call["caller"]["tool_id"].String() + call["caller"]["caller_id"].String();
+}
+
 class RuleCheck {
  public:
   explicit RuleCheck(std::string_view format) : format_(format) {}
@@ -37,7 +42,11 @@ class RuleCheck {
     if (format_ == "openai-responses") Responses(body);
     if (format_ == "gemini") Gemini(body);
     CloseCalls();
-    Need(!ready || last_ == "user", "it is empty or ends on the model");
+    Need(!ready || last_ == "user" || paused_, "it is empty or ends on the model");
+    Need(programs_.empty() || programs_ == std::set{WaitingProgram(body)},
+         "a program without its end");
+    Need(format_ != "anthropic" || programs_.empty() || body["container"],
+         "a program without its container");
     return broken_;
   }
 
@@ -92,6 +101,17 @@ class RuleCheck {
     calls_.push_back(id.String() + (format_ == "gemini" ? name.String() : ""));
   }
 
+  // Any block or item of the model's.
+  void Program(Value part) {
+    const Value type = part["type"];
+    const Value id = part[format_ == "anthropic" ? (part["id"] ? "id" : "tool_use_id") : "call_id"];
+    if (OneOf(type, {"server_tool_use", "program"})) programs_.insert(id.String());
+    const bool ends = OneOf(type, {"code_execution_tool_result", "program_output"});
+    Need(!ends || programs_.erase(id.String()) == 1, "the end of no program");
+    Need(!part["caller"] || programs_.contains(CallerOf(part)), "a caller that is no program");
+    paused_ = ends || type.is("compaction");
+  }
+
   void CloseCalls() {
     Need(calls_ == results_, "results that are not those of the calls before them, in order");
     calls_.clear();
@@ -100,9 +120,13 @@ class RuleCheck {
 
   void AnthropicBlock(Value block, bool assistant) {
     const Value type = block["type"];
-    Need(assistant ? OneOf(type, {"text", "thinking", "redacted_thinking", "tool_use"})
+    Need(assistant ? OneOf(type, {"text", "thinking", "redacted_thinking", "tool_use", "compaction",
+                                  "server_tool_use", "code_execution_tool_result"})
                    : OneOf(type, {"text", "image", "document", "tool_result"}),
          "a block of the wrong type");
+    Program(block);
+    Need(assistant || programs_.empty() || type.is("tool_result"),
+         "more than results for a program");
     if (type.is("text")) Words(block["text"]);
     if (type.is("thinking")) Only(block, {"type", "thinking", "signature"});
     if (type.is("thinking")) Words(block["signature"]);
@@ -157,16 +181,24 @@ class RuleCheck {
       }
       role.is("tool") ? results_.push_back(message["tool_call_id"].String()) : CloseCalls();
       for (const Value call : message["tool_calls"].Items()) {
-        Call(call["id"], 40, call["function"]["name"], call["function"]["arguments"]);
+        const Value inner = call[call["type"].String()];
+        const bool custom = call["type"].is("custom") && inner["input"].is_string();
+        const Value function = custom ? inner : call["function"];
+        Call(call["id"], 40, function["name"], custom ? Value(R"("{}")") : function["arguments"]);
       }
       if (!role.is("system")) last_ = role.is("assistant") ? "assistant" : "user";
     }
   }
 
+  static bool IsResult(Value item) {
+    return item["type"].String().ends_with("_output") && !item["type"].is("program_output");
+  }
+
   void ResponsesItem(Value item, bool model) {
     const Value type = item["type"];
-    if (item["id"]) {
-      Once("item id", item["id"]);
+    Program(item);
+    if (item["id"]) Once("item id", item["id"]);
+    if (item["id"] && OneOf(type, {"reasoning", "message", "function_call"})) {
       const char* prefix = type.is("reasoning") ? "rs" : "msg";
       Need(item["id"].String().starts_with(type.is("function_call") ? "fc" : prefix),
            "a bad item id");
@@ -176,9 +208,15 @@ class RuleCheck {
       Only(item, {"type", "id", "summary", "content", "encrypted_content"});
     } else if (type.is("function_call")) {
       Call(item["call_id"], 64, item["name"], item["arguments"]);
-    } else if (type.is("function_call_output")) {
+    } else if (type.String().ends_with("_call")) {
+      Call(item["call_id"], 64, item["name"] ? item["name"] : type, Value(R"("{}")"));
+      outputs_[item["call_id"].String()] =
+          type.is("tool_search_call") ? "tool_search_output" : type.String() + "_output";
+    } else if (IsResult(item)) {
       results_.push_back(item["call_id"].String());
-    } else {
+      const auto wanted = outputs_.emplace(results_.back(), "function_call_output").first;
+      Need(type.is(wanted->second), "an output of another kind than its call");
+    } else if (!type.String().starts_with("program")) {
       Need(!item["content"].Items().empty() || !IsBlank(item["content"].String()),
            "an empty message");
       for (const Value part : item["content"].Items()) {
@@ -197,7 +235,7 @@ class RuleCheck {
     }
     bool after_reasoning = false;
     for (const Value item : body["input"].Items()) {
-      const bool result = item["type"].is("function_call_output");
+      const bool result = IsResult(item);
       const bool model = !result && !item["role"].is("user");
       Need(!after_reasoning || (model && item["id"]),
            "reasoning without the item that followed it");
@@ -253,13 +291,30 @@ class RuleCheck {
   std::set<std::string> seen_;
   std::vector<std::string> calls_;
   std::vector<std::string> results_;
+  std::map<std::string, std::string> outputs_;  // The type that each call's must have.
+  std::set<std::string> programs_;              // Those that have not ended.
   std::string last_;
+  bool paused_ = false;
 };
 
 }  // namespace
 
 std::vector<std::string> BrokenRules(std::string_view format, Value body, bool ready) {
   return RuleCheck(format).Run(body, ready);
+}
+
+std::string WaitingProgram(Value body) {
+  std::string waiting;
+  const auto note = [&](Value part) {
+    if (part["caller"]) waiting = CallerOf(part);
+    if (OneOf(part["type"], {"code_execution_tool_result", "program_output"})) waiting.clear();
+  };
+  for (const Value message : MessagesOf(body)) {
+    if (body["messages"] && message["role"].is("assistant")) waiting.clear();
+    note(message);
+    for (const Value block : message["content"].Items()) note(block);
+  }
+  return waiting;
 }
 
 std::vector<Value> MessagesOf(Value body) {

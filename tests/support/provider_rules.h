@@ -15,4 +15,7 @@ std::vector<std::string> BrokenRules(std::string_view format, json::Value body, 
 // The body's messages, items or contents.
 std::vector<json::Value> MessagesOf(json::Value body);
 
+// The id of the program inside the provider that the body's last turn leaves waiting, or empty.
+std::string WaitingProgram(json::Value body);
+
 }  // namespace oncelog::test

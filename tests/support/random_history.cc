@@ -4,6 +4,7 @@
 
 #include "base/json_writer.h"
 #include "base/text.h"
+#include "tests/support/provider_rules.h"
 
 namespace oncelog::test {
 
@@ -47,28 +48,71 @@ std::string RandomHistory::Intent() {
   return EventJson("tool.intent", data, fmt::format("c{}", ++count_));
 }
 
+std::string RandomHistory::ClientCall(const std::string& n) {
+  const std::string fields = OneOf(
+      {R"("type":"function_call","name":"pay","namespace":"crm","arguments":"{}")",
+       R"("type":"custom_tool_call","name":"sql","input":"x")",
+       R"("type":"apply_patch_call","operation":{"type":"delete_file","path":"a"})",
+       R"("type":"shell_call","action":{"commands":["ls"]})",
+       R"("type":"local_shell_call","action":{"command":["ls"]})",
+       R"("type":"computer_call","action":{"type":"wait"})",
+       R"("type":"computer_call","action":{"type":"wait"},"pending_safety_checks":[{"id":"s"}])",
+       R"("type":"tool_search_call","execution":"client","arguments":{})"});
+  return fmt::format(R"({{{},"id":"item_{}","call_id":"call_{}"}})", fields, n, n);
+}
+
+// As a provider would: goes on with the program that the request leaves waiting, or may begin one.
+std::vector<std::string> RandomHistory::ProgramParts(const std::string& format) {
+  const bool claude = format == "anthropic";
+  if (!claude && format != "openai-responses") return {};
+  const Answer request = rig_.Get(fmt::format("{}/transcript?format={}", kPath, format));
+  std::string id = WaitingProgram(Value(request.body));
+  std::vector<std::string> parts;
+  const std::string n = std::to_string(++count_);
+  if (id.empty()) {
+    if (Below(2) == 0) return {};
+    id = "program_" + n;
+    parts.push_back(claude ? ObjectOf("type", "server_tool_use", "id", id, "name", "code_execution")
+                           : ObjectOf("type", "program", "id", "p_" + n, "call_id", id));
+  } else if (Below(2) == 0) {
+    return {claude ? ObjectOf("type", "code_execution_tool_result", "tool_use_id", id)
+                   : ObjectOf("type", "program_output", "id", "p_" + n, "call_id", id)};
+  }
+  const std::string caller = ObjectOf(claude ? "tool_id" : "caller_id", id);
+  parts.push_back(ObjectOf("type", claude ? "tool_use" : "function_call", claude ? "id" : "call_id",
+                           "call_" + n, "name", "pay", "caller", Value(caller)));
+  return parts;
+}
+
 std::string RandomHistory::ResponsePart(const std::string& format) {
   const std::string n = std::to_string(Below(4) == 0 ? 0 : ++count_);
   const std::string text = OneOf({R"("Fine.")", R"("Well.")", R"(" ")"});
   const std::string arguments =
       OneOf({R"("{\"a\": 1}")", R"("")", R"("{\"a\": \"cu")", R"("[1]")"});
   if (format == "anthropic") {
-    return OneOf({R"({"type":"thinking","thinking":"","signature":"SIG"})",
-                  R"({"type":"redacted_thinking","data":"SIG"})",
-                  R"({"type":"text","citations":null,"text":)" + text + "}",
-                  R"({"type":"tool_use","name":"pay","input":{},"id":"toolu_)" + n + R"("})"});
+    return OneOf(
+        {R"({"type":"thinking","thinking":"","signature":"SIG"})",
+         R"({"type":"redacted_thinking","data":"SIG"})",
+         R"({"type":"compaction","content":"So far."})",
+         R"({"type":"tool_use","name":"click","toolset_name":"browser","input":{},"id":"t"})",
+         R"({"type":"text","citations":null,"text":)" + text + "}",
+         R"({"type":"tool_use","name":"pay","input":{},"id":"toolu_)" + n + R"("})"});
   }
   if (format == "openai-chat") {
+    if (Below(4) == 0)
+      return R"({"type":"custom","custom":{"name":"sql","input":"x"},"id":"call_)" + n + R"("})";
     return R"({"type":"function","id":"call_)" + n + R"(","function":{"name":"pay","arguments":)" +
-           arguments + "}}";
+           arguments +
+           OneOf({"}}", R"(},"extra_content":{"google":{"thought_signature":"SIG"}}})"});
   }
   if (format == "openai-responses") {
+    if (Below(3) == 0) return ClientCall(n);
     return OneOf(
         {R"({"type":"reasoning","summary":[],"status":null,"encrypted_content":"SIG","id":"rs_)" +
              n + R"("})",
          R"({"type":"reasoning","summary":[],"id":"rs_)" + n + R"("})",
-         R"({"type":"message","id":"msg_)" + n + R"(","content":[{"type":"output_text","text":)" +
-             text + "}]}",
+         R"({"type":"message","id":"msg_)" + n +
+             R"(","phase":"commentary","content":[{"type":"output_text","text":)" + text + "}]}",
          R"({"type":"function_call","name":"pay","call_id":"call_0","id":"fc_)" + n +
              R"(","arguments":)" + arguments + "}"});
   }
@@ -82,11 +126,20 @@ std::string RandomHistory::Response() {
   const std::string format = OneOf({"anthropic", "openai-chat", "openai-responses", "gemini"});
   std::vector<std::string> parts(Below(4));
   for (std::string& part : parts) part = ResponsePart(format);
+  const std::vector<std::string> program = ProgramParts(format);
+  parts.insert(parts.end(), program.begin(), program.end());
   const std::string list = fmt::format("[{}]", fmt::join(parts, ","));
-  std::string response = ObjectOf("content", Value(list), "stop_reason",
-                                  OneOf({"end_turn", "max_tokens", "pause_turn"}));
-  if (format == "openai-chat")
-    response = R"({"choices":[{"message":{"content":"Yes.","tool_calls":)" + list + "}}]}";
+  std::string response = ObjectOf(
+      "content", Value(list), "stop_reason",
+      OneOf({"end_turn", "max_tokens", "tool_use", "pause_turn"}), "container",
+      Value(R"({"id":"box"})"), "usage",
+      Value(OneOf({"null", R"({"iterations":[{"type":"compaction","input_tokens":9}]})"})));
+  if (format == "openai-chat") {
+    response = R"({"choices":[{"message":{"content":"Yes.",)" +
+               OneOf({"", R"("reasoning_content":"Hm.",)",
+                      R"("reasoning_details":[{"signature":"SIG"}],)"}) +
+               R"("tool_calls":)" + list + "}}]}";
+  }
   if (format == "openai-responses") response = ObjectOf("output", Value(list));
   if (format == "gemini")
     response = R"({"candidates":[{"finishReason":"STOP","content":{"parts":)" + list + "}}]}";

@@ -34,6 +34,8 @@ class RandomHistory {
   std::string Intent();
   std::string Response();
   std::string ResponsePart(const std::string& format);
+  std::string ClientCall(const std::string& n);
+  std::vector<std::string> ProgramParts(const std::string& format);
   std::string Agent();
 
   Answer Append(const std::vector<std::string>& events, std::optional<Epoch> epoch = {});

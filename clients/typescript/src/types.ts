@@ -24,6 +24,8 @@ export type Block =
       format: string;
       /** What only that provider understands. */
       block: Json;
+      /** Whether it goes back even after the messages or tools before it have changed. */
+      lasting?: boolean;
     };
 
 export type Content = string | Block[];
@@ -116,6 +118,11 @@ export interface ToolDefinition {
   name: string;
   description?: string;
   input_schema?: object;
+  /** Its definition in one provider's words, which that format sends instead. */
+  native?: {
+    format: string;
+    definition: object;
+  };
   repeat?: Repeat;
   /** How long the tool remembers a key. */
   key_ttl_ms?: number;
