@@ -35,7 +35,7 @@ void Configure(State& state, const Event& event) {
   if (event->sets_policy()) SetPolicy(state, event);
   if (event->sets_env()) state.env = event->seq();
   if (event->sets_labels()) state.labels = CopyOnWrite(ToLabels(event->labels()));
-  if (event->drop_opaque()) state.signed_from = event->seq();
+  if (event->drop_opaque()) state.signed_from = state.opaque_from = event->seq();
   if (!event->sets_agent()) return;
   state.agent = event->seq();
   state.policies = CopyOnWrite(ToPolicies(event->policies()));

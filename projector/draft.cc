@@ -79,8 +79,11 @@ void ReadAgent(Fields& agent, fb::EventT& event) {
   ForEachObject(agent, "tools", agent.Array("tools"), [&](Fields& tool) {
     auto policy = std::make_unique<fb::ToolPolicyT>();
     policy->tool = tool.Id("name", kRequired);
+    const json::Value native = tool.Any("native");
+    if (native["format"]) Fields(tool, native, "native").Object("definition", kRequired);
     tools.insert(policy->tool + '\0' + tool.String("description").String() + '\0' +
-                 json::Canonical(tool.Object("input_schema")));
+                 json::Canonical(tool.Object("input_schema")) +
+                 (native["format"] ? json::Canonical(native) : ""));
     const RepeatPolicy stated = ReadRepeat(tool);
     policy->repeat = stated.repeat;
     policy->key_ttl_ms = stated.key_ttl_ms;

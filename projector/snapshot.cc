@@ -180,7 +180,7 @@ std::string PackState(const State& state) {
                state.time, Packed(out, state.amnesia), state.turn.continues, state.started,
                state.last_step.c_str(), &signals, Packed(out, *state.cancel), &streams,
                sums.estimated_turns, sums.unpriced_turns, state.unbudgeted_turns, state.turn.done,
-               state.turn.prompt, state.turn.pricing));
+               state.turn.prompt, state.turn.pricing, state.opaque_from));
   return WithChecksum(out);
 }
 
@@ -210,6 +210,7 @@ std::optional<State> UnpackState(std::string_view bytes) {
   state.policies = CopyOnWrite(ToPolicies(in->policies()));
   state.prompt_digest = in->prompt_digest();
   state.signed_from = in->signed_from();
+  state.opaque_from = in->opaque_from();
   state.turn = {in->turn(),      in->turn_stop(),   in->turn_has_intent(), in->turn_continues(),
                 in->turn_done(), in->turn_prompt(), in->turn_pricing()};
   for (const fb::Part* p : *in->parts()) {

@@ -125,6 +125,7 @@ struct State {
   CopyOnWrite<Policies> policies;
   std::uint64_t prompt_digest = 0;
   Seq signed_from = 0;  // Signed thinking of turns begun before this is no longer valid.
+  Seq opaque_from = 0;  // Nor, before this, is anything else that is a provider's own.
 
   Turn turn;
   Parts parts;

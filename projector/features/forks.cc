@@ -30,6 +30,7 @@ Result<void> BeginFork(State& state, const Event& run_forked) {
   if (data["input"]) state.started = run_forked->seq();
   TakePayers(state, run_forked);
   state.signed_from = 0;  // Its agent is the origin's, so the origin's signatures hold.
+  state.opaque_from = 0;
   return {};
 }
 
@@ -64,6 +65,7 @@ void Inherit(const State& state, std::shared_ptr<const Transcript> inherited, Tr
       message.shift += shift;
     }
     if (state.signed_from == 0) own.signed_from = inherited->signed_from + shift;
+    if (state.opaque_from == 0) own.opaque_from = inherited->opaque_from + shift;
     own.kept_origin = std::move(inherited);
   }
   auto place = own.messages.begin();

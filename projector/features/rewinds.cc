@@ -111,6 +111,7 @@ Result<void> Rewind(State& state, const Event& run_rewound, const Past& past) {
   state.origin = then->origin;
   state.facts = then->facts;
   state.health = then->health;
+  state.opaque_from = then->opaque_from;
   state.signed_from =
       state.prompt_digest == then->prompt_digest ? then->signed_from : run_rewound->seq();
   Clear(state, fb::AlertKind::unhealthy);

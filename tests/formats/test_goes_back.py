@@ -79,7 +79,7 @@ class ProviderCase(SharedCase):
         return [stored["data"] for stored in self.server.events(self.r, type=type)]
 
     def assert_lasts(self, word):
-        """It goes to no other provider, outlives a change of tools and a fork, but not the account."""
+        """It goes to no other provider. It outlives new tools and a fork, but not drop_opaque."""
         before = self.messages()
         self.assertIn(word, json.dumps(before))
         for other in set(FORMATS) - {self.format}:
