@@ -51,6 +51,7 @@ find_path(PROTOZERO protozero/pbf_writer.hpp REQUIRED)
 find_library(CCTZ cctz REQUIRED)
 find_library(GIT2 git2 REQUIRED)
 find_library(RDKAFKA rdkafka REQUIRED)
+find_library(RE2 re2 REQUIRED)
 find_library(UTF8PROC utf8proc REQUIRED)
 find_library(ZSTD zstd REQUIRED)
 

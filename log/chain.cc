@@ -3,12 +3,24 @@
 #include "base/bytes.h"
 
 namespace oncelog::log {
+namespace {
+
+Hasher& AddPayload(Hasher& hasher, const fb::EventT& event) {
+  hasher.Bytes(AsText({event.salt->bytes()->data(), event.salt->bytes()->size()}));
+  return hasher.Text(event.data).Text(event.meta);
+}
+
+}  // namespace
 
 Hash PayloadDigest(const fb::EventT& event) {
   if (event.payload_digest) return ToHash(*event.payload_digest);
   Hasher hasher;
-  hasher.Bytes(AsText({event.salt->bytes()->data(), event.salt->bytes()->size()}));
-  return hasher.Text(event.data).Text(event.meta).Finish();
+  return AddPayload(hasher, event).Finish();
+}
+
+Hash RedactedDigest(const fb::EventT& event) {
+  Hasher hasher;
+  return AddPayload(hasher, event).Text(event.kept).Finish();
 }
 
 Hash ChainHash(const Hash& previous, const fb::EventT& event, const Hash& payload_digest) {
@@ -31,8 +43,9 @@ Result<void> CheckLink(const Head& head, const Event& event) {
   }
   fb::EventT fields;
   event->UnPackTo(&fields);
-  if (!fields.salt == !fields.payload_digest || (event.stripped() && !fields.data.empty()) ||
-      ChainHash(head.hash, fields, PayloadDigest(fields)) != event.hash()) {
+  const bool formed = event.stripped() ? !fields.salt && fields.data.empty()
+                                       : fields.salt && event.redacted() == !!fields.payload_digest;
+  if (!formed || ChainHash(head.hash, fields, PayloadDigest(fields)) != event.hash()) {
     return Fail(Code::kCorrupt, "event {} of run '{}' does not match its hash", event->seq(),
                 event.run());
   }

@@ -9,8 +9,13 @@
 // FlatBuffers.
 namespace oncelog::log {
 
-// Of the salt, the data and the meta. It does not depend on the event's place in its run.
+// Of the salt, the data and the meta as they were written. It does not depend on the event's place
+// in its run.
 Hash PayloadDigest(const fb::EventT& event);
+
+// Of a redacted event's payload as it is now. A later run.redacted lists it, and so the chain
+// covers it.
+Hash RedactedDigest(const fb::EventT& event);
 
 // Of the run's previous hash (zeros before the first event), the header and the payload's digest.
 Hash ChainHash(const Hash& previous, const fb::EventT& event, const Hash& payload_digest);

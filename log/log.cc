@@ -13,6 +13,7 @@ std::size_t BytesOf(const Batch& batch) {
   for (const Extension& extension : batch.extensions) {
     for (const Event& event : extension.events) bytes += event.bytes().size();
   }
+  for (const Event& event : batch.replacements) bytes += event.bytes().size();
   for (const Entry& entry : batch.entries) bytes += entry.value ? entry.value->size() : 0;
   return bytes;
 }

@@ -58,6 +58,8 @@ struct Batch {
   std::vector<Extension> extensions;
   std::vector<Swap> swaps;
   std::vector<Entry> entries;
+  // Each takes the place of the durable event with its hash, in a run that the batch extends.
+  std::vector<Event> replacements = {};
 };
 
 // A run's events between two seqs, both exclusive.

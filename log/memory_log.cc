@@ -172,6 +172,12 @@ class MemoryLog final : public FeedLog {
         run.positions.push_back(feed_.size());
       }
     }
+    for (const Event& event : batch.replacements) {
+      Run& run = runs_[std::string(event.run())];
+      run.ids.erase(event.id());  // It points into the old event.
+      run.ids.emplace(event.id(), event->seq());
+      feed_[run.positions[event->seq() - 1] - 1] = run.events[event->seq() - 1] = event;
+    }
     for (const Swap& swap : batch.swaps) Put(swap.entry);
     for (const Entry& entry : batch.entries) Put(entry);
     return {};

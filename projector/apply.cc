@@ -28,7 +28,7 @@ using fb::Kind;
 bool FollowsTheEnd(Kind kind) {
   return kind == Kind::tool_result || kind == Kind::tool_settled || kind == Kind::tool_probe ||
          kind == Kind::alert_acknowledged || kind == Kind::run_erased ||
-         kind == Kind::clock_corrected || kind == Kind::x;
+         kind == Kind::run_redacted || kind == Kind::clock_corrected || kind == Kind::x;
 }
 
 void Configure(State& state, const Event& event) {
@@ -242,6 +242,9 @@ Result<void> Dispatch(State& state, const Event& event, const Past& past) {
       return {};
     case Kind::clock_corrected:
       CorrectTimes(state, event);
+      return {};
+    case Kind::run_redacted:
+      state.signed_from = event->seq();  // What a model has signed may have changed.
       return {};
     case Kind::run_erased:
       state = State();

@@ -18,6 +18,7 @@
 #include "projector/features/tasks.h"
 #include "projector/features/triggers.h"
 #include "projector/features/waits.h"
+#include "projector/redaction.h"
 #include "projector/times.h"
 
 namespace oncelog::projector {
@@ -252,6 +253,7 @@ constexpr auto kTypes = std::to_array<Type>({
     {"clock.corrected", Kind::clock_corrected, OpenTo::kServer, ReadClockCorrected},
     {"once.kept", Kind::once_kept, OpenTo::kServer, ReadKept},
     {"run.erased", Kind::run_erased, OpenTo::kServer, ReadFloor},
+    {"run.redacted", Kind::run_redacted, OpenTo::kServer, ReadRedacted},
     {"user.message", Kind::user_message, OpenTo::kAnyone, ReadMessage},
     {"model.request", Kind::model_request, OpenTo::kWorker, ReadRequest},
     {"model.output", Kind::model_output, OpenTo::kWorker, ReadOutput},

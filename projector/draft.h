@@ -19,7 +19,8 @@ enum class OpenTo : std::uint8_t { kAnyone, kWorker, kServer };
 struct Draft {
   fb::EventT event;
   OpenTo open_to = OpenTo::kAnyone;
-  Hash payload_digest{};  // For whoever salts the event to fill in.
+  Hash payload_digest{};   // For whoever salts the event to fill in.
+  std::size_t masked = 0;  // How many secrets have been taken out of it.
   // For a tool.intent.
   RepeatPolicy stated;
   Hash input_digest{};

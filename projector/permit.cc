@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "base/json_writer.h"
+#include "projector/redaction.h"
 
 namespace oncelog::projector {
 namespace {
@@ -75,8 +76,9 @@ Failure IdConflict(const Event& stored) {
 }
 
 bool IsResend(const Draft& draft, const Event& stored) {
+  const json::Value data(draft.event.data);
   return stored.type() == draft.event.type &&
-         json::Equal(stored.data(), json::Value(draft.event.data));
+         (json::Equal(stored.data(), data) || MayBeLeftOf(data, stored));
 }
 
 Result<bool> Permit(const State& state, Epoch epoch, std::span<const Draft> batch,
@@ -124,6 +126,7 @@ Result<void> CheckSameStep(const Draft& intent, const Event& stored) {
   const json::Value again = json::Value(intent.event.data)["input"];
   // An adopted call may spell its numbers otherwise.
   const bool equal = json::Equal(first, again) ||
+                     (stored.redacted() && stored->action() == intent.event.action) ||
                      (stored.id() != intent.event.id &&
                       Canonical(first, json::kByValue) == Canonical(again, json::kByValue));
   const bool same =

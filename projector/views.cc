@@ -97,6 +97,7 @@ void WriteEvent(json::Writer& out, const Event& event) {
   actor.empty() ? out.Field("actor", json::Value()) : out.Field("actor", actor);
   out.Field("epoch", event->epoch());
   if (event->imported()) out.Field("imported", true);
+  if (event.redacted()) out.Field("redacted", true);
   out.Field("hash", Hex(event.hash())).Field("data", event.data()).Optional("meta", event.meta());
 }
 

@@ -47,7 +47,9 @@ class Event {
   Hash hash() const { return ToHash(*(*this)->hash()); }
   Author author() const;
   // Erasure has taken its payload.
-  bool stripped() const { return (*this)->payload_digest() != nullptr; }
+  bool stripped() const { return (*this)->payload_digest() != nullptr && !redacted(); }
+  // Some text has been taken out of its payload.
+  bool redacted() const { return (*this)->kept() != nullptr; }
   json::Value data() const { return json::Value(Text((*this)->data())); }
   json::Value decided() const { return json::Value(Text((*this)->decided())); }
   // When it happened. That is its `at`, unless the run was once dated ahead by a wrong clock.

@@ -77,10 +77,10 @@ service::Features AllFeatures() {
       &ChildrenFeature(),   // Before repeats: erasing a parent frees its children's `once` first.
       &RepeatsFeature(),    // Before budgets: a call that is done already needs none.
       &DeploysFeature(),    // After repeats, which finds the twin.
-      &CancelsFeature(),   &WaitsFeature(),  &RetriesFeature(),  &RewindsFeature(),
-      &BudgetsFeature(),   &ClaimsFeature(), &TriggersFeature(), &ForksFeature(),
-      &FactsFeature(),     &TasksFeature(),  &NotifyFeature(),   &CostsFeature(),
-      &FeedFeature(),      &AdminFeature(),  &kServer,
+      &SecretsFeature(),   &CancelsFeature(), &WaitsFeature(),  &RetriesFeature(),
+      &RewindsFeature(),   &BudgetsFeature(), &ClaimsFeature(), &TriggersFeature(),
+      &ForksFeature(),     &FactsFeature(),   &TasksFeature(),  &NotifyFeature(),
+      &CostsFeature(),     &FeedFeature(),    &AdminFeature(),  &kServer,
   };
   return kFeatures;
 }
@@ -92,6 +92,7 @@ Result<std::unique_ptr<service::Engine>> OpenApp(service::Engine::Options option
   if (!opened) return opened;
   service::Engine& engine = **opened;
   ConfigureRetention(engine, app.retention);
+  ConfigureSecrets(engine, app.secrets);
   engine.parts().Get<prices::LivePrices>().Set(app.prices);
   if (app.search) {
     engine.parts().Make<service::Indexer>(engine, app.index_directory);

@@ -6,6 +6,7 @@
 #include "service/admin/retention.h"
 #include "service/engine/engine.h"
 #include "service/features/notify/notify.h"
+#include "service/features/secrets/secrets.h"
 
 namespace oncelog::server {
 
@@ -19,6 +20,7 @@ struct AppOptions {
   std::filesystem::path index_directory = {};
   std::vector<service::Recipient> recipients = {};
   prices::Configured prices = {};
+  service::Finder secrets = service::CredentialFinder();
 };
 // An engine with all features, ready to serve.
 Result<std::unique_ptr<service::Engine>> OpenApp(service::Engine::Options options,

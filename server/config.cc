@@ -12,6 +12,20 @@
 namespace oncelog::server {
 namespace {
 
+service::Finder ReadSecrets(Section& section) {
+  std::vector<service::Finder> finders;
+  if (section.Flag("credentials", true)) finders.push_back(service::CredentialFinder());
+  for (std::size_t number = 1; const std::string& pattern : section.Texts("patterns")) {
+    Result<service::Finder> finder = service::PatternFinder(pattern);
+    if (finder) finders.push_back(std::move(*finder));
+    if (!finder)
+      section.Refuse("patterns", fmt::format("number {} {}", number, finder.error().message));
+    ++number;
+  }
+  section.RefuseTheRest();
+  return service::AllOf(std::move(finders));
+}
+
 namespace fs = std::filesystem;
 
 void ReadToken(Section& section, std::string_view name, Tokens& tokens) {
@@ -137,6 +151,7 @@ Config ReadTop(Section& top) {
       if (auto one = all->Table(name.str())) config.prices.emplace(name.str(), ReadRates(*one));
     }
   }
+  if (auto redact = top.Table("redact")) config.secrets = ReadSecrets(*redact);
   if (auto retention = top.Table("retention")) {
     config.retention = {retention->Integer("ended_ms", 1, kDurationMsMax),
                         retention->Integer("idle_ms", 1, kDurationMsMax),

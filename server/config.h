@@ -12,6 +12,7 @@
 #include "server/tls.h"
 #include "service/admin/retention.h"
 #include "service/features/notify/recipient.h"
+#include "service/features/secrets/finders.h"
 
 namespace oncelog::server {
 
@@ -29,6 +30,7 @@ struct Config {
   bool search = true;
   std::string search_directory;
   recovery::Tools tools;
+  service::Finder secrets = service::CredentialFinder();
   Tokens tokens;
   Tls tls;
   service::Retention retention;

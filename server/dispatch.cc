@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "server/console.h"
+#include "service/features/secrets/secrets.h"
 
 namespace oncelog::server {
 namespace {
@@ -125,7 +126,12 @@ asio::awaitable<Response> Dispatch(service::Engine& engine, service::Caller call
                     .last_event_id = std::move(request.last_event_id),
                     .wanted = std::move(request.wanted)};
   if (auto entered = Enter(*route, names, exchange); !entered) co_return Problem(entered.error());
+  const bool masked = exchange.query.Flag("mask");
   Result<std::string> body = co_await route->handle(exchange);
+  if (body && masked && exchange.content_type != "application/json")
+    body = Fail(Code::kInvalid, "mask is for pages of JSON");
+  const std::function<void()> mask = [&] { body = MaskedReply(engine, *body); };
+  if (body && masked) co_await engine.Offload(mask);
   if (body) {
     const unsigned status =
         body->empty() && exchange.content_type == "application/json" ? 204 : 200;

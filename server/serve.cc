@@ -86,7 +86,7 @@ class Server {
                            .clock = embedded ? std::make_shared<Clock>() : borrowed,
                            .memory = quota_.get()},
                           {config_.retention, config_.search, IndexDirectory(config_),
-                           Recipients(config_), config_.prices});
+                           Recipients(config_), config_.prices, config_.secrets});
     if (!opened) return Fail(opened);
     engine_ = std::move(*opened);
     if (auto deleted = DeleteFormerIndex(config_); !deleted) return deleted;
@@ -168,11 +168,11 @@ class Server {
     hangups_.async_wait([this](boost::system::error_code error, int) {
       if (error || engine_->stopping()) return;
       const Result<void> reloaded = Reload();
-      reloaded
-          ? spdlog::info(
-                "reloaded the configuration: tokens, tools, prices, retention, notifications and "
-                "certificates")
-          : spdlog::error("the configuration was not reloaded: {}", reloaded.error().message);
+      reloaded ? spdlog::info(
+                     "reloaded the configuration: tokens, tools, prices, masks, retention, "
+                     "notifications and "
+                     "certificates")
+               : spdlog::error("the configuration was not reloaded: {}", reloaded.error().message);
       AwaitHangup();
     });
   }
@@ -192,6 +192,7 @@ class Server {
     http_->SetTls(next->tls);
     engine_->Reconfigure(std::move(next->tools));
     ConfigureRetention(*engine_, next->retention);
+    ConfigureSecrets(*engine_, next->secrets);
     engine_->parts().Get<prices::LivePrices>().Set(next->prices);
     ConfigureNotify(*engine_, Recipients(*next));
     return {};

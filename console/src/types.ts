@@ -204,9 +204,9 @@ export interface Event {
   id: string;
   /**
    * A type of NewEvent, or one of the server's: tool.probe, tool.guarded, lease.began,
-   * lease.ended, run.spawned, run.forked, run.restored, run.erased, clock.corrected; and in
-   * its own runs trigger.set, trigger.fired, trigger.removed, canonical.set,
-   * canonical.removed, once.kept and blob.stored.
+   * lease.ended, run.spawned, run.forked, run.restored, run.erased, run.redacted,
+   * clock.corrected; and in its own runs trigger.set, trigger.fired, trigger.removed,
+   * canonical.set, canonical.removed, once.kept and blob.stored.
    */
   type: string;
   /** The server's clock. It never decreases within a run. */
@@ -229,6 +229,8 @@ export interface Event {
   data: Record<string, unknown>;
   /** The client's own. No projection reads it. */
   meta?: Record<string, unknown>;
+  /** Some text has been removed from it. */
+  redacted?: boolean;
 }
 
 /** running: a lease is open. interrupted: the last lease expired. */

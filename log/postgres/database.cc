@@ -14,7 +14,7 @@ extern const char* const kRoutines;  // From routines.sql.
 namespace {
 
 // Of routines.sql. A store has its own as the comment on the table oncelog.store.
-constexpr std::uint64_t kRevision = 1;
+constexpr std::uint64_t kRevision = 2;
 // NOTIFY would be quicker, but its commits all take one lock.
 constexpr Millis kLookEveryMs = 25;
 constexpr Millis kReconnectMs = 250;

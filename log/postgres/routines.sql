@@ -83,13 +83,16 @@ BEGIN
   SELECT last, chunk # writer INTO last_placed, mark FROM oncelog.feed ORDER BY last DESC LIMIT 1;
 END $$;
 
+DROP FUNCTION IF EXISTS oncelog.append(text, bytea, bigint, bytea[], bytea[], bytea[], bytea[], bytea[],
+  bytea[], bytea[], bytea[], bigint[], bytea[], bytea[], bytea[]);
 -- One group, whole or not at all. Runs and keys come sorted, so that locks are taken in one order.
 -- It returns ('chunk', its number), or else each 'run' and 'key' that was not as expected, or 'shut'.
 CREATE OR REPLACE FUNCTION oncelog.append(
   known_lineage text, seal_key bytea, writer_id bigint,
   runs bytea[], heads_before bytea[], heads_after bytea[],
   claimed bytea[], claimed_before bytea[], keys bytea[], values_after bytea[],
-  event_runs bytea[], seqs bigint[], ids bytea[], types bytea[], bodies bytea[])
+  event_runs bytea[], seqs bigint[], ids bytea[], types bytea[], bodies bytea[],
+  replaced_runs bytea[], replaced_seqs bigint[], replacements bytea[])
 RETURNS TABLE (what text, name bytea) LANGUAGE plpgsql AS $$
 DECLARE
   moved bytea[];
@@ -125,6 +128,11 @@ BEGIN
       INSERT INTO oncelog.events (run, seq, id, type, body, place, chunk)
         SELECT e.*, drawn FROM unnest(event_runs, seqs, ids, types, bodies) WITH ORDINALITY e;
       INSERT INTO oncelog.unplaced VALUES (drawn, cardinality(seqs), writer_id);
+    END IF;
+    IF cardinality(replaced_seqs) > 0 THEN
+      UPDATE oncelog.events e SET body = n.body
+        FROM unnest(replaced_runs, replaced_seqs, replacements) n (run, seq, body)
+        WHERE e.run = n.run AND e.seq = n.seq AND NOT e.erased;
     END IF;
     IF cardinality(keys) > 0 THEN
       INSERT INTO oncelog.entries

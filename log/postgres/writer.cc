@@ -27,6 +27,7 @@ class Merged {
           HeadAfter(extension);
       for (const Event& event : extension.events) events_.push_back(&event);
     }
+    for (const Event& event : batch.replacements) replaced_[{event.run(), event->seq()}] = &event;
     for (const Swap& swap : batch.swaps) {
       swapped_.try_emplace(swap.entry.key, swap.expect);
       entries_[swap.entry.key] = swap.entry.value;
@@ -62,11 +63,18 @@ class Merged {
       types.Add(event->type());
       bodies.Add(event->bytes());
     }
+    Array replaced_runs = none, replaced_seqs = Array::OfNumbers(), replacements = none;
+    for (const auto& [place, event] : replaced_) {
+      replaced_runs.Add(place.first);
+      replaced_seqs.Add(place.second);
+      replacements.Add(event->bytes());
+    }
     return database.Write(
         "SELECT * FROM oncelog.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, "
-        "$15)",
+        "$15, $16, $17, $18)",
         {database.lineage().ToText(), database.options().alone ? "" : kBarKey, writer, runs, before,
-         after, swapped, held, keys, values, of, seqs, ids, types, bodies});
+         after, swapped, held, keys, values, of, seqs, ids, types, bodies, replaced_runs,
+         replaced_seqs, replacements});
   }
 
   std::size_t batches() const { return batches_; }
@@ -79,6 +87,7 @@ class Merged {
   Entries swapped_;
   Entries entries_;
   std::vector<const Event*> events_;
+  std::map<std::pair<std::string_view, Seq>, const Event*> replaced_;
   std::size_t batches_ = 0;
 };
 

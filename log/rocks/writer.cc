@@ -161,6 +161,8 @@ void Writer::Stage(const Batch& batch) {
       if (++chunk_items_ == kFeedChunkItemsMax) StageFeedChunk();
     }
   }
+  for (const Event& event : batch.replacements)
+    Put(Key(kEvents, event.run(), event->seq()), event.bytes());
   for (const Swap& swap : batch.swaps) {
     swapped_[swap.entry.key] = swap.entry.value;
     Stage(swap.entry);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "projector/features/repeats.h"
 #include "projector/intent.h"
+#include "projector/redaction.h"
 
 namespace oncelog::projector {
 
@@ -77,8 +78,8 @@ Result<void> Decide(const State& state, Call& call, const Event& tool_approval) 
 
   call.changed = tool_approval->seq();
   call.key = KeyOf(tool_approval.run(), state.first_hash, call.step, call.tool,
-                   Sha256(data["input"].text()));
-  if (const auto action = ActionOf(call.tool, data["input"]);
+                   InputDigestOf(tool_approval));
+  if (const auto action = InputActionOf(tool_approval, call.tool);
       std::exchange(guards.action, action) != action) {
     guards.twin = guards.twin_run = "";
     TakeDecided(call, tool_approval);

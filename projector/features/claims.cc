@@ -34,7 +34,8 @@ bool MakesWork(const State& state, const Event& event) {
   if (kind == alert_acknowledged)
     return event->alert() == fb::AlertKind::parked && state.epoch != 0;
   return kind != x && kind != fact_recorded && kind != task_added && kind != task_closed &&
-         kind != run_restored && kind != run_trusted && kind != clock_corrected;
+         kind != run_restored && kind != run_trusted && kind != clock_corrected &&
+         kind != run_redacted;
 }
 
 void NoteProgress(State& state) {

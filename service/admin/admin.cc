@@ -7,6 +7,7 @@
 #include "service/admin/export.h"
 #include "service/admin/import.h"
 #include "service/admin/merkle_tree.h"
+#include "service/admin/redaction.h"
 #include "service/admin/retention.h"
 #include "service/admin/verify.h"
 
@@ -97,6 +98,7 @@ const Feature& AdminFeature() {
       .routes =
           {
               {"POST", "/v1/runs/{run}/erase", {.scopes = kAdmin, .servers_runs = true}, PostErase},
+              {"POST", "/v1/redact", {kAdmin}, PostRedact},
               {"POST", "/v1/retention", kOperator, PostRetention},
               {"GET",
                "/v1/runs/{run}/export",

@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "log/chain.h"
+#include "projector/redaction.h"
 #include "service/features/rewinds/blobs.h"
 #include "service/runs/events.h"
 
@@ -14,6 +15,10 @@ void WriteExported(json::Writer& out, const Event& event, Seq version) {
   const auto* salt = event->salt()->bytes();
   out.Field("salt", Hex({salt->data(), salt->size()}));
   if (event.decided()) out.Field("decided", event.decided().text());
+  if (event.redacted()) {
+    out.Field("payload_digest", Hex(ToHash(*event->payload_digest())));
+    out.Field("kept", Text(event->kept()));
+  }
   if (event->kind() != fb::Kind::tool_intent) return;
   out.BeginObject("resolved").Field("step", event->step()).Field("key", Text(event->key()));
   out.Field("repeat", EnumNameRepeat(event->repeat())).Field("key_ttl_ms", event->key_ttl_ms());
@@ -30,6 +35,17 @@ void ReadResolved(Fields& line, fb::EventT& event) {
       resolved.Integer("max_attempts", Fields::kRequired, 1, UINT32_MAX).value_or(0);
   event.step = resolved.Integer("step", Fields::kRequired, 1).value_or(0);
   event.key = resolved.Id("key", Fields::kRequired);
+}
+
+void ReadRedaction(Fields& line, Draft& draft) {
+  fb::EventT& event = draft.event;
+  Hash digest{};
+  if (!ParseHex(line.String("payload_digest", Fields::kRequired).String(), digest))
+    line.Refuse("payload_digest", "must be 64 hex digits");
+  event.payload_digest = std::make_unique<fb::Sha256>(digest);
+  event.kept = line.String("kept", Fields::kRequired).String();
+  if (json::Parse(event.kept) != event.kept) return line.Refuse("kept", "must hold JSON");
+  projector::TakeKept(draft);
 }
 
 }  // namespace
@@ -81,6 +97,7 @@ Result<ExportedLine> ParseExported(std::string_view text) {
   if (!ParseHex(line.String("salt", Fields::kRequired).String(), salt))
     line.Refuse("salt", "must be 32 hex digits");
   event.salt = std::make_unique<fb::Salt>(salt);
+  if (line.Flag("redacted")) ReadRedaction(line, *draft);
   if (event.kind == fb::Kind::tool_intent) ReadResolved(line, event);
   std::string hash = line.String("hash", Fields::kRequired).String();
   const Seq last_seq = line.Integer("last_seq").value_or(0);

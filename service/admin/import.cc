@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "log/chain.h"
 #include "service/admin/export.h"
+#include "service/admin/verify.h"
 #include "service/engine/restored.h"
 #include "service/features/budgets/budgets.h"
 #include "service/features/tasks/task_book.h"
@@ -152,6 +153,15 @@ Result<std::vector<ImportedRun>> ParseImport(std::string_view lines, std::string
   return runs;
 }
 
+// A redacted line's hash says nothing of its text. Of a run in several requests, `verify` checks
+// it.
+Result<void> CheckVouched(const ImportedRun& imported) {
+  Unvouched unvouched;
+  for (const ExportedLine& line : imported.lines) unvouched.Add(line.draft.event);
+  const Result<void> vouched = unvouched.Check(imported.run);
+  return vouched ? vouched : Fail(Code::kInvalid, "{}", vouched.error().message);
+}
+
 // Adds the events that the run lacks, under the same rules as any others, and checks every hash.
 // Returns how many it added. kIdConflict if the run is there with another history.
 Result<std::size_t> Import(Transaction& transaction, ImportedRun& imported) {
@@ -197,6 +207,8 @@ Async<std::string> PostImport(Exchange& exchange) {
   for (ImportedRun& imported : *runs) {
     const bool unfinished = more && imported.run == last_run;
     const Writing write = [&](Transaction& transaction, json::Writer& reply) -> Result<void> {
+      if (auto vouched = unfinished ? Result<void>() : CheckVouched(imported); !vouched)
+        return vouched;
       const Result<std::size_t> added = Import(transaction, imported);
       if (!added) return Fail(added);
       transaction.NoteImport(unfinished);

@@ -19,9 +19,24 @@ struct Verdict {
   std::uint64_t runs = 0;
   std::uint64_t events = 0;
   std::vector<Finding> findings;  // The first of each run, up to a limit.
+  std::uint64_t redacted_count = 0;
+  std::vector<std::pair<std::string, Seq>> redacted = {};  // The first page of those events.
 
   void Add(std::string_view run, std::string detail);
+  void NoteRedacted(std::string_view run, Seq seq);
   std::string ToJson() const;
+};
+
+// The redacted events of one run for whose present text no later run.redacted has vouched yet.
+class Unvouched {
+ public:
+  // Each event, in order.
+  void Add(const fb::EventT& event);
+  // kCorrupt if there are any.
+  Result<void> Check(std::string_view run) const;
+
+ private:
+  std::map<Seq, std::string> digests_;
 };
 
 // The chains, the feed and its tree, the snapshots and the indexes. Appends may go on meanwhile,
@@ -47,6 +62,7 @@ class ExportVerifier {
     Step step = 0;
     Seq last_seq = 0;
     bool broken = false;
+    Unvouched unvouched = {};
   };
 
   std::map<std::string, Chain> chains_;

@@ -17,6 +17,7 @@ bool HasForeignMember(json::Value line) {
                                 "actor", "epoch",    "imported", "hash",     "data",
                                 "meta",  "last_seq", "salt",     "resolved", "decided"};
   const json::Object all(line);
+  if (all["redacted"].is_true()) left.insert({"redacted", "payload_digest", "kept"});
   return std::ranges::any_of(
       all.members(), [&](const auto& member) { return left.erase(member.name.String()) == 0; });
 }
@@ -30,13 +31,40 @@ void Verdict::Add(std::string_view run, std::string detail) {
   findings.push_back({std::string(run), std::move(detail)});
 }
 
+void Verdict::NoteRedacted(std::string_view run, Seq seq) {
+  if (++redacted_count <= kPageItemsMax) redacted.emplace_back(run, seq);
+}
+
 std::string Verdict::ToJson() const {
   json::Writer out;
   out.BeginObject().Field("ok", findings.empty()).Field("runs", runs).Field("events", events);
+  if (redacted_count > 0) {
+    out.Field("redacted_count", redacted_count).BeginArray("redacted");
+    for (const auto& [run, seq] : redacted) out.Flat("run", run, "seq", seq);
+    out.EndArray();
+  }
   out.BeginArray("findings");
   for (const auto& [run, detail] : findings)
     out.Flat("run", run.empty() ? std::nullopt : std::optional(run), "detail", detail);
   return out.EndArray().EndObject().Finish();
+}
+
+void Unvouched::Add(const fb::EventT& event) {
+  if (!event.kept.empty()) digests_[event.seq] = Hex(log::RedactedDigest(event));
+  // One that is itself redacted is vouched for in its turn.
+  if (event.kind != fb::Kind::run_redacted) return;
+  for (const json::Object& listed : json::Value(event.data)["events"].Objects()) {
+    const auto known = digests_.find(listed["seq"].Integer().value_or(0));
+    if (known != digests_.end() && known->first < event.seq && listed["digest"].is(known->second))
+      digests_.erase(known);
+  }
+}
+
+Result<void> Unvouched::Check(std::string_view run) const {
+  if (digests_.empty()) return {};
+  return Fail(Code::kCorrupt,
+              "event {} of run '{}' was changed: no redaction on the record gives it",
+              digests_.begin()->first, run);
 }
 
 void ExportVerifier::Add(const Result<std::string>& line, std::uint64_t number) {
@@ -64,6 +92,8 @@ void ExportVerifier::Add(const Result<std::string>& line, std::uint64_t number) 
   if (event.seq == 1)
     chain = {.head = {}, .first_hash = hash, .last_seq = parsed->last_seq, .broken = chain.broken};
   chain.head = {event.seq, hash};
+  chain.unvouched.Add(event);
+  if (!event.kept.empty()) verdict_.NoteRedacted(event.run, event.seq);
   if (event.kind != fb::Kind::tool_intent) return;
   const std::string key = projector::KeyOf(event.run, chain.first_hash, ++chain.step, event.tool,
                                            parsed->draft.input_digest);
@@ -73,9 +103,13 @@ void ExportVerifier::Add(const Result<std::string>& line, std::uint64_t number) 
 
 Verdict ExportVerifier::Finish() {
   for (const auto& [run, chain] : chains_) {
-    if (chain.broken || chain.head.version >= chain.last_seq) continue;
-    verdict_.Add(run, fmt::format("event {} of run '{}' was dropped: its export went on to {}",
-                                  chain.head.version + 1, run, chain.last_seq));
+    if (chain.broken) continue;
+    if (chain.head.version < chain.last_seq) {
+      verdict_.Add(run, fmt::format("event {} of run '{}' was dropped: its export went on to {}",
+                                    chain.head.version + 1, run, chain.last_seq));
+    }
+    if (auto vouched = chain.unvouched.Check(run); !vouched)
+      verdict_.Add(run, vouched.error().message);
   }
   verdict_.runs = chains_.size();
   return verdict_;

@@ -9,6 +9,7 @@
 #include "service/admin/verify.h"
 #include "service/features/repeats/once.h"
 #include "service/features/repeats/twins.h"
+#include "service/features/secrets/rewriting.h"
 
 namespace oncelog::service {
 namespace {
@@ -19,14 +20,9 @@ Failure Wrong(const Event& event, std::string_view how) {
 
 // The hash covers no typed copy, and replay reads nothing else. So they are made again.
 Result<void> CheckCopies(const projector::State& before, const Event& event) {
-  const Result<std::string> data = json::Parse(event.data().text());
-  auto draft = data ? projector::MakeDraft(std::string(event.id()), std::string(event.type()),
-                                           json::Value(*data), event.meta())
-                    : Fail(data);
+  Result<Draft> draft = Redraft(event);
   if (!draft) return Wrong(event, "has data that its type does not allow");
-  fb::EventT& made = draft->event;
-  log::CopyHeader(event, made);
-  made.salt = std::make_unique<fb::Salt>(*event->salt());
+  const fb::EventT& made = draft->event;
   if (made.kind == fb::Kind::tool_intent) projector::AssignKey(before, event.hash(), *draft);
   if (Event::Pack(made).bytes() == event.bytes()) return {};
   return Wrong(event, "was changed: its typed fields are not those of its data");
@@ -35,8 +31,9 @@ Result<void> CheckCopies(const projector::State& before, const Event& event) {
 // One run, replayed from its first event beside all that the store keeps about it.
 class RunVerifier {
  public:
-  RunVerifier(const log::Log& log, Features features, const std::string& run, log::Position last)
-      : log_(log), history_({log, features}, run), last_(last) {}
+  RunVerifier(const log::Log& log, Features features, const std::string& run, log::Position last,
+              Verdict& verdict)
+      : log_(log), history_({log, features}, run), last_(last), verdict_(verdict) {}
 
   Result<void> Verify() {
     Result<void> status;
@@ -50,7 +47,8 @@ class RunVerifier {
       });
       if (!read) return read;
       if (!replayed) return replayed;
-      status = CheckIndexes();
+      status = unvouched_.Check(history_.run());
+      if (status) status = CheckIndexes();
       if (status) return CheckClosedCallsAreAll();
     }
     return status;
@@ -66,6 +64,9 @@ class RunVerifier {
     if (event.stripped())
       return Wrong(event, "has lost its content, and no erasure is on the record");
     if (auto copies = CheckCopies(state_, event); !copies) return copies;
+    if (event.redacted()) verdict_.NoteRedacted(event.run(), event->seq());
+    if (event.redacted() || event->kind() == fb::Kind::run_redacted)
+      unvouched_.Add(*std::unique_ptr<fb::EventT>(event->UnPack()));
     const auto closed = history_.Replay(state_, event);
     if (!closed) return Fail(closed);
 
@@ -141,6 +142,8 @@ class RunVerifier {
   const log::Log& log_;
   const History history_;
   const log::Position last_;
+  Verdict& verdict_;
+  Unvouched unvouched_;
   projector::State state_;
   log::Position position_ = 0;
   std::uint64_t events_in_feed_ = 0;
@@ -175,7 +178,7 @@ class StoreVerifier {
     const std::string table = Key(index::kRuns);
     Note("", log_.Scan(table, "", [&](std::string_view key, std::string_view) {
       const std::string run(index::RunOf(key, table));
-      RunVerifier one(log_, features_, run, verdict_.events);
+      RunVerifier one(log_, features_, run, verdict_.events, verdict_);
       Note(run, one.Verify());
       in_runs += one.events_in_feed();
       ++verdict_.runs;
@@ -293,12 +296,13 @@ Result<Verdict> VerifyStore(const log::Log& log, Features features,
 }
 
 Result<Verdict> VerifyRun(const log::Log& log, Features features, const std::string& run) {
-  RunVerifier verifier(log, features, run, 0);
+  Verdict verdict{1, 0, {}};
+  RunVerifier verifier(log, features, run, 0, verdict);
   const Result<void> verified = verifier.Verify();
   const Result<Event> last = LastEvent(log, run);
   if (!last && last.error().code != Code::kCorrupt) return Fail(last);
   if (!verified && verified.error().code != Code::kCorrupt) return Fail(verified);
-  Verdict verdict{1, verifier.version(), {}};
+  verdict.events = verifier.version();
   if (!verified) verdict.Add(run, verified.error().message);
   return verdict;
 }

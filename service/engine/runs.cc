@@ -15,6 +15,7 @@ Failure MustAsk() { return Fail(Code::kWouldBlock, "the store must be asked"); }
 void Merge(const log::Batch& part, log::Batch& whole) {
   whole.extensions.insert(whole.extensions.end(), part.extensions.begin(), part.extensions.end());
   whole.entries.insert(whole.entries.end(), part.entries.begin(), part.entries.end());
+  std::ranges::copy(part.replacements, std::back_inserter(whole.replacements));
   for (const log::Swap& swap : part.swaps) {
     const auto made = std::ranges::find_if(
         whole.swaps, [&](const log::Swap& other) { return other.entry.key == swap.entry.key; });

@@ -34,7 +34,7 @@ const Feature& FeedFeature() {
                "/v1/events",
                {kRead},
                GetFeed,
-               {"cursor", "type", "limit", "wait_ms", "internal", "rows"}},
+               {"cursor", "type", "limit", "wait_ms", "internal", "rows", "mask"}},
               {"GET", "/v1/consumers", {kRead | kAdmin}, GetConsumers},
               {"GET", "/v1/consumers/{name}", {kRead | kAdmin}, GetConsumers},
               {"PUT", "/v1/consumers/{name}", {kRead | kAdmin}, PutConsumer},

@@ -71,7 +71,7 @@ void Indexer::Follow() {
 Result<void> Indexer::Advance(const std::function<bool()>& go_on) {
   if (auto opened = Open(); !opened || log_.CountAfter(index_->cursor()) == 0U) return opened;
   const auto add = [&](const Event& event, std::string_view past) -> Result<bool> {
-    if (auto read = event.type() == "run.redacted" ? Reread(event) : Result<void>(); !read)
+    if (auto read = event->kind() == fb::Kind::run_redacted ? Reread(event) : Result<void>(); !read)
       return Fail(read);
     const Result<Derived> derived = ReadRows(engine_, event, *prices_, false);
     if (!derived) return Fail(derived);

@@ -286,6 +286,7 @@ Result<void> Append(Transaction& transaction, AppendRequest& request, json::Writ
       !version && !*resent)
     return version;
 
+  std::int64_t masked = 0;
   reply.BeginArray("events");
   for (std::size_t i = 0; i < drafts.size(); ++i) {
     const std::optional<Event>& earlier = stored[i];
@@ -294,6 +295,7 @@ Result<void> Append(Transaction& transaction, AppendRequest& request, json::Writ
     if (!event) return Refusal(transaction, drafts[i], event.error());
     reply.BeginObject().Field("id", event->id()).Field("seq", (*event)->seq());
     reply.Field("duplicate", earlier.has_value()).EndObject();
+    if (request.imported && !earlier) masked += event->decided()["masked"].Integer().value_or(0);
   }
   if (auto left = CheckNothingLeftRunning(transaction.state()); !left) return left;
   const Result<void> followed = *resent
@@ -303,6 +305,7 @@ Result<void> Append(Transaction& transaction, AppendRequest& request, json::Writ
   const auto view = followed ? transaction.View() : Fail(followed);
   if (!view) return Fail(view);
   WriteCursor(reply.EndArray().Field("version", transaction.state().version), *view);
+  reply.Field("masked", json::OnlyIf(masked > 0, masked));
   return WriteNamedCalls(transaction, *view, drafts, reply);
 }
 

@@ -86,6 +86,8 @@ RULES = {
     "POST /v1/import": (("admin",), RUN),
     "POST /v1/backup": (("admin",), BARRED),
     "POST /v1/verify": (("admin",), BARRED),
+    "POST /v1/scan": (("read",), RUN),
+    "POST /v1/redact": (("admin",), RUN),
     "POST /v1/retention": (("admin",), BARRED),
 }
 
@@ -141,6 +143,8 @@ class RouteTest(AccessCase):
             "import": "\n".join(map(json.dumps, export)).encode(),
             "backup": {"directory": str(self.backups)},
             "retention": {"dry_run": True, "idle_ms": 1000},
+            "scan": {"run": run},
+            "redact": {"match": "a text", "runs": [run], "dry_run": True},
             "child": {"epoch": 1, "content": "x"},
             "fork": {"run": PREFIX + fresh_id()},
             "claim": {"worker": "w"},

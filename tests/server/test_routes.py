@@ -201,6 +201,9 @@ class RoutesTest(Case):
         self.assertEqual(self.visit("post", "/v1/backup", backup)["backup"], 1)
         ages = {"dry_run": True, "ended_ms": 1000, "idle_ms": 86_400_000}
         self.assertEqual(self.visit("post", "/v1/retention", ages)["count"], 0)
+        self.assertEqual(self.visit("post", "/v1/scan", {"show": True})["found"], [])
+        redaction = {"match": "no such text", "dry_run": True}
+        self.assertEqual(self.visit("post", "/v1/redact", redaction)["count"], 0)
         self.assertTrue(self.visit("post", f"{run}/erase", {"reason": "asked for"})["erased"])
         self.assertEqual(self.visit("get", "/v1/events")["events"][0]["type"], "run.erased")
         self.visit_orchestration()

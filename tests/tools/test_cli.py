@@ -76,7 +76,8 @@ class UsageTest(Case):
             "Change runs": "append cancel checkpoint fork rewind signal start triggers",
             "Copy runs in and out": "consumers export import sink",
             "Look after a store": (
-                "audit backup compact erase migrate repair restore retention token trust verify"
+                "audit backup compact erase migrate redact repair restore retention scan token "
+                "trust verify"
             ),
         }
         self.assertEqual(list(groups.items()), list(expected.items()))

@@ -36,10 +36,10 @@ Result<std::string> FindEvent(Api& api, Stretch stretch,
                               const std::function<bool(json::Value)>& wanted) {
   for (auto limit = stretch.first_page; stretch.after + 1 < stretch.before;
        limit = kPageItemsDefault) {
-    auto page = api.Get(fmt::format("{}/events?after={}&before={}&order={}&limit={}{}",
-                                    RunPath(stretch.run), stretch.after, stretch.before,
-                                    stretch.latest_first ? "desc" : "asc", limit,
-                                    Parameter("type", stretch.type)));
+    auto page = api.Get(
+        fmt::format("{}/events?after={}&before={}&order={}&limit={}{}{}", RunPath(stretch.run),
+                    stretch.after, stretch.before, stretch.latest_first ? "desc" : "asc", limit,
+                    Parameter("type", stretch.type), stretch.masked ? "&mask=true" : ""));
     if (!page) return page;
     const std::vector<json::Value> events = json::Value(*page)["events"].Items();
     if (events.empty()) break;

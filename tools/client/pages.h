@@ -29,6 +29,7 @@ struct Stretch {
   std::int64_t before = kIntegerMax;
   bool latest_first = true;
   std::size_t first_page = 1;  // How many events are likely to be enough.
+  bool masked = false;
 };
 // The first event that `wanted` holds for, or an empty text.
 Result<std::string> FindEvent(

@@ -23,7 +23,7 @@ Result<bool> Gather(const Feed& feed, const Destination& destination, bool place
     // It waits only when there is nothing to deliver or to save.
     const bool idle = !feed.once && !due && place_saved;
     const std::string target = fmt::format(
-        "/v1/events?limit={}&rows={}&wait_ms={}{}", kPageItemsMax, destination.wants_rows,
+        "/v1/events?mask=true&limit={}&rows={}&wait_ms={}{}", kPageItemsMax, destination.wants_rows,
         idle ? kIdleWaitMs : 0, client::Parameter("cursor", batch.cursor));
     Result<std::string> page = Patiently([&] { return feed.api.Get(target); });
     if (!page && page.error().code == Code::kCursorLost)

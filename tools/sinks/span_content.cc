@@ -13,11 +13,13 @@ Result<std::vector<std::string>> EventsOfTurn(client::Api& api, const json::Obje
   int requests_left = row["continues"].is_true() ? 1 : 2;
   const std::string run = row["run"].String();
   const std::int64_t end = row["seq"].Integer().value_or(0);
-  const auto read = FindEvent(api, {.run = run, .before = end, .first_page = 32}, [&](auto event) {
-    if (event["type"].is("model.request") && --requests_left == 0) return true;
-    events.emplace_back(event.text());
-    return false;
-  });
+  const auto read = FindEvent(api, {.run = run, .before = end, .first_page = 32, .masked = true},
+                              [&](auto event) {
+                                if (event["type"].is("model.request") && --requests_left == 0)
+                                  return true;
+                                events.emplace_back(event.text());
+                                return false;
+                              });
   if (!read) return Fail(read);
   return events;
 }
@@ -55,8 +57,9 @@ Result<Attributes> TurnContent(client::Api& api, const json::Object& row) {
 }
 
 Result<Attributes> CallContent(client::Api& api, const json::Object& row) {
-  const auto view = api.Get(fmt::format("{}/calls/{}", client::RunPath(row["run"].String()),
-                                        PercentEncoded(row["call"].String())));
+  const auto view =
+      api.Get(fmt::format("{}/calls/{}?mask=true", client::RunPath(row["run"].String()),
+                          PercentEncoded(row["call"].String())));
   if (!view) return Fail(view);
   const json::Object call{json::Value(*view)};
   Attributes attributes = {{"gen_ai.tool.call.arguments", std::string(call["input"].text())}};

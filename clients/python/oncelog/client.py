@@ -184,6 +184,8 @@ class Client:
     set_policy = blocking(Api.set_policy)
     trust = blocking(Api.trust)
     erase = blocking(Api.erase)
+    scan = blocking_iterator(Api.scan)
+    redact = blocking(Api.redact)
     retention = blocking(Api.retention)
     backup = blocking(Api.backup)
     verify_store = blocking(Api.verify_store)

@@ -14,9 +14,9 @@ class Event(TypedDict):
     seq: int
     id: str
     # A type of NewEvent, or one of the server's: tool.probe, tool.guarded, lease.began,
-    # lease.ended, run.spawned, run.forked, run.restored, run.erased, clock.corrected; and in its
-    # own runs trigger.set, trigger.fired, trigger.removed, canonical.set, canonical.removed,
-    # once.kept and blob.stored.
+    # lease.ended, run.spawned, run.forked, run.restored, run.erased, run.redacted, clock.corrected;
+    # and in its own runs trigger.set, trigger.fired, trigger.removed, canonical.set,
+    # canonical.removed, once.kept and blob.stored.
     type: str
     # The server's clock. It never decreases within a run.
     at: str
@@ -34,6 +34,8 @@ class Event(TypedDict):
     data: dict[str, Any]
     # The client's own. No projection reads it.
     meta: NotRequired[dict[str, Any]]
+    # Some text has been removed from it.
+    redacted: NotRequired[bool]
 
 
 Format: TypeAlias = Literal["anthropic", "openai-chat", "openai-responses", "gemini"]
@@ -450,6 +452,8 @@ class Appended(TypedDict):
     # The calls that the batch names.
     calls: list[Call]
     transcript: NotRequired[dict[str, Any]]
+    # How many secrets were masked in the imported events that were new. Left out for none.
+    masked: NotRequired[int]
 
 
 class Alert(TypedDict):
@@ -763,6 +767,47 @@ class Retention(TypedDict):
     runs: list[str]
 
 
+class Found(TypedDict):
+    run: str
+    seq: int
+    type: str
+    # Such as anthropic, github or pattern.
+    kind: str
+    bytes: int
+    # At most a quarter of the text.
+    begins: str
+    # With show. At most 8 KiB of it.
+    text: NotRequired[str]
+
+
+class ScanPage(TypedDict):
+    found: list[Found]
+    cursor: str | None
+
+
+class RedactedEvent(TypedDict):
+    run: str
+    seq: int
+
+
+class LeftPlace(TypedDict):
+    run: str
+    seq: NotRequired[int]
+    why: str
+
+
+class Redaction(TypedDict):
+    dry_run: bool
+    # Of redacted events.
+    count: int
+    # The first 1,000.
+    redacted: list[RedactedEvent]
+    # Of places where the text stays.
+    left_count: int
+    # The first 1,000.
+    left: list[LeftPlace]
+
+
 class Backup(TypedDict):
     # Its number.
     backup: int
@@ -782,6 +827,10 @@ class Verified(TypedDict):
     events: int
     # The first for each run.
     findings: list[Finding]
+    # Left out if no event is redacted.
+    redacted_count: NotRequired[int]
+    # The first 1,000.
+    redacted: NotRequired[list[RedactedEvent]]
 
 
 class Head(TypedDict):

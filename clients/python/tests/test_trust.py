@@ -230,7 +230,15 @@ def test_erasure_retention_backup_and_verify(connect, tmp_path, request):
     assert [run["run"] for run in log.runs()] == ["idle"]
 
 
+def test_a_text_is_found_and_redacted(log, run_id):
+    log.append(run_id, [{"id": "m", "type": "user.message", "data": {"content": "to ada@x.test"}}])
+    (found,) = log.scan(pattern=r"\w+@x\.test", run=run_id, show=True)
+    assert log.redact(found["text"], runs=[run_id])["redacted"] == [{"run": run_id, "seq": 1}]
+    assert next(log.events(run_id))["data"]["content"] == "to [redacted by oncelog]"
+
+
 LONG = {
+    "redact": lambda log, **more: log.redact("a text", **more),
     "erase": lambda log, **more: log.erase("r", reason="asked", **more),
     "retention": lambda log, **more: log.retention(**more),
     "backup": lambda log, **more: log.backup("/backups", **more),

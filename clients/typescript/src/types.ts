@@ -73,9 +73,9 @@ export interface Event {
   id: string;
   /**
    * A type of NewEvent, or one of the server's: tool.probe, tool.guarded, lease.began,
-   * lease.ended, run.spawned, run.forked, run.restored, run.erased, clock.corrected; and in
-   * its own runs trigger.set, trigger.fired, trigger.removed, canonical.set,
-   * canonical.removed, once.kept and blob.stored.
+   * lease.ended, run.spawned, run.forked, run.restored, run.erased, run.redacted,
+   * clock.corrected; and in its own runs trigger.set, trigger.fired, trigger.removed,
+   * canonical.set, canonical.removed, once.kept and blob.stored.
    */
   type: string;
   /** The server's clock. It never decreases within a run. */
@@ -98,6 +98,8 @@ export interface Event {
   data: JsonObject;
   /** The client's own. No projection reads it. */
   meta?: JsonObject;
+  /** Some text has been removed from it. */
+  redacted?: boolean;
 }
 
 export type Format = "anthropic" | "openai-chat" | "openai-responses" | "gemini";
@@ -692,6 +694,8 @@ export interface Appended {
   /** The calls that the batch names. */
   calls: CallView[];
   transcript?: JsonObject;
+  /** How many secrets were masked in the imported events that were new. Left out for none. */
+  masked?: number;
 }
 
 export interface Alert {
@@ -1078,6 +1082,68 @@ export interface Retention {
   runs: string[];
 }
 
+export interface ScanRequest {
+  /** In RE2's syntax. The default is well-known kinds of credential. */
+  pattern?: string;
+  /** Only this run. */
+  run?: string;
+  /** Give each text whole. */
+  show?: boolean;
+  cursor?: string;
+}
+
+export interface Found {
+  run: string;
+  seq: number;
+  type: string;
+  /** Such as anthropic, github or pattern. */
+  kind: string;
+  bytes: number;
+  /** At most a quarter of the text. */
+  begins: string;
+  /** With show. At most 8 KiB of it. */
+  text?: string;
+}
+
+export interface ScanPage {
+  found: Found[];
+  cursor: string | null;
+}
+
+export interface RedactRequest {
+  /** The text, exactly: 4 bytes to 8 KiB. */
+  match: string;
+  /** The default is all that the token reaches. */
+  runs?: readonly string[];
+  /** It stays in the log. */
+  reason?: string;
+  /** Change nothing. */
+  dry_run?: boolean;
+}
+
+export interface RedactedEvent {
+  run: string;
+  seq: number;
+}
+
+export interface LeftPlace {
+  run: string;
+  seq?: number;
+  why: string;
+}
+
+export interface Redaction {
+  dry_run: boolean;
+  /** Of redacted events. */
+  count: number;
+  /** The first 1,000. */
+  redacted: RedactedEvent[];
+  /** Of places where the text stays. */
+  left_count: number;
+  /** The first 1,000. */
+  left: LeftPlace[];
+}
+
 export interface Backup {
   /** Its number. */
   backup: number;
@@ -1097,6 +1163,10 @@ export interface Verified {
   events: number;
   /** The first for each run. */
   findings: Finding[];
+  /** Left out if no event is redacted. */
+  redacted_count?: number;
+  /** The first 1,000. */
+  redacted?: RedactedEvent[];
 }
 
 export interface Head {

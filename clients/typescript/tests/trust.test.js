@@ -211,7 +211,17 @@ test("proofs, verify, backup, erasure and retention take their options", async (
   assert.equal((await log.getRun("ended")).status, "ended");
 });
 
+test("a text is found and redacted", async (t) => {
+  const log = new Client({ url: (await own(t)).url });
+  await log.append("r", [{ id: "m", type: "user.message", data: { content: "to ada@x.test" } }]);
+  const { value: found } = await log.scan({ pattern: "\\w+@x\\.test", show: true }).next();
+  const done = await log.redact(found.text, { runs: ["r"] });
+  assert.deepEqual(done.redacted, [{ run: "r", seq: 1 }]);
+  assert.equal((await log.events("r").next()).value.data.content, "to [redacted by oncelog]");
+});
+
 const LONG = {
+  redact: (log, options) => log.redact("a text", options),
   erase: (log, options) => log.erase("r", { reason: "asked", ...options }),
   retention: (log, options) => log.retention(options),
   backup: (log, options) => log.backup("/backups", options),

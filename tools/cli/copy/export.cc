@@ -45,7 +45,7 @@ struct Export : Remote {
       return check(ExportRun(api, run["run"].String()));
     };
     // Triggers come last: once imported they fire, and must find their runs in place.
-    for (const char* prefix : {"", "oncelog:canonical", "oncelog:trigger:"}) {
+    for (const char* prefix : {"", "oncelog:canonical", "oncelog:redacted", "oncelog:trigger:"}) {
       if (all && going_on)
         check(ForEachListed(api, {"/v1/runs?" + Parameter("prefix", prefix), "runs"}, export_run));
     }

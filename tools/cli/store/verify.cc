@@ -4,6 +4,7 @@
 #include "server/app.h"
 #include "tools/cli/command.h"
 #include "tools/cli/record_file.h"
+#include "tools/cli/store/redact.h"
 
 namespace oncelog::cli {
 namespace {
@@ -51,9 +52,12 @@ struct Verify : Remote {
     if (as_json) return PrintJson(*reply) + status;
     for (const json::Value finding : verdict["findings"].Items())
       fmt::print("{}\n", Shown(finding["detail"]));
+    PrintRedacted(verdict["redacted"], verdict["redacted_count"], "Redacted");
+    const char* well = verdict["redacted"] ? "but for those redactions, all is as it was written"
+                                           : "all is as it was written";
     fmt::print("Checked {} in {}: {}.\n", Counted(verdict["events"].Integer().value_or(0), "event"),
                Counted(verdict["runs"].Integer().value_or(0), "run"),
-               status == 0 ? "all is as it was written" : "not all is as it was written");
+               status == 0 ? well : "not all is as it was written");
     return status;
   }
 };

@@ -10,9 +10,11 @@ from ..views import (
     Backup,
     ConsistencyProof,
     Erasure,
+    Found,
     Head,
     Imported,
     InclusionProof,
+    Redaction,
     Retention,
     Verified,
 )
@@ -64,6 +66,32 @@ class Admin(Base):
         """
         path, body = run_path(run, "erase"), given(reason=reason, dry_run=dry_run or None)
         return cast(Erasure, await self._transport.patient(timeout).post(path, body))
+
+    async def scan(
+        self, *, pattern: str | None = None, run: str | None = None, show: bool | None = None
+    ) -> AsyncIterator[Found]:
+        """Where events hold credentials, or an RE2 `pattern`. `show` gives each text whole."""
+        body = given(pattern=pattern, run=run, show=show)
+        while True:
+            page = await self._transport.post("/v1/scan", body)
+            for found in page["found"]:
+                yield found
+            if page["cursor"] is None:
+                return
+            body["cursor"] = page["cursor"]
+
+    async def redact(
+        self,
+        match: str,
+        *,
+        runs: list[str] | None = None,
+        reason: str | None = None,
+        dry_run: bool | None = None,
+        timeout: float | None = None,
+    ) -> Redaction:
+        """Removes a text from events for good. Check `left` for where it had to stay."""
+        body = given(match=match, runs=runs, reason=reason, dry_run=dry_run)
+        return cast(Redaction, await self._transport.patient(timeout).post("/v1/redact", body))
 
     async def retention(
         self,

@@ -54,6 +54,25 @@ export class Admin extends Feed {
     return this.transport.json({ path: path`/v1/runs/${run}/erase`, body, signal, long: true });
   }
 
+  /** Where events hold credentials, or an RE2 `pattern`. `show` gives each text whole. */
+  async *scan({ signal, ...body }: wire.ScanRequest & Abortable = {}): AsyncGenerator<wire.Found> {
+    for (;;) {
+      const page = await this.transport.json<wire.ScanPage>({ path: "/v1/scan", body, signal });
+      yield* page.found;
+      if (page.cursor === null) return;
+      body.cursor = page.cursor;
+    }
+  }
+
+  /** Removes a text from events for good. Check `left` for where it had to stay. */
+  redact(
+    match: string,
+    { signal, ...more }: Omit<wire.RedactRequest, "match"> & Abortable = {},
+  ): Promise<wire.Redaction> {
+    const body = { match, ...more };
+    return this.transport.json({ path: "/v1/redact", body, signal, long: true });
+  }
+
   /** Erases old runs now. */
   retention({ signal, ...body }: wire.RetentionRequest & Abortable = {}): Promise<wire.Retention> {
     return this.transport.json({ path: "/v1/retention", body, signal, long: true });
