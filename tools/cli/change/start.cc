@@ -56,8 +56,10 @@ struct SendSignal : Telling {
   Result<int> Run() {
     const Result<std::string> parsed = JsonOrNull("VALUE", value);
     if (!parsed) return Fail(parsed);
-    return Tell({"signal.sent", json::ObjectOf("signal", name, "value", json::Value(*parsed)), 0,
-                 "signal:" + (id.empty() ? client::NewId() : id)},
+    return Tell({"signal.sent",
+                 json::ObjectOf("signal", name, "value",
+                                json::OnlyIf(!value.empty(), json::Value(*parsed))),
+                 0, "signal:" + (id.empty() ? client::NewId() : id)},
                 "has the signal", "had that signal before");
   }
 };
