@@ -253,6 +253,29 @@ TEST_P(Conformance, ErasureLeavesTrueHashesInTheFeedAndFreesTheRun) {
   EXPECT_THAT(seen, ElementsAre("r a", "r b", "r2 a{}", "r last{}", "r anew{}"));
 }
 
+TEST_P(Conformance, AReplacementIsWrittenWithItsBatchOrNotAtAll) {
+  const log::Head head = Add("r", {}, {"a", "b"});
+  fb::EventT fields;
+  log_->Get("r", 1).value().value()->UnPackTo(&fields);
+  fields.data = R"({"new":1})";
+  const auto first = [&] {
+    std::string in_feed;
+    EXPECT_TRUE(log_->Follow("", "a", [&](const Event& event, std::string_view) {
+      in_feed = event.data().text();
+      return false;
+    }));
+    EXPECT_EQ(log_->Get("r", 1).value().value().data().text(), in_feed);
+    return in_feed;
+  };
+  for (const bool follows : {false, true}) {
+    log::Batch batch = BatchOf(Extend("r", follows ? head : log::Head(), {"c"}));
+    batch.replacements = {Event::Pack(fields)};
+    EXPECT_EQ(Write(std::move(batch)).has_value(), !follows);
+    EXPECT_EQ(first(), follows ? fields.data : "{}");
+  }
+  EXPECT_EQ(log_->Find("r", "id1").value(), 1U);
+}
+
 INSTANTIATE_TEST_SUITE_P(Store, Conformance, testing::ValuesIn(Stores()),
                          [](const auto& named) { return named.param; });
 

@@ -177,6 +177,18 @@ class FeedTest(PostgresCase):
         self.refused(one.post("/v1/backup", directory="/nowhere"), 400, "invalid", "pg_basebackup")
         self.assertEqual(other.request("GET", "/").status, 200)
 
+    def test_a_redaction_reaches_the_tables_and_every_server(self):
+        one, other = self.servers(2)
+        one.append("r", user("keep marmalade"))
+        self.assertTrue(other.get("/v1/search", q="marmalade")["hits"])
+        other.append("earlier", user("x"), imported=True)
+        self.assertEqual(one.post("/v1/redact", match="marmalade").ok()["count"], 1)
+        holding = "SELECT count(*) FROM oncelog.events WHERE position('marmalade' IN body) > 0"
+        self.assertEqual(self.sql(holding), "0")
+        self.assertEqual(other.get("/v1/search", q="marmalade")["hits"], [])
+        self.assertEqual(other.append("later", user("marmalade"), imported=True)["masked"], 1)
+        self.assertEqual(other.post("/v1/verify").ok()["findings"], [])
+
 
 class RaceTest(PostgresCase):
     def setUp(self):

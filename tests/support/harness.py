@@ -80,13 +80,18 @@ def oncelog(*words, stdin="", env=None, cwd=None):
     return done
 
 
-def printed(done, status=0):
-    """The JSON that a command printed, which must have ended with `status`."""
+def output(done, status=0):
+    """What a command printed, which must have ended with `status`."""
     if done.returncode != status:
         raise AssertionError(
             f"{done.args} ended with {done.returncode}:\n{done.stdout}{done.stderr}"
         )
-    return json.loads(done.stdout)
+    return done.stdout
+
+
+def printed(done, status=0):
+    """The same, as JSON."""
+    return json.loads(output(done, status))
 
 
 def make_token(name, scopes, runs=None):

@@ -11,8 +11,8 @@ from harness import (
     intent,
     make_token,
     oncelog,
+    output,
     path_of,
-    printed,
     result,
     turn,
     user,
@@ -52,7 +52,7 @@ def redact(server, match, **more):
 
 
 def export(server, run):
-    return printed(server.cli("export", run))
+    return output(server.cli("export", run))
 
 
 class RedactionTest(Case):
@@ -92,7 +92,7 @@ class RedactionTest(Case):
             verdict = server.post("/v1/verify").ok()
             self.assertEqual((verdict["findings"], verdict["redacted"]), ([], done["redacted"]))
             server.restart("--reindex")
-        self.assertIn("Redacted 7 events", printed(server.cli("verify", "--run", "r")))
+        self.assertIn("Redacted 7 events", output(server.cli("verify", "--run", "r")))
 
     def test_it_is_in_no_file(self):
         server, other = self.serve(), fresh_secret()
@@ -103,7 +103,7 @@ class RedactionTest(Case):
         server.restart()
         server.append("redacted", user(self.secret))
         self.assertEqual(found(server.data, hidden), set(hidden))
-        printed(server.cli("redact", "--match", "-", stdin=self.secret + "\r\n"))
+        output(server.cli("redact", "--match", "-", stdin=self.secret + "\r\n"))
         self.assertEqual(found(server.data, hidden), {"other"})
 
     def test_an_export_verifies_moves_and_shows_a_change(self):
@@ -113,17 +113,15 @@ class RedactionTest(Case):
         earlier = export(server, "r")
         redact(server, self.secret)
         redact(server, "twice")
-        printed(server.cli("import", "-", stdin=earlier))
+        output(server.cli("import", "-", stdin=earlier))
         lines = export(server, "r")
         self.assertNotIn(self.secret, lines)
-        self.assertIn("Redacted 7 events", printed(oncelog("verify", "-", stdin=lines)))
+        self.assertIn("Redacted 7 events", output(oncelog("verify", "-", stdin=lines)))
 
         forged = lines.replace("My key is", "No key is")
-        self.assertIn(
-            "no redaction on the record", printed(oncelog("verify", "-", stdin=forged), 1)
-        )
+        self.assertIn("no redaction on the record", output(oncelog("verify", "-", stdin=forged), 1))
         self.refused(second.request("POST", "/v1/import", forged.encode()), 400, "invalid")
-        printed(second.cli("import", "-", stdin=lines))
+        output(second.cli("import", "-", stdin=lines))
         self.assertEqual(export(second, "r"), lines)
         self.assertEqual(second.get(path_of("r", "calls")), server.get(path_of("r", "calls")))
         second.erase("r")
@@ -132,8 +130,11 @@ class RedactionTest(Case):
     def test_no_effect_repeats(self):
         server = self.serve()
         epoch = fill(server, "r", self.secret)
+        server.ask("r", epoch, "mail", given=self.secret, passed=0)
+        server.append("r", result("mail"), epoch=epoch)
         redact(server, self.secret)
         server.restart("--reindex")
+        epoch = server.resume("r", take_over=True)["epoch"]
         for given in (self.secret, MARK):
             replayed = server.ask("r", epoch, "a", given={"key": given})
             self.assertEqual((replayed["execute"], replayed["state"]), (False, "done"))
@@ -143,7 +144,7 @@ class RedactionTest(Case):
         other = server.try_append("r", user("Something else", "message:1"), epoch=epoch)
         self.refused(other, 409, "id_conflict")
 
-        renamed = server.ask("r", epoch, "renamed", given={"key": self.secret}, passed=0)
+        renamed = server.ask("r", epoch, "renamed", given=self.secret, passed=0)
         self.assertEqual(renamed["state"], "awaiting_approval")
         derived = server.ask("r", epoch, f"mail:{MARK}", given="hello")
         self.assertEqual(derived["state"], "awaiting_approval")
@@ -159,7 +160,7 @@ class RedactionTest(Case):
         )
         server.append("r", intent("open", given=self.secret), user(self.secret))
         done = server.cli("redact", "--match", self.secret, "r")
-        self.assertIn("Redacted 1 event", printed(done, 1))
+        self.assertIn("Redacted 1 event", output(done, 1))
         for why in ("'labels'", "event's id", "call 'open' may still run"):
             self.assertIn(why, done.stdout)
         self.assertEqual(server.call("r", "open")["input"], self.secret)
@@ -201,12 +202,12 @@ class RedactionTest(Case):
         server, folder = self.serve(), self.scratch()
         (folder / "notes").write_text(self.secret)
         server.append("r", user(self.secret))
-        printed(server.cli("checkpoint", "r", "--dir", str(folder)))
+        output(server.cli("checkpoint", "r", "--dir", str(folder)))
         done = redact(server, self.secret)
         self.assertEqual(done["count"], 1)
         self.assertIn("a checkpoint's file", done["left"][0]["why"])
         (folder / "notes").write_text("changed")
-        printed(server.cli("rewind", "r", "--to", "2", "--dir", str(folder)))
+        output(server.cli("rewind", "r", "--to", "2", "--dir", str(folder)))
         self.assertEqual((folder / "notes").read_text(), self.secret)
 
     def test_a_tenant_reaches_its_own_runs_and_imports_alone(self):

@@ -2,7 +2,7 @@
 
 import json
 
-from harness import Case, attempt, intent, oncelog, printed, result, user
+from harness import Case, attempt, intent, oncelog, output, result, user
 
 MARK = "[redacted by oncelog]"
 BODY = "a1B2" * 9
@@ -43,13 +43,13 @@ class SecretsTest(Case):
         server.append(
             "r", *(user("".join(parts)) for _, *parts in CREDENTIALS), *map(user, HARMLESS)
         )
-        found = json.loads(printed(server.cli("scan", "--show", "--json")))["found"]
+        found = json.loads(output(server.cli("scan", "--show", "--json")))["found"]
         self.assertEqual(
             [(one["kind"], one["text"]) for one in found],
             [(kind, text) for kind, _, text, _ in CREDENTIALS],
         )
         for words in (("scan",), ("scan", "r", "--json")):
-            listed = printed(server.cli(*words))
+            listed = output(server.cli(*words))
             self.assertIn("anthropic", listed)
             self.assertNotIn(BODY[:16], listed)
 
@@ -58,7 +58,7 @@ class SecretsTest(Case):
         for run in ("a", "a", "b"):
             server.append(run, *(user("to ada@example.com") for _ in range(700)))
         for runs, count in (((), 2100), (("a",), 1400)):
-            listed = printed(server.cli("scan", *runs, "--pattern", r"\w+@example", "--json"))
+            listed = output(server.cli("scan", *runs, "--pattern", r"\w+@example", "--json"))
             places = [(one["run"], one["seq"]) for one in json.loads(listed)["found"]]
             self.assertEqual((len(places), len(set(places))), (count, count))
         for wrong in ("(", "a*", "(?=x)"):
@@ -105,7 +105,7 @@ class SecretsTest(Case):
         text = f"ada@example.com ghp_{BODY}"
         call = intent("a", "bash", {"command": text, "key": text}), attempt("a")
         server.append("r", user(text), *call, result("a", "failed", content=text))
-        printed(server.cli("sink", "jsonl", str(folder), "--once"))
+        output(server.cli("sink", "files", "--dir", str(folder), "--once"))
         copied = "".join(path.read_text() for path in folder.rglob("*.jsonl"))
         self.assertIn(f"{MARK} {MARK}", copied)
         self.assertNotRegex(copied, f"ada@|{BODY}")
