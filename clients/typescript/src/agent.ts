@@ -2,7 +2,10 @@
 import { randomUUID } from "node:crypto";
 
 import type { Api } from "./api/index.js";
+import { turnDown } from "./approvals.js";
+import { emitting } from "./emit.js";
 import {
+  CancelRequested,
   ChildRunning,
   hasCode,
   InDoubt,
@@ -13,8 +16,8 @@ import {
   Waiting,
 } from "./errors.js";
 import { equal, type JsonObject, stored, stringify } from "./json.js";
-import { mask } from "./masking.js";
-import { storable } from "./outcomes.js";
+import { storable, valueOf } from "./outcomes.js";
+import { Stream } from "./streams.js";
 import { type AnyTool, BadInput, checkTimes, definitionOf } from "./tool.js";
 import { pause } from "./transport.js";
 import type {
@@ -83,8 +86,15 @@ export function checkOptions<Body>({ tools = [], compact }: AgentOptions<Body>):
   }
 }
 
-/** Drives the run until the model has nothing more to do, and returns the text of its answer. */
-export async function answer<Body>(run: Run, options: AgentOptions<Body>): Promise<string> {
+/**
+ * Drives the run until the model has nothing more to do, and returns the text of its answer. `step`
+ * names the exchange, should it be the one to raise a cancel.
+ */
+export async function answer<Body>(
+  run: Run,
+  step: string,
+  options: AgentOptions<Body>,
+): Promise<string> {
   const { tools = [], system, maxTurns = 100 } = options;
   const { agent } = await run.view();
   await run.configure({
@@ -93,10 +103,15 @@ export async function answer<Body>(run: Run, options: AgentOptions<Body>): Promi
 
   for (let turns = 0, errors = 0; ;) {
     run.signal.throwIfAborted();
-    const { version, cursor, calls, stale_facts, rewinding } = await run.view();
+    const { version, cursor, calls, stale_facts, rewinding, cancel } = await run.view();
+    if (cancel?.step === step) throw new CancelRequested(run.id, cancel.reason);
+    if (cursor.next === "cancel") {
+      await raiseCancel(run, step);
+      continue;
+    }
     if (rewinding) throw new Waiting(run.id, "waits for `oncelog rewind` to finish with its files");
     if (cursor.next === "ended" && run.epoch !== undefined) {
-      await run.client.renew(run.id, run.epoch); // Someone else ended it, so this throws Fenced.
+      await run.client.renew(run.id, run.epoch); // Someone else ended it, so this throws RunEnded.
     }
     if (cursor.next === "wait_model") {
       // The model's function threw, and the loop was called again.
@@ -124,6 +139,14 @@ export async function answer<Body>(run: Run, options: AgentOptions<Body>): Promi
     errors = (await takeTurn(run, version, options)) === "error" ? errors + 1 : 0;
     await backOff(run, errors);
   }
+}
+
+async function raiseCancel(run: Run, step: string): Promise<void> {
+  const event = { id: `cancel:${randomUUID()}`, type: "cancel.raised", data: { step } };
+  await run.append([event]).catch((error: unknown) => {
+    // A step beside this one has raised it.
+    if (!hasCode(error, "wrong_state")) throw error;
+  });
 }
 
 async function backOff({ id, signal }: Run, errors: number): Promise<void> {
@@ -157,7 +180,10 @@ async function takeTurn<Body>(
     });
   if (!begun) return;
   if (begun.version > version + 1 && (await lastRewind(run, version))) return dropTurn(run);
-  const response = await model(begun.transcript as Body, { signal: run.signal });
+  const stream = new Stream((events) => run.append(events));
+  const response = await emitting(stream, () =>
+    model(begun.transcript as Body, { signal: run.signal }),
+  );
   const [cost_usd, silent] = [options.cost?.(response), options.silent?.(response) || undefined];
   const data = { format, response, cost_usd, silent };
   const reply = await run.append([{ id: `${id}:response`, type: "model.response", data }]);
@@ -204,26 +230,14 @@ async function useTool(run: Run, call: CallView, tool: AnyTool | undefined): Pro
     if (now.next === "use_outcome" || now.rewound) return;
     // The server may also refuse a child's task, as the model wrote it.
     if (error instanceof BadInput || (tool?.child && hasCode(error, "invalid"))) {
-      return turnDown(run, now, error);
+      const after = await turnDown(run, now, error);
+      if (after.next !== "use_outcome" && !after.may_call) valueOf(run.id, after, { cause: error });
+      return;
     }
     if (!(error instanceof InDoubt && now.may_call) || tool?.retry === false) throw error;
     // A safe tool, which gets no retries by default. The server's max_attempts bounds its repeats.
     await pause(Math.min(100 * 2 ** now.attempt, 5000), run.signal);
   }
-}
-
-// The model reads why its call was not made, and can try again.
-async function turnDown(run: Run, view: CallView, cause: Error): Promise<void> {
-  const { call, attempt, state } = view;
-  if (state !== "intended" && state !== "awaiting_approval") {
-    throw new InDoubt(run.id, view, { cause });
-  }
-  const data = { call, attempt, outcome: "cancelled", reason: mask(cause.message) };
-  const event = { id: `settled:${randomUUID()}`, type: "tool.settled", data };
-  await run.append([event]).catch((error: unknown) => {
-    // A rewind or a refusal has cancelled it meanwhile.
-    if (!hasCode(error, "wrong_state")) throw error;
-  });
 }
 
 async function compactIfLong<Body>(

@@ -1,253 +1,202 @@
-// One call from its intent to its result: ask, run the tool, report, and recover from a doubt.
-import { randomUUID } from "node:crypto";
-
-import type { Api } from "./api/index.js";
-import { currentOf, storage } from "./current.js";
+// One call from its intent to its result: its attempts, its waits, and recovery from a doubt.
+import { approvalOf, turnDown } from "./approvals.js";
+import { Attempts } from "./attempts.js";
 import { Doubts, type Standing } from "./doubts.js";
-import { ApiError, hasCode, quote, RetryLater, RunEnded, StepChanged, textOf } from "./errors.js";
-import { equal, type Json } from "./json.js";
+import {
+  CancelRequested,
+  hasCode,
+  quote,
+  RetryLater,
+  textOf,
+  TimedOut,
+  Waiting,
+} from "./errors.js";
+import type { Hold } from "./hold.js";
+import type { Json } from "./json.js";
 import type { Lease } from "./lease.js";
-import * as outcomes from "./outcomes.js";
-import { Scope, type Step, type Steps, waitInPlace } from "./steps.js";
-import { checkInput, type Child } from "./tool.js";
+import { Lookup, unlessForbidden } from "./lookup.js";
+import { valueOf } from "./outcomes.js";
+import { type Step, type Steps, waitInPlace } from "./steps.js";
+import { BadInput, checkInput, type Child, parseInput } from "./tool.js";
 import { path } from "./transport.js";
-import type { Appended, Asked, CallView } from "./types.js";
-
-export function runEnded(run: string, what: string): RunEnded {
-  const detail = `run ${quote(run)} has ended without ${what}; new work needs a new run`;
-  return new RunEnded(409, { code: "run_ended", detail });
-}
-
-function stepChanged({ name }: Step, cause?: unknown): StepChanged {
-  return new StepChanged(
-    `the step ${quote(name)} is in the log with another tool or input; give a different step a ` +
-      "different name, and put what varies between runs (a time, a random id) in a memo",
-    { cause },
-  );
-}
-
-// What the intent says besides its id.
-function intentOf({ tool, input, once }: Step): object {
-  const { repeat, keyTtlMs: key_ttl_ms, approval, approvalTtlMs: approval_ttl_ms } = tool;
-  return { tool: tool.name, input, repeat, key_ttl_ms, approval, approval_ttl_ms, once };
-}
-
-// A refusal would only come again. Silence, a full disk or a fault of the server may pass.
-function isFinal(error: unknown): boolean {
-  return error instanceof ApiError ? error.status < 500 : error instanceof TypeError;
-}
+import type { CallView, NewEvent } from "./types.js";
+import { untilWoken } from "./waits.js";
 
 export class Calls {
-  // What this worker knows of an attempt and could not tell the log, for lack of an answer.
-  readonly #debts = new Set<(stop?: AbortSignal) => Promise<unknown>>();
-  /** By a step's name, the earlier call that answers for it. */
-  readonly adopted = new Map<string, string>();
+  readonly lookup: Lookup;
+  readonly attempts: Attempts;
   readonly #doubts: Doubts;
 
   constructor(
-    private readonly api: Api,
-    private readonly run: string,
-    private readonly steps: Steps,
+    private readonly hold: Hold,
+    steps: Steps,
   ) {
-    this.#doubts = new Doubts(api, run);
+    this.lookup = new Lookup(hold.api, hold.run);
+    this.attempts = new Attempts(hold, steps, this.lookup);
+    this.#doubts = new Doubts(hold.api, hold.run);
   }
 
-  /** Makes one attempt, and more only where the server has set a retry. */
-  async make(lease: Lease, step: Step): Promise<Json> {
-    if (this.#debts.size > 0) await this.payDebts(step.signal);
-    if (step.tool.child) return this.#spawn(lease, step);
+  /** Gives the step's value, from the log or from its tool, or throws why it has none. */
+  async take(step: Step, again: boolean): Promise<Json> {
+    const { progress } = this.hold;
+    const own = !step.ofModel && !step.inner;
+    const passed = own ? progress.begin(step.name, step.tool.name, step.input) : undefined;
+    if (!again && !step.adopt) step.passed = passed;
+    let standing: Standing | undefined;
+    try {
+      standing = await this.#standingOf(step);
+    } finally {
+      progress.meet(step.id);
+      if (own) progress.end(step.name, standing?.call);
+    }
+    const { api, run } = this.hold;
+    const { call, thrown } = standing;
+    if (call.cancel_requested) {
+      progress.cleaningUp ||= own;
+      const view = await api.getRun(run, { signal: step.signal }).catch(unlessForbidden);
+      throw new CancelRequested(run, view?.cancel?.reason);
+    }
+    const value = valueOf(run, call, thrown);
+    if (call.wait?.signal !== undefined && call.wait.woke === "time" && !step.ofModel) {
+      const what = `no signal ${quote(call.wait.signal)} came to run ${quote(run)}`;
+      throw new TimedOut(`${what} by ${call.wait.until}`, call);
+    }
+    // A child ends with content, and no value.
+    return step.tool.child ? textOf(call.content) : value;
+  }
+
+  async #standingOf(step: Step): Promise<Standing> {
+    const { tool, ofModel, signal } = step;
+    if (!ofModel) step.id = await this.lookup.idOf(step.name, signal);
+    try {
+      // The tool gets what a replay would give it, in a copy that it may change.
+      step.parsed = await (ofModel ? checkInput : parseInput)(tool, structuredClone(step.input));
+    } catch (error) {
+      if (!(error instanceof BadInput) || ofModel) throw error;
+      const standing = await this.#withBadInput(step, error);
+      if (standing) return standing;
+    }
+    if (ofModel?.changed) step.input = await this.lookup.firstInput(ofModel, signal);
+    const { api, run, lease } = this.hold;
+    if (!lease) return this.#replay(step);
+
+    step.once ??= tool.once?.(step.parsed);
+    step.approval = await approvalOf(api, run, this.lookup, step);
+    await this.attempts.payDebts(signal);
+    // The agent loop checkpoints before a whole turn's calls.
+    if (tool.edits !== undefined && !ofModel) await this.#checkpointBefore(step);
+    if (tool.wait) return { call: await this.#wait(lease, step) };
+    try {
+      return tool.child ? { call: await this.#spawn(lease, step) } : await this.#make(lease, step);
+    } catch (error) {
+      // An approver's input.
+      const call = error instanceof BadInput && !ofModel && (await this.lookup.find(step));
+      if (!call || !call.changed) throw error;
+      return this.#turnDown(call, error);
+    }
+  }
+
+  // The tool may have changed since the log took this step. Gives nothing if the call can go on.
+  async #withBadInput(step: Step, error: BadInput): Promise<Standing | undefined> {
+    const call = await this.lookup.find(step).catch(unlessForbidden);
+    if (!call || (await this.lookup.changeIn(step, call))) throw error;
+    if (call.next === "use_outcome") return { call };
+    try {
+      if (!call.changed) throw error;
+      step.parsed = await checkInput(step.tool, call.input);
+      return undefined;
+    } catch (cause) {
+      if (!(cause instanceof BadInput) || !this.hold.lease) throw cause;
+      return this.#turnDown(call, cause);
+    }
+  }
+
+  async #turnDown(call: CallView, cause: BadInput): Promise<Standing> {
+    const { hold } = this;
+    const append = (events: NewEvent[]): Promise<unknown> => hold.append(events);
+    const after = await turnDown({ id: hold.run, client: hold.api, append }, call, cause);
+    return { call: after, thrown: { cause } };
+  }
+
+  // Makes one attempt, and more only where the server has set a retry.
+  async #make(lease: Lease, step: Step): Promise<Standing> {
     let probed = false;
-    let thrown: outcomes.Thrown;
+    let thrown: Standing["thrown"];
     for (;;) {
-      const [asked, attemptId] = await this.#ask(lease, step);
-      if (asked.call !== step.name) this.adopted.set(step.name, asked.call);
+      const [asked, attemptId] = await this.attempts.ask(lease, step);
+      if (asked.call !== step.id) this.lookup.adopted.set(step.name, asked.call);
       let call: CallView = asked;
       if (asked.execute) {
-        const attempt = await this.#execute(lease, step, asked, attemptId);
+        const attempt = await this.attempts.execute(lease, step, asked, attemptId);
         ({ call, thrown } = attempt);
+        if (call.state === "maybe_done") ({ call } = await this.#doubts.resolve(step, call, lease));
         probed = true;
         const again = attempt.retries && (call.may_call || call.next === "wait_retry");
-        if (!again) return outcomes.valueOf(this.run, call, thrown);
+        if (!again) return { call, thrown };
       } else if (asked.next === "settle" && !probed) {
         ({ thrown } = await this.#doubts.resolve(step, asked, lease));
         probed = true;
         continue;
       } else if (asked.next !== "wait_retry") {
-        return outcomes.valueOf(this.run, asked, asked.next === "settle" ? thrown : undefined);
+        return { call, thrown: asked.next === "settle" ? thrown : undefined };
       }
       if (!(await waitInPlace(call.retry_in_ms ?? 0, lease, step.signal))) {
-        throw new RetryLater(this.run, call, thrown);
+        throw new RetryLater(this.hold.run, call, thrown);
       }
     }
   }
 
-  /** The same step in a run that has ended. */
-  async replay(step: Step): Promise<Json> {
-    const call = await this.#read(step).catch((error: unknown) => {
-      if (!hasCode(error, "no_such_call")) throw error;
-      throw runEnded(this.run, `the call ${quote(step.name)}`);
-    });
-    const input = await this.firstInput(call, step.signal);
-    if (call.tool !== step.tool.name || !equal(input, step.input)) throw stepChanged(step);
-    if (call.state !== "maybe_done") return this.#valueOf(step, call);
-    const after = await this.#doubts.resolve(step, call);
-    return outcomes.valueOf(this.run, after.call, after.thrown);
-  }
-
-  /** The input that a call was asked for with, before any change. */
-  async firstInput(call: CallView, signal?: AbortSignal): Promise<Json> {
-    if (!call.changed) return call.input;
-    return (await this.api.getEvent(this.run, call.call, { signal })).data.input ?? null;
-  }
-
-  async payDebts(stop?: AbortSignal): Promise<void> {
-    for (const debt of [...this.#debts]) {
-      // A debt that again gets no answer puts itself back.
-      if (this.#debts.delete(debt)) await debt(stop);
+  // The same step with no lease: in a run that has ended, or in a check.
+  async #replay(step: Step): Promise<Standing> {
+    const { run, check } = this.hold;
+    const call = await this.lookup.find(step);
+    if (!call) throw this.hold.missing(`the call ${quote(step.name)}`, step);
+    const change = await this.lookup.changeIn(step, call);
+    if (!check) {
+      if (change) throw change;
+      return call.state === "maybe_done" ? this.#doubts.resolve(step, call) : { call };
     }
+    if (change) check.changed(change);
+    if (call.next === "use_outcome" || call.next === "settle") return { call };
+    if (call.changed) await check.open(call, step.tool);
+    throw new Waiting(run, "is open, and a check goes no further", call);
   }
 
-  #read({ name, signal }: Step): Promise<CallView> {
-    return this.api.getCall(this.run, this.adopted.get(name) ?? name, { signal });
-  }
-
-  // A child ends with content, and no value.
-  #valueOf({ tool }: Step, call: CallView): Json {
-    const value = outcomes.valueOf(this.run, call);
-    return tool.child ? textOf(call.content) : value;
-  }
-
-  async #intend(lease: Lease, step: Step): Promise<void> {
-    const events = [{ id: step.name, type: "tool.intent", data: intentOf(step) }];
-    await lease
-      .post("events", { events }, { stopResending: step.signal })
-      .catch((error: unknown) => {
-        throw hasCode(error, "id_conflict") ? stepChanged(step, error) : error;
-      });
+  // A pool releases the run, and so does a program that leaves it with a wait still open.
+  async #wait(lease: Lease, step: Step): Promise<CallView> {
+    const { api, run, closing } = this.hold;
+    const wait = step.tool.wait?.(step.parsed);
+    const stops = [lease.lost, step.signal, step.inner ? undefined : closing];
+    for (;;) {
+      const call = await this.attempts.intend(lease, step, { wait });
+      if (lease.pool || (call.next !== "wait_time" && call.next !== "wait_signal")) return call;
+      const signal = AbortSignal.any(stops.filter((each) => each !== undefined));
+      try {
+        await untilWoken(api, run, call.call, signal);
+      } catch (error) {
+        if (closing.aborted && error === closing.reason) return call;
+        throw error;
+      }
+    }
   }
 
   // The server makes the attempt, and its result when the child ends.
-  async #spawn(lease: Lease, step: Step): Promise<Json> {
-    const options = { stopResending: step.signal };
-    step.signal?.throwIfAborted();
-    if (!step.forModel) await this.#intend(lease, step);
-    const call = await this.#read(step);
-    if (call.next !== "call") return this.#valueOf(step, call);
+  async #spawn(lease: Lease, step: Step): Promise<CallView> {
+    const call = await this.attempts.intend(lease, step);
+    if (call.next !== "call") return call;
     const parsed = call.changed ? await checkInput(step.tool, call.input) : step.parsed;
-    const body = {
-      ...(step.tool.child?.(parsed) as Child),
-      once: step.forModel ? step.once : undefined,
-    };
-    await lease.post(path`calls/${step.name}/child`, body, options).catch((error: unknown) => {
+    const [route, body] = [path`calls/${step.id}/child`, step.tool.child?.(parsed) as Child];
+    await lease.post(route, body, { stopResending: step.signal }).catch((error: unknown) => {
       if (!hasCode(error, "not_callable", "once_taken")) throw error;
     });
-    return this.#valueOf(step, await this.#read(step));
+    return this.hold.api.getCall(this.hold.run, step.id, { signal: step.signal });
   }
 
-  // Each permission has a fresh id that no other call shares, so `execute` is acted on once at
-  // most, however often the request was sent.
-  async #ask(lease: Lease, step: Step): Promise<[Asked, string]> {
-    lease.lost.throwIfAborted();
-    step.signal?.throwIfAborted();
-    const attemptId = `attempt:${randomUUID()}`;
-    const probe = step.tool.probe ? true : undefined;
-    const ids = { id: step.name, attempt_id: attemptId, adopt: step.adopt, probe };
-    const body = Object.assign(ids, intentOf(step));
-    const send = async (stopResending?: AbortSignal): Promise<Asked> => {
-      try {
-        return await lease.post("calls", body, { stopResending, shared: true });
-      } catch (error) {
-        if (!isFinal(error)) this.#debts.add(takeBack);
-        throw error;
-      }
-    };
-    // The permission may have been written, and nobody will use it.
-    const takeBack = async (stop?: AbortSignal): Promise<void> => {
-      const asked = await send(stop).catch((error: unknown) => {
-        if (!isFinal(error)) throw error;
-      });
-      if (asked?.execute) await this.#report(lease, asked, attemptId, { outcome: "not_done" });
-    };
-    try {
-      return [await send(step.signal), attemptId];
-    } catch (error) {
-      // The intent is work to offer once the budget is raised. For `adopt` it would be a new call.
-      if (hasCode(error, "over_budget") && !step.forModel && !step.adopt) {
-        await this.#intend(lease, step);
-      }
-      throw hasCode(error, "id_conflict") ? stepChanged(step, error) : error;
-    }
-  }
-
-  // `retries` says that this worker asked for a retry, and that the server has set one.
-  async #execute(
-    lease: Lease,
-    step: Step,
-    asked: CallView,
-    attemptId: string,
-  ): Promise<Standing & { retries: boolean }> {
-    const { tool, signal } = step;
-    let { parsed } = step;
-    try {
-      if (asked.changed) parsed = await checkInput(tool, asked.input);
-      lease.lost.throwIfAborted();
-      signal?.throwIfAborted();
-    } catch (error) {
-      await this.#report(lease, asked, attemptId, { outcome: "not_done" });
-      lease.lost.throwIfAborted();
-      throw error;
-    }
-
-    let thrown: outcomes.Thrown;
-    let result: outcomes.Result;
-    this.steps.replaying = false;
-    const scope = new Scope(lease, asked.repeat, signal);
-    try {
-      const now = currentOf(this.run, asked, step);
-      // An abort does not cut this short: only the tool knows what became of its request.
-      const output = await scope.enter(() => storage.run(now, () => tool.run(parsed, now)));
-      result = { outcome: "done", ...outcomes.saidOfOutput(tool, output, step.forModel) };
-    } catch (cause) {
-      thrown = { cause };
-      result = outcomes.resultOfError(step, cause, scope);
-      this.steps.newPass(); // The next attempt takes this one's inner steps again.
-    }
-
-    let call = await this.#report(lease, asked, attemptId, result);
-    lease.lost.throwIfAborted();
-    // A worker that was replaced must hear that, and leave the doubt to the one that replaced it.
-    if (call.next !== "use_outcome") await lease.post("lease", {}, { signal });
-    if (thrown && scope.givesWay(thrown.cause)) throw thrown.cause;
-    const retries = result.retry !== undefined && call.retry_at !== undefined;
-    if (call.state === "maybe_done") ({ call } = await this.#doubts.resolve(step, call, lease));
-    return { call, thrown, retries };
-  }
-
-  // Neither an abort nor a lost lease stops this: the server takes a result from any epoch.
-  async #report(
-    lease: Lease,
-    asked: CallView,
-    attemptId: string,
-    result: outcomes.Result,
-  ): Promise<CallView> {
-    const { outcome, retry, retry_after_ms, ...said } = result;
-    const send = (part: outcomes.Said): Promise<Appended> => {
-      const data = {
-        call: asked.call,
-        attempt: asked.attempt,
-        outcome,
-        retry,
-        retry_after_ms,
-        ...part,
-      };
-      const events = [{ id: `${attemptId}:result`, type: "tool.result", data }];
-      return lease.post("events", { events }, { shared: true });
-    };
-    try {
-      return (await outcomes.sendOrShrink(outcome, said, send)).calls[0] as CallView;
-    } catch (error) {
-      if (!isFinal(error)) this.#debts.add(() => this.#report(lease, asked, attemptId, result));
-      throw error;
-    }
+  async #checkpointBefore(step: Step): Promise<void> {
+    const call = await this.lookup.find(step);
+    // A call that began in doubt, after a restore, runs if its probe clears it.
+    if (call && !call.may_call && !call.restored) return;
+    const { id: name, tool, signal } = step;
+    await this.hold.api.checkpoint(this.hold.run, { dir: tool.edits, name, signal });
   }
 }

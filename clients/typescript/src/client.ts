@@ -2,9 +2,10 @@ import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 
 import { type Abortable, Api } from "./api/index.js";
+import { Hold } from "./hold.js";
 import { Lease, type Pool } from "./lease.js";
 import { type Handler, runPool, type WorkOptions } from "./pool.js";
-import { type Configuration, Run } from "./run.js";
+import { cancelOf, type Configuration, Run } from "./run.js";
 import type { Resumed } from "./types.js";
 
 export interface RunOptions extends Configuration, Abortable {
@@ -67,7 +68,8 @@ export class Client extends Api {
   #hold(resumed: Resumed, signal?: AbortSignal, pool?: Pool): Run {
     const held = resumed.epoch === undefined ? null : resumed.lease;
     const lease = held && new Lease(this.transport, resumed.run, held.epoch, held.ttl_ms, pool);
-    return new Run(this, resumed, lease ?? undefined, signal);
+    if (lease && resumed.cancel) lease.cancelRequested = true;
+    return new Run(new Hold(this, resumed, lease ?? undefined, signal));
   }
 }
 
@@ -80,7 +82,7 @@ async function closeOnError<T>(run: Run, work: Work<T>): Promise<T> {
     return await work(run);
   } catch (error) {
     // The first error says more, and a lease that is not released expires.
-    await run.close().catch(() => undefined);
+    await run.close({ cancelled: cancelOf(run, error) }).catch(() => undefined);
     throw error;
   }
 }

@@ -19,6 +19,10 @@ export interface Current {
   env: Json;
   /** The caller's signal. Losing the lease does not abort it: that would turn a result into a doubt. */
   signal: AbortSignal | undefined;
+  /** The run was asked to cancel. The first look begins to watch for that, so look more than once. */
+  readonly cancelRequested: boolean;
+  /** The same as a signal. A tool that stops for it throws `NotDone` or `Failed`, or returns. */
+  readonly cancelSignal: AbortSignal;
 }
 
 export const storage = new AsyncLocalStorage<Current>();
@@ -27,11 +31,27 @@ export function currentOf(
   run: string,
   view: CallView,
   { env, signal }: Pick<Current, "env" | "signal">,
+  cancel?: { readonly signal: AbortSignal },
 ): Current {
   const { call, key, attempt } = view;
   const inDoubt = view.state === "maybe_done" || view.began_in_doubt === true;
   const headers = { "Idempotency-Key": key, "Oncelog-Attempt": String(attempt) };
-  return { run, call, key, attempt, inDoubt, headers, env, signal };
+  return {
+    run,
+    call,
+    key,
+    attempt,
+    inDoubt,
+    headers,
+    env,
+    signal,
+    get cancelRequested() {
+      return cancel?.signal.aborted ?? false;
+    },
+    get cancelSignal() {
+      return (cancel ??= new AbortController()).signal;
+    },
+  };
 }
 
 export function current(): Current {

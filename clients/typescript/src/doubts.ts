@@ -58,7 +58,7 @@ export class Doubts {
     const parsed = view.changed ? await checkInput(tool, view.input) : step.parsed;
     const probe = (): unknown => storage.run(now, () => tool.probe?.(parsed, now));
     const scope = new Scope(lease, "probe", signal);
-    const { answer: found, error } = await outcomes.answerOf(tool, probe, step.forModel, scope);
+    const { answer: found, error } = await outcomes.answerOf(tool, probe, !!step.ofModel, scope);
     lease?.throwIfErased();
     const { answer, sealed, ...said } = found;
     const verdict = {

@@ -2,7 +2,7 @@ import { inspect } from "node:util";
 
 import { type JsonObject, parse } from "./json.js";
 import { mask } from "./masking.js";
-import type { CallView, Content } from "./types.js";
+import type { CallView, Content, RunOutcome } from "./types.js";
 
 /** The base of every error of this package, except a `TypeError` for a wrong argument. */
 export class OncelogError extends Error {
@@ -36,8 +36,22 @@ export class LeaseHeld extends ApiError {
   }
 }
 
-/** The run has ended, and takes no new step. */
-export class RunEnded extends ApiError {}
+/** The run has ended, and takes no new step. If someone else ended it, its worker stops. */
+export class RunEnded extends ApiError {
+  get outcome(): RunOutcome | undefined {
+    return this.problem.outcome as RunOutcome | undefined;
+  }
+
+  get reason(): string | undefined {
+    return this.problem.reason as string | undefined;
+  }
+}
+
+/** The run whose result was asked for has failed. */
+export class RunFailed extends RunEnded {}
+
+/** The run whose result was asked for was cancelled. */
+export class RunCancelled extends RunEnded {}
 
 /** The run was erased. Its worker stops, as a fenced one does. */
 export class Erased extends ApiError {}
@@ -87,6 +101,27 @@ export class StepRepeated extends OncelogError {
       `step ${quote(step)} of run ${quote(run)} has already returned, and would only give that ` +
         "result again; give each step a name of its own: in a loop, put the round in it",
     );
+  }
+}
+
+/** The run is asked to stop. Steps after this one are the clean-up; then let it leave the run. */
+export class CancelRequested extends OncelogError {
+  constructor(
+    readonly run: string,
+    readonly reason?: string,
+  ) {
+    super(`run ${quote(run)} was asked to cancel${reason ? ` (${quote(reason)})` : ""}`);
+  }
+}
+
+/** No signal came in time, or no result. */
+export class TimedOut extends OncelogError {
+  constructor(
+    message: string,
+    /** The wait, if this is a step's outcome. */
+    readonly call?: CallView,
+  ) {
+    super(message);
   }
 }
 
@@ -198,13 +233,39 @@ export class AwaitingApproval extends Waiting {
   declare readonly call: CallView;
 
   constructor(run: string, call: CallView, options?: ErrorOptions) {
-    const twin = call.twin === undefined ? "" : `, and repeats the call ${quote(call.twin)}`;
-    super(
-      run,
-      `awaits approval${twin}; see \`oncelog approvals\`${evidenceOf(call)}`,
-      call,
-      options,
-    );
+    const what = `awaits approval${whyHeld(call)}; see \`oncelog approvals\`${evidenceOf(call)}`;
+    super(run, what, call, options);
+  }
+}
+
+function whyHeld({ twin, skipped_twin, unfit }: CallView): string {
+  if (unfit)
+    return ", since its tool does not take its input. Change the input or the tool, or refuse it";
+  if (twin === undefined) return "";
+  if (!skipped_twin) return `, and repeats the call ${quote(twin)}`;
+  return (
+    `, since it equals the done step ${quote(twin)}, which this replay has skipped. If that step ` +
+    "was renamed, give it its old name back and refuse this call. If the repeat is meant, approve " +
+    "it, and pass { again: true } for other runs"
+  );
+}
+
+/** In a pool: the run sleeps. The server offers it again at `call.wait.until`. */
+export class Asleep extends Waiting {
+  declare readonly call: CallView;
+
+  constructor(run: string, call: CallView) {
+    super(run, `sleeps until ${call.wait?.until}`, call);
+  }
+}
+
+/** In a pool: the run waits for a signal. The server offers it again then, or at its deadline. */
+export class AwaitingSignal extends Waiting {
+  declare readonly call: CallView;
+
+  constructor(run: string, call: CallView) {
+    const { signal = "", until } = call.wait ?? {};
+    super(run, `waits for the signal ${quote(signal)}${until ? ` until ${until}` : ""}`, call);
   }
 }
 
@@ -255,6 +316,14 @@ export function settleCommand(run: string, call: CallView, outcome: string, opti
   const by = /^\d+$/.test(call.call) ? " --by id" : "";
   const flags = `${options} --attempt ${call.attempt}${by}`.trim();
   return `oncelog settle ${dashes ? `${flags} -- ${words}` : `${words} ${flags}`}`;
+}
+
+/** How to close an open call whose step the program no longer has. */
+export function wayOut(run: string, call: CallView): string {
+  if (call.state === "running") return "Wait for its outcome";
+  if (call.state !== "maybe_done")
+    return `To drop it, run \`${settleCommand(run, call, "cancelled")}\``;
+  return `Find out whether it happened, then run \`${settleCommand(run, call, "OUTCOME")}\``;
 }
 
 export function textOf(content: Content | undefined): string {
@@ -308,7 +377,8 @@ export function refusal(status: number, body: string): ApiError {
   }
   const { code, detail } = problem ?? {};
   if (typeof code === "string" && typeof detail === "string") {
-    return new (BY_CODE.get(code) ?? ApiError)(status, { ...problem, code, detail });
+    const kind = code === "fenced" && problem?.outcome ? RunEnded : BY_CODE.get(code);
+    return new (kind ?? ApiError)(status, { ...problem, code, detail });
   }
   const text = `HTTP ${status}, and not from oncelog: ${quote(body.slice(0, 200))}`;
   return new ApiError(status, { code: "http", detail: text });

@@ -9,16 +9,22 @@ export type {
   Grouping,
   RunsQuery,
   SearchQuery,
+  StartOptions,
   StatsQuery,
 } from "./api/index.js";
+export { checkReplay, ReplayFailed } from "./check.js";
 export { Client, type RunOptions } from "./client.js";
 export { type Current, current } from "./current.js";
+export { emit } from "./emit.js";
 export {
   Abandoned,
   ApiError,
+  Asleep,
   AwaitingApproval,
+  AwaitingSignal,
   CallError,
   Cancelled,
+  CancelRequested,
   ChildRunning,
   CursorConflict,
   CursorLost,
@@ -36,12 +42,15 @@ export {
   OnceTaken,
   OverBudget,
   RetryLater,
+  RunCancelled,
   RunEnded,
+  RunFailed,
   Sealed,
   SearchOff,
   StepChanged,
   StepRepeated,
   StillRunning,
+  TimedOut,
   TooManyTurns,
   Unauthorized,
   Unclear,
@@ -67,7 +76,7 @@ export {
 export { local, type LocalClient, type LocalOptions } from "./local.js";
 export { mask } from "./masking.js";
 export type { WorkOptions } from "./pool.js";
-export type { CallOptions, Configuration, PerformOptions, Run } from "./run.js";
+export type { CallOptions, Configuration, Ending, PerformOptions, Run } from "./run.js";
 export { fromInnerStep } from "./steps.js";
 export {
   absent,
@@ -84,3 +93,4 @@ export {
 } from "./tool.js";
 export type { ClientOptions } from "./transport.js";
 export type * from "./types.js";
+export { sleepTool, waitTool } from "./waits.js";

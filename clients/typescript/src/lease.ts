@@ -1,5 +1,5 @@
 // One lease: its renewal in the background, and the requests that are made under it.
-import { Erased, Fenced, Unauthorized } from "./errors.js";
+import { Erased, hasCode, Unauthorized } from "./errors.js";
 import { ERROR_BYTES_MAX } from "./limits.js";
 import { mask } from "./masking.js";
 import { path, type Request, type Transport } from "./transport.js";
@@ -17,15 +17,17 @@ export interface Pool {
 }
 
 /** The body of a release, less its epoch. */
-export function releaseOf({ error, park }: Parting): object {
+export function releaseOf({ error, park, returned }: Parting): object {
   if (error !== undefined) {
     const room = Buffer.alloc(ERROR_BYTES_MAX);
     error = room.toString("utf8", 0, room.write(mask(error)));
   }
-  return { release: true, error, park: park || undefined };
+  return { release: true, error, park: park || undefined, returned: returned || undefined };
 }
 
 export class Lease {
+  /** As far as this worker has heard. */
+  cancelRequested = false;
   readonly #lost = new AbortController();
   readonly #path: string;
   #renewing = new AbortController();
@@ -40,7 +42,7 @@ export class Lease {
     this.#path = path`/v1/runs/${run}`;
   }
 
-  /** Aborted once the lease is known to be lost, with a `Fenced`, `Erased` or `Unauthorized`. */
+  /** Aborted once the lease is known to be lost, with a `Fenced`, `RunEnded`, `Erased` or `Unauthorized`. */
   get lost(): AbortSignal {
     return this.#lost.signal;
   }
@@ -61,7 +63,7 @@ export class Lease {
         ...options,
       });
     } catch (error) {
-      if (error instanceof Fenced || error instanceof Erased || error instanceof Unauthorized) {
+      if (hasCode(error, "fenced") || error instanceof Erased || error instanceof Unauthorized) {
         this.#lost.abort(error);
         this.stopRenewing();
       }
@@ -81,7 +83,8 @@ export class Lease {
     const timer = setInterval(() => {
       if (underWay) return;
       underWay = true;
-      this.post("lease", {}, { signal, timeoutMs })
+      this.post<{ cancel_requested?: boolean }>("lease", {}, { signal, timeoutMs })
+        .then((reply) => (this.cancelRequested ||= reply.cancel_requested === true))
         // `post` has noted a loss. Any other error is for the next step to meet.
         .catch(() => undefined)
         .finally(() => (underWay = false));

@@ -161,6 +161,10 @@ export function valueOf(run: string, call: CallView, thrown?: Thrown): Json {
       throw new errors.AwaitingApproval(run, call, thrown);
     case "wait_child":
       throw new errors.ChildRunning(run, call);
+    case "wait_time":
+      throw new errors.Asleep(run, call);
+    case "wait_signal":
+      throw new errors.AwaitingSignal(run, call);
     case "wait_once":
       throw new errors.OnceTaken(run, call);
     case "wait_tool":
@@ -187,7 +191,7 @@ function outcomeOf(run: string, call: CallView, thrown?: Thrown): Json {
       throw new errors.Failed(message, { ...thrown, value: call.value, call });
     }
     case "cancelled":
-      throw new errors.Cancelled(run, call, "was cancelled, and did not run");
+      throw new errors.Cancelled(run, call, "was cancelled, and did not run", thrown);
     default:
       throw new errors.Abandoned(run, call, "was abandoned: nobody knows whether it happened");
   }

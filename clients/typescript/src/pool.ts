@@ -4,9 +4,9 @@ import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 
 import type { Api } from "./api/index.js";
-import { ApiError, describe, hasCode, InDoubt, quote, TooManyTurns } from "./errors.js";
+import { ApiError, describe, hasCode, InDoubt, quote, RunEnded, TooManyTurns } from "./errors.js";
 import type { Pool } from "./lease.js";
-import type { Run } from "./run.js";
+import { cancelOf, type Run } from "./run.js";
 import { isWait } from "./steps.js";
 import { pause } from "./transport.js";
 import type { Parting, Resumed } from "./types.js";
@@ -75,7 +75,9 @@ export async function runPool(
       const resumed = await claim();
       if (!resumed) continue;
       const run = hold(resumed, { signal, standIn });
-      await handle(run, handler).catch((error: unknown) => onError(error, resumed.run));
+      await handle(run, handler, signal).catch(async (error: unknown) => {
+        if (!(await isHardEnd(run, error))) onError(error, resumed.run);
+      });
     }
   }
 
@@ -99,16 +101,29 @@ export async function runPool(
   failed.signal.throwIfAborted();
 }
 
-async function handle(run: Run, handler: Handler): Promise<void> {
+async function handle(run: Run, handler: Handler, stop: AbortSignal): Promise<void> {
+  let returned = false;
   try {
     await handler(run);
+    // A handler may return early because its pool stops, and the next one must hear a cancel.
+    returned = !stop.aborted;
   } catch (cause) {
+    const cancelled = cancelOf(run, cause);
+    if (cancelled) return run.close({ cancelled });
     if (!isWait(cause)) {
       await run.close(await partingWord(run, { cause })).catch(() => undefined);
       throw cause;
     }
   }
-  await run.close(await partingWord(run));
+  const parting = await partingWord(run);
+  await run.close(parting.park ? parting : { returned });
+}
+
+// Someone else has ended the run, which is no failure of its handler.
+async function isHardEnd(run: Run, error: unknown): Promise<boolean> {
+  if (run.signal.reason instanceof RunEnded) return true;
+  if (!(error instanceof RunEnded && error.code === "fenced")) return false;
+  return (await run.view().catch(() => undefined))?.status === "ended";
 }
 
 // Why the handler failed, if it did, and whether to park the run.

@@ -4,16 +4,19 @@ import { setMaxListeners } from "node:events";
 
 import { type AgentOptions, answer, checkOptions } from "./agent.js";
 import type { Abortable, Api } from "./api/index.js";
-import { Calls, runEnded } from "./calls.js";
-import { storage } from "./current.js";
-import { hasCode, OncelogError, quote, TooManyTurns, Unstorable } from "./errors.js";
+import { Calls } from "./calls.js";
+import { ApiError, CancelRequested, hasCode, quote, TooManyTurns, wayOut } from "./errors.js";
 import { Facts } from "./facts.js";
+import type { Hold } from "./hold.js";
 import { equal, type Json, type JsonObject, type Stored } from "./json.js";
-import { type Lease, releaseOf } from "./lease.js";
+import { releaseOf } from "./lease.js";
+import { idOf } from "./names.js";
 import { storable } from "./outcomes.js";
+import { Records } from "./records.js";
 import { type Step, Steps } from "./steps.js";
-import { type AnyTool, checkInput, checkTimes, CHILD, parseInput, type Tool } from "./tool.js";
+import { type AnyTool, checkTimes, CHILD, type Tool } from "./tool.js";
 import type * as wire from "./types.js";
+import { sleepStep, waitStep } from "./waits.js";
 
 /** Each field given replaces the earlier one. */
 export interface Configuration {
@@ -28,6 +31,8 @@ export interface CallOptions extends Abortable {
   once?: string;
   /** Take over an equal call that is not yet `delivered`, for a caller that forgets its names. */
   adopt?: boolean;
+  /** It is meant even if it equals a done step that this replay has skipped. */
+  again?: boolean;
 }
 
 export interface PerformOptions extends Abortable {
@@ -35,47 +40,72 @@ export interface PerformOptions extends Abortable {
   autoRetry?: boolean;
 }
 
+export interface Ending {
+  /** Default: `completed`. */
+  outcome?: wire.RunOutcome;
+  /** What `Client.result` gives. */
+  value?: unknown;
+  /** What a parent reads. */
+  content?: wire.Content;
+  reason?: string;
+}
+
+export interface CloseOptions extends wire.Parting {
+  /** With false the lease expires instead, as after a crash. */
+  release?: boolean;
+  /** The cancel that has left the program. The run ends, unless a call has yet to get its outcome. */
+  cancelled?: CancelRequested;
+}
+
+// The name under which the loop that has none raises a cancel.
+const NAMELESS = "oncelog:agent";
+
+/** The error, if it is that run's own cancel. */
+export function cancelOf(run: Run, error: unknown): CancelRequested | undefined {
+  return error instanceof CancelRequested && error.run === run.id ? error : undefined;
+}
+
 export class Run {
   readonly id: string;
+  readonly client: Api;
+  /** The run as it stood when it was resumed. */
+  readonly resumed: wire.Resumed;
   /** Aborted when the run's own signal is, or when the lease is known to be lost. */
   readonly signal: AbortSignal;
+  readonly #hold: Hold;
   readonly #calls: Calls;
+  readonly #records: Records;
   readonly #steps: Steps;
-  readonly #underWay = new Set<Promise<unknown>>();
-  readonly #callerSignal: AbortSignal | undefined;
   readonly #configured: Record<keyof Configuration, unknown>;
-  // None once the run has ended.
-  #lease: Lease | undefined;
   #closing: Promise<void> | undefined;
   #outOfTurns: TooManyTurns | undefined;
 
   /** Use `Client.run` or `Client.open`. */
-  constructor(
-    readonly client: Api,
-    /** The run as it stood when it was resumed. */
-    readonly resumed: wire.Resumed,
-    lease: Lease | undefined,
-    signal: AbortSignal | undefined,
-  ) {
-    this.id = resumed.run;
+  constructor(hold: Hold) {
+    const { api, resumed, lease, signal } = (this.#hold = hold);
+    [this.id, this.client, this.resumed] = [resumed.run, api, resumed];
     this.signal = AbortSignal.any([signal, lease?.lost].filter((each) => each !== undefined));
     // Every step under way may listen, and Node would call more than ten a leak.
     setMaxListeners(0, this.signal, signal ?? this.signal);
-    this.#steps = new Steps(this.id, new Facts(client, this.id));
-    this.#calls = new Calls(client, this.id, this.#steps);
-    this.#callerSignal = signal;
+    this.#steps = new Steps(this.id, new Facts(api, this.id));
+    this.#calls = new Calls(hold, this.#steps);
+    this.#records = new Records(hold);
     this.#configured = { env: resumed.env, labels: resumed.labels, agent: resumed.agent };
-    this.#lease = lease;
     lease?.startRenewing();
   }
 
   /** Undefined once the run has ended. */
   get epoch(): number | undefined {
-    return this.#lease?.epoch;
+    return this.#hold.lease?.epoch;
   }
 
   get ended(): boolean {
-    return this.#lease === undefined;
+    return this.#hold.check ? this.resumed.outcome !== undefined : !this.#hold.lease;
+  }
+
+  /** What `Client.start` gave it, or null. */
+  get input(): unknown {
+    return this.resumed.input ?? null;
   }
 
   /** Set while the agent loop has used up its turns, and has not answered since. */
@@ -111,11 +141,37 @@ export class Run {
     return this.call(name, CHILD, { content, agent }, options);
   }
 
+  /** Sleeps for milliseconds, or until a time. A pool's handler gets `Asleep`, and must let it pass. */
+  async sleep(name: string, time: number | Date, options?: Abortable): Promise<void> {
+    await this.call(name, sleepStep(time), {}, options);
+  }
+
+  /**
+   * Takes the next signal named `signal`, and gives its value, or throws `TimedOut`. A pool's
+   * handler gets `AwaitingSignal`, and must let it pass.
+   */
+  async waitFor<T = Json>(
+    name: string,
+    signal: string,
+    { timeoutMs, ...options }: { timeoutMs?: number } & Abortable = {},
+  ): Promise<T> {
+    return (await this.call(name, waitStep(signal, timeoutMs), { signal }, options)) as T;
+  }
+
+  /** False for a run that had passed this point before the code asked. The first answer is kept. */
+  patched(name: string): Promise<boolean> {
+    return this.#hold.track(() => this.#records.patched(name));
+  }
+
   /** Says that the caller of an `adopt` step has its result, so that an equal call is a new one. */
   delivered(name: string): Promise<void> {
-    const call = this.#calls.adopted.get(name) ?? name;
-    if (call !== name) this.#steps.forget(name); // The log has no call of that name yet.
-    return this.#appendOnce(`delivered:${call}`, "tool.delivered", { call });
+    const { lookup } = this.#calls;
+    const adopted = lookup.adopted.get(name);
+    if (adopted !== undefined) this.#steps.forget(name); // The log has no call of that name yet.
+    return this.#hold.track(async () => {
+      const call = adopted ?? (await lookup.idOf(name));
+      await this.#records.once(idOf("delivered", call), "tool.delivered", { call });
+    });
   }
 
   /** Runs a call that a model asked for, or recovers it. Its result is stored for the model. */
@@ -125,31 +181,9 @@ export class Run {
 
   /** Computes a value unless the log has it. A crash may repeat `compute`, so give it no effects. */
   memo<T>(name: string, compute: () => T | PromiseLike<T>): Promise<Stored<T>> {
-    const id = `memo:${name}`;
-    const read = async (): Promise<Stored<T>> => {
-      const { data } = await this.client.getEvent(this.id, id, { signal: this.#callerSignal });
-      return (data.value ?? null) as Stored<T>;
-    };
-    return this.#take(id, async () => {
-      try {
-        return await read();
-      } catch (error) {
-        if (!hasCode(error, "no_such_event")) throw error;
-      }
-      this.signal.throwIfAborted();
-      const what = `the memo ${quote(name)}`;
-      this.#needLease(what);
-      this.#steps.replaying = false;
-      const value = storable(await compute(), what);
-      try {
-        await this.#append([{ id, type: "x.memo", data: { value } }]);
-        return value as Stored<T>;
-      } catch (cause) {
-        if (hasCode(cause, "id_conflict")) return read();
-        if (!hasCode(cause, "invalid", "too_large")) throw cause;
-        throw new Unstorable(`${what} cannot be stored: ${cause.message}`, { cause });
-      }
-    });
+    return this.#memo(name, (what) => (this.#hold.needLease(what), compute())) as Promise<
+      Stored<T>
+    >;
   }
 
   /** Says `prompt`, lets the model use the tools until it answers, and keeps that text as a memo. */
@@ -163,50 +197,64 @@ export class Run {
     checkOptions(options);
     if (name === undefined) {
       if (options.prompt !== undefined) throw new TypeError("a prompt needs a name");
-      const text = await this.#steps.take(undefined, () => this.#answer(options));
+      const loop = (): Promise<string> => this.#answer(NAMELESS, "an answer", options);
+      const text = await this.#steps.take("memo", undefined, loop);
       if (this.resumed.parent) await this.end("completed", text);
       return text;
     }
     if (options.prompt !== undefined) await this.say(name, options.prompt);
-    return this.memo(name, () => this.#answer(options));
+    return (await this.#memo(name, (what) =>
+      this.#answer(idOf("memo", name), what, options),
+    )) as string;
   }
 
-  async #answer<Body>(options: AgentOptions<Body>): Promise<string> {
+  async #answer<Body>(step: string, what: string, options: AgentOptions<Body>): Promise<string> {
     try {
-      const text = await answer(this, options);
+      const { cancel, calls } = this.resumed;
+      if (cancel?.step === step) throw new CancelRequested(this.id, cancel.reason);
+      const { check } = this.#hold;
+      for (const call of check ? calls.filter(({ turn }) => turn !== undefined) : []) {
+        await check?.open(
+          call,
+          options.tools?.find(({ name }) => name === call.tool),
+        );
+      }
+      if (step !== NAMELESS || check) this.#hold.needLease(what);
+      const text = await answer(this, step, options);
       this.#outOfTurns = undefined;
       return text;
     } catch (error) {
       if (error instanceof TooManyTurns) this.#outOfTurns = error;
+      if (cancelOf(this, error)) this.#hold.progress.cleaningUp = true;
       throw error;
     }
   }
 
   /** Adds a user's message, once for each `name`. */
   say(name: string, content: wire.Content): Promise<void> {
-    return this.#appendOnce(`message:${name}`, "user.message", { content });
+    return this.#hold.track(() => this.#records.say(name, content));
   }
 
   /** Records a fact, or renews it. A replay renews nothing. */
   async recordFact(name: string, value: unknown, fields: wire.FactFields): Promise<void> {
-    if (this.ended) return;
+    if (!this.#hold.lease) return;
     const data = { name, value: storable(value, `the fact ${quote(name)}`), ...fields };
     const { facts } = this.#steps;
     const replaying = this.#steps.replaying && fields.verified_at === undefined;
-    await this.#track(async () => {
-      if (!(await facts.isNew(data, replaying, this.#callerSignal))) return;
-      await this.#append([{ id: `fact:${randomUUID()}`, type: "fact.recorded", data }]);
+    await this.#hold.track(async () => {
+      if (!(await facts.isNew(data, replaying, this.#hold.signal))) return;
+      await this.#hold.append([{ id: `fact:${randomUUID()}`, type: "fact.recorded", data }]);
       facts.noteStored(data);
     });
   }
 
   /** Adds a task, once for each `task`. Throws `DuplicateTask` or `NotWorthIt`. */
   addTask(task: string, title: string, fields?: wire.TaskFields): Promise<void> {
-    return this.#appendOnce(`task:${task}`, "task.added", { task, title, ...fields });
+    return this.#appendOnce(idOf("task", task), "task.added", { task, title, ...fields });
   }
 
   closeTask(task: string, outcome: "done" | "dropped" = "done"): Promise<void> {
-    return this.#appendOnce(`task-closed:${task}`, "task.closed", { task, outcome });
+    return this.#appendOnce(idOf("task-closed", task), "task.closed", { task, outcome });
   }
 
   /** Makes a checkpoint, with the files of `dir` if given. A replay returns the first one. */
@@ -222,7 +270,7 @@ export class Run {
       const value = storable(configuration[name], name);
       if (value !== null && !equal(value, this.#configured[name])) data[name] = value;
     }
-    if (this.ended || Object.keys(data).length === 0) return;
+    if (!this.#hold.lease || Object.keys(data).length === 0) return;
     await this.append([{ id: `configured:${randomUUID()}`, type: "run.configured", data }]);
     Object.assign(this.#configured, data);
   }
@@ -232,54 +280,74 @@ export class Run {
     events: readonly wire.NewEvent[],
     options?: Pick<wire.AppendOptions, "expect_version" | "transcript">,
   ): Promise<wire.Appended> {
-    return this.#track(() => this.#append(events, options));
+    return this.#hold.track(() => this.#hold.append(events, options));
   }
 
   /** The run as it stands now. */
   view(): Promise<wire.RunView> {
-    return this.client.getRun(this.id, { signal: this.#callerSignal });
+    return this.client.getRun(this.id, { signal: this.#hold.signal });
   }
 
   /** Ends the run for good. The same code can still replay it. */
-  end(outcome: wire.RunOutcome = "completed", content?: wire.Content): Promise<void> {
-    return this.#track(async () => {
-      const lease = this.#lease;
-      if (!lease) return;
-      await this.#calls.payDebts(this.#callerSignal);
-      // A renewal that crossed the end would be fenced.
-      lease.stopRenewing();
-      try {
-        await this.#append([{ id: "run:ended", type: "run.ended", data: { outcome, content } }]);
-        this.#lease = undefined;
-      } catch (error) {
-        lease.startRenewing();
-        throw error;
-      }
-    });
+  end(ending?: Ending): Promise<void>;
+  end(outcome: wire.RunOutcome | undefined, content?: wire.Content): Promise<void>;
+  end(ending?: Ending | wire.RunOutcome, content?: wire.Content): Promise<void> {
+    return this.#hold.track(() =>
+      this.#end(typeof ending === "object" ? ending : { outcome: ending, content }),
+    );
   }
 
-  /**
-   * Waits for the steps under way, and releases the lease. If that was lost, throws why.
-   * With `release: false` the lease expires instead, as after a crash.
-   */
-  close({ release = true, ...parting }: { release?: boolean } & wire.Parting = {}): Promise<void> {
-    return (this.#closing ??= this.#close(release, parting));
+  /** Waits for the steps under way, and releases the lease. If that was lost, throws why. */
+  close(options: CloseOptions = {}): Promise<void> {
+    return (this.#closing ??= this.#close(options));
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
 
-  async #close(release: boolean, parting: wire.Parting): Promise<void> {
-    while (this.#underWay.size > 0) await Promise.allSettled(this.#underWay);
-    const stopResending = this.#callerSignal;
+  async #end({ outcome = "completed", value, content, reason }: Ending): Promise<void> {
+    const hold = this.#hold;
+    const { lease } = hold;
+    if (!lease) return;
+    if (value !== undefined) value = storable(value, "the run's value");
+    await this.#calls.attempts.payDebts(hold.signal);
+    // A renewal that crossed the end would be fenced.
+    lease.stopRenewing();
     try {
-      await this.#calls.payDebts(stopResending);
-    } finally {
-      this.#lease?.stopRenewing();
+      await hold.append([
+        { id: "run:ended", type: "run.ended", data: { outcome, content, value, reason } },
+      ]);
+      hold.lease = undefined;
+    } catch (error) {
+      lease.startRenewing();
+      throw await this.#withWayOut(error);
     }
-    this.#lease?.lost.throwIfAborted();
-    if (release) await this.#lease?.post("lease", releaseOf(parting), { stopResending });
+  }
+
+  async #withWayOut(error: unknown): Promise<unknown> {
+    if (!hasCode(error, "calls_open") || typeof error.problem.open_call !== "string") return error;
+    const call = await this.client.getCall(this.id, error.problem.open_call).catch(() => undefined);
+    if (!call) return error;
+    const detail = `${error.message}. ${wayOut(this.id, call)}`;
+    return new ApiError(error.status, { ...error.problem, detail });
+  }
+
+  async #close({ release = true, cancelled, ...parting }: CloseOptions): Promise<void> {
+    const hold = this.#hold;
+    await hold.close();
+    const stopResending = hold.signal;
+    try {
+      await this.#calls.attempts.payDebts(stopResending);
+      if (cancelled) await this.#end({ outcome: "cancelled", reason: cancelled.reason });
+    } catch (error) {
+      // The server offers the run again once that call has an outcome.
+      if (!hasCode(error, "calls_open")) throw error;
+    } finally {
+      hold.lease?.stopRenewing();
+    }
+    hold.lease?.lost.throwIfAborted();
+    if (release) await hold.lease?.post("lease", releaseOf(parting), { stopResending });
   }
 
   #step(
@@ -289,81 +357,45 @@ export class Run {
     options: (CallOptions & PerformOptions) | undefined,
     ofModel?: wire.CallView,
   ): Promise<Json> {
-    return this.#take(ofModel ? undefined : name, async () => {
+    const hold = this.#hold;
+    const take = async (): Promise<Json> => {
+      if (typeof name !== "string") throw new TypeError("a step's name must be a string");
       checkTimes(tool);
-      const [own, shared] = [options?.signal, this.#callerSignal];
-      const signal = own && shared ? AbortSignal.any([own, shared]) : (own ?? shared);
-      const input = storable(given, `the input of the call ${quote(name)}`);
-      // The tool gets what a replay would give it, in a copy that it may change.
-      const parsed = await (ofModel ? checkInput : parseInput)(tool, structuredClone(input));
+      const [own, shared] = [options?.signal, hold.signal];
       const step: Step = {
         name,
+        id: name,
         tool,
-        input: ofModel?.changed ? await this.#calls.firstInput(ofModel, signal) : input,
-        parsed,
-        once: options?.once ?? tool.once?.(parsed),
+        input: storable(given, `the input of the call ${quote(name)}`),
+        parsed: undefined,
+        once: options?.once,
+        approval: undefined,
+        passed: undefined,
+        inner: (!ofModel && hold.inner) || undefined,
+        cleansUp: hold.progress.cleaningUp,
         adopt: options?.adopt,
-        forModel: ofModel !== undefined,
-        autoRetry: options?.autoRetry ?? this.#lease?.pool !== undefined,
+        ofModel,
+        autoRetry: options?.autoRetry ?? hold.lease?.pool !== undefined,
         env: this.env,
-        signal,
+        signal: own && shared ? AbortSignal.any([own, shared]) : (own ?? shared),
       };
-      // The agent loop checkpoints before a whole turn's calls.
-      if (tool.edits !== undefined && !ofModel && this.#lease) await this.#checkpointBefore(step);
-      return this.#lease ? this.#calls.make(this.#lease, step) : this.#calls.replay(step);
-    });
+      return this.#calls.take(step, options?.again === true);
+    };
+    return hold.track(() => this.#steps.take("call", ofModel ? undefined : name, take));
   }
 
-  async #checkpointBefore({ name, tool, signal }: Step): Promise<void> {
-    const call = await this.client.getCall(this.id, name, { signal }).catch((error: unknown) => {
-      if (!hasCode(error, "no_such_call")) throw error;
-    });
-    // A call that began in doubt, after a restore, runs if its probe clears it.
-    if (call && !call.may_call && !call.restored) return;
-    await this.client.checkpoint(this.id, { dir: tool.edits, name, signal });
+  #memo(name: string, compute: (what: string) => unknown): Promise<unknown> {
+    const anew = (what: string): unknown => {
+      this.signal.throwIfAborted();
+      this.#steps.replaying = false;
+      return compute(what);
+    };
+    return this.#hold.track(() =>
+      this.#steps.take("memo", name, () => this.#records.memo(name, anew)),
+    );
   }
 
-  // An event that is a step: a replay finds it there, in a run that has ended too.
   #appendOnce(id: string, type: string, data: object): Promise<void> {
-    return this.#track(async () => {
-      if (this.#lease) {
-        await this.#append([{ id, type, data }]);
-        return;
-      }
-      await this.client.getEvent(this.id, id).catch((error: unknown) => {
-        throw hasCode(error, "no_such_event") ? runEnded(this.id, quote(id)) : error;
-      });
-    });
-  }
-
-  #append(events: readonly wire.NewEvent[], options?: object): Promise<wire.Appended> {
-    const lease = this.#needLease("these events");
-    return lease.post("events", { ...options, events }, { stopResending: this.#callerSignal });
-  }
-
-  #needLease(what: string): Lease {
-    if (!this.#lease) throw runEnded(this.id, what);
-    return this.#lease;
-  }
-
-  #take<T>(id: string | undefined, step: () => Promise<T>): Promise<T> {
-    return this.#track(() => this.#steps.take(id, step));
-  }
-
-  async #track<T>(work: () => Promise<T>): Promise<T> {
-    // A tool that `close` is waiting for may still need steps of its own.
-    if (this.#closing && !(this.#underWay.size > 0 && storage.getStore()?.run === this.id)) {
-      throw new OncelogError(
-        `run ${quote(this.id)} was closed; await every step before leaving it`,
-      );
-    }
-    this.#lease?.lost.throwIfAborted();
-    const promise = work();
-    this.#underWay.add(promise);
-    try {
-      return await promise;
-    } finally {
-      this.#underWay.delete(promise);
-    }
+    return this.#hold.track(() => this.#records.once(id, type, data));
   }
 }

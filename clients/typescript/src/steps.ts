@@ -1,13 +1,22 @@
 // The rules between steps: a name returns once in a pass, and a step may lie inside a tool.
 import { AsyncLocalStorage } from "node:async_hooks";
 
-import { Failed, InDoubt, OverBudget, StepRepeated, Waiting } from "./errors.js";
+import {
+  CancelRequested,
+  Failed,
+  InDoubt,
+  OverBudget,
+  StepRepeated,
+  TimedOut,
+  Waiting,
+} from "./errors.js";
 import type { Facts } from "./facts.js";
 import type { Json } from "./json.js";
 import type { Lease } from "./lease.js";
+import type { Stream } from "./streams.js";
 import type { AnyTool } from "./tool.js";
 import { pause } from "./transport.js";
-import type { Repeat } from "./types.js";
+import type { CallView, Repeat } from "./types.js";
 
 const PAUSE_FIRST_MS = 50;
 const PAUSE_MAX_MS = 2000;
@@ -18,14 +27,22 @@ const SLEEP_MS_MAX = 5000;
 
 export interface Step {
   name: string;
+  /** Of its intent: the name, unless that cannot be an id. */
+  id: string;
   tool: AnyTool;
   /** As the intent holds it, and as the tool takes it. A person may since have changed it. */
   input: Json;
   parsed: unknown;
   once: string | undefined;
+  approval: boolean | undefined;
+  passed: number | undefined;
+  /** It lies inside a tool. */
+  inner: true | undefined;
+  /** It follows the step that raised the cancel. */
+  cleansUp: boolean;
   adopt: boolean | undefined;
-  /** A model reads the result, not the program. */
-  forModel: boolean;
+  /** The call, if a model asked for it. The model reads the result, not the program. */
+  ofModel: CallView | undefined;
   /** A tool that says nothing of retries gets them, if the server finds that they help. */
   autoRetry: boolean;
   env: Json;
@@ -80,6 +97,7 @@ export class Scope {
     readonly lease: Lease | undefined,
     readonly kind: Repeat | "probe",
     readonly signal: AbortSignal | undefined,
+    readonly stream?: Stream,
   ) {
     // A pool would be offered the run again and again, for the sake of the tool's open call.
     this.stays = !this.#repeatable || lease?.pool !== undefined || enclosing()?.stays === true;
@@ -110,9 +128,10 @@ export class Scope {
     return this.requests.size === 0 && this.unreturned === 0 && !this.isInner(error);
   }
 
-  /** Whether this is an inner step's wait, after which the tool may begin again. */
+  /** Whether this is an inner step's wait or its cancel, at which the tool may be left. */
   givesWay(error: unknown): boolean {
-    return this.#repeatable && isWait(error) && this.isInner(error);
+    const stops = isWait(error) || error instanceof CancelRequested;
+    return this.#repeatable && stops && this.isInner(error);
   }
 }
 
@@ -133,32 +152,39 @@ export class Steps {
     this.#returned = new Set();
   }
 
-  forget(id: string): void {
-    this.#returned.delete(id);
+  forget(name: string): void {
+    this.#returned.delete(`call ${name}`);
   }
 
   /** A repeat is read from the log first, so that a change shows as `StepChanged`. */
-  async take<T>(id: string | undefined, step: () => Promise<T>): Promise<T> {
-    const [returned, scope] = [this.#returned, enclosing()];
-    const repeated = id !== undefined && returned.has(id);
+  async take<T>(
+    kind: "call" | "memo",
+    name: string | undefined,
+    step: () => Promise<T>,
+  ): Promise<T> {
+    const [returned, scope, key] = [this.#returned, enclosing(), `${kind} ${name}`];
+    const repeated = name !== undefined && returned.has(key);
     if (scope) scope.unreturned++;
-    this.replaying = id !== undefined;
-    let value: T;
+    this.replaying = name !== undefined;
+    let value: T | undefined;
     try {
       value = await (scope?.stays ? outwait(scope, step) : step());
     } catch (error) {
       scope?.errors.add(error);
-      this.newPass();
-      throw error;
+      // A time-out is a wait's result: a loop that waited again under that name would spin.
+      const timedOut = kind === "call" && error instanceof TimedOut && error.call !== undefined;
+      if (timedOut) returned.add(key);
+      else this.newPass();
+      if (!timedOut || !repeated) throw error;
     }
     if (repeated) {
-      const error = new StepRepeated(this.run, id, value);
+      const error = new StepRepeated(this.run, kind === "memo" ? `memo:${name}` : name, value);
       scope?.errors.add(error);
       throw error;
     }
     if (scope) scope.unreturned--;
-    if (id !== undefined) returned.add(id);
-    return value;
+    if (name !== undefined) returned.add(key);
+    return value as T;
   }
 }
 

@@ -1,7 +1,7 @@
 import type { Current } from "./current.js";
 import type { Failed } from "./errors.js";
 import { faultsOf } from "./json-schema.js";
-import type { Agent, Answer, Content, Repeat, ToolDefinition } from "./types.js";
+import type { Agent, Answer, AskRequest, Content, Repeat, ToolDefinition } from "./types.js";
 
 type Awaitable<T> = T | PromiseLike<T>;
 
@@ -35,6 +35,11 @@ export interface Retry {
   forMs?: number;
 }
 
+// As a method's type, so that a tool of any input is an `AnyTool`.
+type Rule<Parsed> = { rule(input: Parsed): Awaitable<boolean> }["rule"];
+
+export type WaitRequest = NonNullable<AskRequest["wait"]>;
+
 export interface Tool<Input = never, Output = unknown, Parsed = Input> {
   /** Stored with each call, and the name under `[tools.NAME]` in the server's configuration. */
   name: string;
@@ -51,8 +56,8 @@ export interface Tool<Input = never, Output = unknown, Parsed = Input> {
   retry?: Retry | false;
   /** Your promise that no attempt takes effect this long after its doubt began. Needs `probe`. */
   quietAfterMs?: number;
-  /** A person must approve each call first. */
-  approval?: boolean;
+  /** A person must approve each call first, or those that a rule picks. It is asked once for each. */
+  approval?: boolean | Rule<Parsed>;
   /** The server refuses a call on which nobody has decided by then. */
   approvalTtlMs?: number;
   /** Names the action, which then happens once for this tool in the whole store. */
@@ -61,6 +66,8 @@ export interface Tool<Input = never, Output = unknown, Parsed = Input> {
   edits?: string;
   /** In place of `run`, a child run does the work: see `subAgent`. */
   child?(input: Parsed): Child;
+  /** In place of `run`, the call waits: see `sleepTool` and `waitTool`. */
+  wait?(input: Parsed): WaitRequest;
   /** The errors that prove that the request never left: their classes, or a test. */
   notDone?:
     readonly (abstract new (...parts: never[]) => unknown)[] | ((error: unknown) => boolean);
@@ -172,7 +179,7 @@ export function definitionOf(tool: AnyTool): ToolDefinition {
     input_schema: tool.inputSchema ?? derived,
     repeat: tool.repeat,
     key_ttl_ms: tool.keyTtlMs,
-    approval: tool.approval,
+    approval: typeof tool.approval === "function" ? undefined : tool.approval,
     approval_ttl_ms: tool.approvalTtlMs,
   };
 }

@@ -249,7 +249,7 @@ test("a plain JSON Schema checks what a model and an approver give, and not the 
   await assert.rejects(held(), AwaitingApproval);
   const data = { call: "held", decision: "change", input: { cents: "six" } };
   await log.append(run.id, [{ id: "change", type: "tool.approval", data }]);
-  await assert.rejects(held(), { name: "BadInput", message: /cents: .*integer/ });
+  await assert.rejects(held(), { name: "AwaitingApproval", message: /cents: .*integer/ });
   await run.call("own", pay, { cents: "seven" });
   assert.deepEqual(paid, [5, "seven"]);
 });

@@ -86,6 +86,8 @@ test("every route of the server has a method", async (t) => {
   assert.equal((await api.backup(scratch())).backup, 1);
   await useReading(api);
   await useOrchestration(api);
+  await api.append("RUN", [{ id: "end", type: "run.ended", data: { outcome: "failed" } }]);
+  assert.equal((await list(api.watch("RUN"))).at(-1).outcome, "failed");
   assert.equal((await api.retention({ ended_ms: 3_600_000 })).count, 0);
   assert.equal((await api.erase("RUN", { reason: "asked" })).erased, true);
 

@@ -1,12 +1,14 @@
-// Kills an example before and after each of its writes to the log. An effect lies between two
-// writes, so it is also killed just before and just after each effect.
+// Kills an example after each of its writes to the log, which is also just before each effect, and
+// before each result, which is just after it.
 import assert from "node:assert/strict";
 import { join } from "node:path";
 
 import Database from "libsql";
+import { Client } from "oncelog";
 
 import { fresh, launch, proxy, ROOT, scratch, serve } from "./harness.js";
-import { response } from "./providers.js";
+import { standing } from "./programs.js";
+import { frames, response } from "./providers.js";
 
 /** Calls `check({ id, cwd, start })` after each kill. Returns how many kills there were. */
 export async function killAtEveryStep(server, example, env, check) {
@@ -22,7 +24,9 @@ export async function killAtEveryStep(server, example, env, check) {
       front[hook] = async ({ method, url, body }) => {
         if (method !== "POST") return undefined;
         // Whether two writes share a request depends on timing.
-        writes += url === "/v1/together" ? JSON.parse(body).requests.length : 1;
+        const bodies = url === "/v1/together" ? JSON.parse(body).requests : [JSON.parse(body)];
+        const counts = (each) => hook === "after" || JSON.stringify(each).includes('"tool.result"');
+        writes += bodies.filter(counts).length;
         if (writes < nth) return undefined;
         doomed.kill("SIGKILL");
         await doomed.ended;
@@ -86,6 +90,7 @@ export function receipts(cwd) {
 }
 
 export async function testAgent(t, server, example, format) {
+  const [log, cached] = [new Client({ url: server.url }), new Set()];
   // It asks for both payments until it is shown receipts, so a lost turn would pay twice.
   const mock = await serve(({ body }, reply) => {
     const seen = [...body.matchAll(/receipt\W+(\d+)/g)].map((match) => match[1]);
@@ -96,19 +101,25 @@ export async function testAgent(t, server, example, format) {
     const answer = seen.length
       ? response(format, `Receipts ${seen.join(" and ")}.`)
       : response(format, "Paying.", calls);
-    reply.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(answer));
+    reply
+      .writeHead(200, { "content-type": "text/event-stream" })
+      .end(frames(format, answer).join(""));
+    if (format === "anthropic") cached.add(JSON.parse(body).cache_control?.type);
   });
   t.after(mock.stop);
   const env = { MODEL: "mock", GOOGLE_GENAI_USE_VERTEXAI: "false" };
   for (const name of ["ANTHROPIC", "OPENAI", "GEMINI", "GOOGLE"]) env[`${name}_API_KEY`] = "none";
   for (const name of ["ANTHROPIC", "OPENAI", "GOOGLE_GEMINI"]) env[`${name}_BASE_URL`] = mock.url;
 
-  const kills = await killAtEveryStep(server, example, env, async ({ cwd, start }) => {
+  const kills = await killAtEveryStep(server, example, env, async ({ id, cwd, start }) => {
     const { code, out, err } = await start().ended;
     assert.equal(code, 0, err);
     const { paper, ink } = receipts(cwd);
     assert.equal(out, `Receipts ${paper} and ${ink}.\n`);
+    await log.run(id, (run) => run.end());
+    assert.deepEqual(await standing(log, id), ["Paying.", out.trim()]);
   });
-  // Resume, message, configure, two turns, two calls, memo, release.
-  assert.equal(kills, 2 * 13);
+  // Resume, message, configure, two turns and their text, two calls, memo, release.
+  assert.equal(kills, 15 + 2);
+  if (format === "anthropic") assert.deepEqual([...cached], ["ephemeral"]);
 }

@@ -28,7 +28,7 @@ test("the job sends each mail once, and leaves to a person what it cannot prove"
     assert.equal(mails, `customer@example.com ${last.out}shop@example.com ${last.out}`);
   });
   // Only a kill between a permission and its mail needs a person.
-  assert.deepEqual({ kills, doubts }, { kills: 2 * 7, doubts: 2 });
+  assert.deepEqual({ kills, doubts }, { kills: 7 + 2, doubts: 2 });
 });
 
 test("the payment pays once, and needs nobody", async () => {
@@ -38,7 +38,7 @@ test("the payment pays once, and needs nobody", async () => {
     assert.deepEqual(receipts(cwd), { paper: 1, ink: 2 });
     assert.equal(out, "Receipts 1 and 2.\n");
   });
-  assert.equal(kills, 2 * 6);
+  assert.equal(kills, 6 + 2);
 });
 
 test("the refund through Stripe's SDK is made once, and needs nobody", async (t) => {
@@ -54,7 +54,7 @@ test("the refund through Stripe's SDK is made once, and needs nobody", async (t)
     );
   });
   // Resume, an attempt that is turned away, one that is not, and the end.
-  assert.ok(kills >= 2 * 6, `${kills} kills`);
+  assert.ok(kills >= 6 + 2, `${kills} kills`);
   assert.equal(mock.telemetry, false);
 });
 

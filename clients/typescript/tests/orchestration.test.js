@@ -72,14 +72,16 @@ test("a changed call runs, is probed and replays with its new input", async () =
   await assert.rejects(job(10), oncelog.StepChanged);
 });
 
-test("a change that does not fit the schema runs nothing, and leaves no doubt", async () => {
+test("a change that does not fit the schema runs nothing, and goes back to a person", async () => {
   const [id, pay] = [fresh(), echo({ approval: true, input: payment })];
   const job = () => log.run(id, (run) => run.call("pay", pay, { cents: 1 }));
   await assert.rejects(job(), AwaitingApproval);
   await log.approve(id, "pay", { input: { cents: "ten" } });
-  await assert.rejects(job(), oncelog.BadInput);
-  assert.deepEqual([(await log.getCall(id, "pay")).attempt, pay.inputs], [1, []]);
-  assert.notEqual((await log.getCall(id, "pay")).state, "maybe_done");
+  await assert.rejects(job(), ({ call, cause }) => call.unfit && cause instanceof oncelog.BadInput);
+  assert.deepEqual([(await log.getCall(id, "pay")).state, pay.inputs], ["awaiting_approval", []]);
+  await log.approve(id, "pay", { input: { cents: 10 }, key: (await log.getCall(id, "pay")).key });
+  await job();
+  assert.deepEqual(pay.inputs, [{ cents: 10 }]);
 });
 
 test("the twin of a call in doubt waits for a person", async () => {
@@ -125,7 +127,9 @@ test("adopt answers for an equal call until that is delivered", async () => {
 test("a child is made once, and its end is the step's result", async () => {
   const id = fresh();
   const job = (name, content = "Count.") =>
-    log.run(id, (run) => run.child(name, content, { agent: { system: "You count." } }));
+    log.run(id, (run) =>
+      run.child(name, content, { agent: { system: "You count." }, again: true }),
+    );
   const childOf = async (name) => {
     const error = await job(name).catch((error) => error);
     assert.ok(error instanceof ChildRunning, error);
@@ -291,7 +295,7 @@ test("a replay renews no fact, and a new look does", async () => {
   await twice(5, 6, 6, 5);
   const looks = [
     () => 5,
-    (run) => run.call("again", { name: "look", run: () => 5 }),
+    (run) => run.call("again", { name: "look", run: () => 5 }, {}, { again: true }),
     (run) => run.memo("anew", () => 5),
   ];
   for (const look of looks) await log.run(id, async (run) => record(run, await look(run)));

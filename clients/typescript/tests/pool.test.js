@@ -4,27 +4,15 @@ import { setImmediate as tick } from "node:timers/promises";
 
 import { Client, subAgent } from "oncelog";
 
-import { fresh, gate, proxy, Server, until } from "./harness.js";
+import { gate, proxy, Server, until } from "./harness.js";
+import { poolOn } from "./programs.js";
 import { response } from "./providers.js";
 
 const server = await new Server().start();
 const log = new Client({ url: server.url });
 after(() => server.kill());
 
-/** A pool on a label of its own. `add` begins a run for it, by default with a message. */
-function pool(t, handler, { client = log, ...options } = {}) {
-  const [labels, controller, errors] = [{ pool: fresh() }, new AbortController(), []];
-  const onError = (error, run) => errors.push([error.message, run]);
-  const working = client.work(handler, { labels, signal: controller.signal, onError, ...options });
-  const stop = () => (controller.abort(), working);
-  t.after(stop);
-  async function add(events = [{ id: "m", type: "user.message", data: { content: "Go." } }]) {
-    const id = fresh();
-    await log.append(id, [{ id: "labels", type: "run.configured", data: { labels } }, ...events]);
-    return id;
-  }
-  return { add, stop, errors };
-}
+const pool = poolOn(log);
 
 const ended = (id) => until(async () => (await log.getRun(id)).status === "ended");
 // Work that leaves the cursor idle once it is done.

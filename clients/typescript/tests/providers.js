@@ -98,4 +98,62 @@ export function response(format, text, calls = []) {
   }[format]();
 }
 
+// The events in which each provider streams a response. Text comes in `pieces`.
+const STREAMS = {
+  anthropic({ content, stop_reason, usage, ...message }, pieces) {
+    const blocks = content.flatMap((block, index) => {
+      const [start, ...deltas] = {
+        text: () => [
+          { text: "" },
+          ...pieces(block.text).map((text) => ({ type: "text_delta", text })),
+        ],
+        tool_use: () => [
+          { input: {} },
+          { type: "input_json_delta", partial_json: JSON.stringify(block.input) },
+        ],
+        thinking: () => [
+          { thinking: "", signature: "" },
+          { type: "thinking_delta", thinking: block.thinking },
+          { type: "signature_delta", signature: block.signature },
+        ],
+        redacted_thinking: () => [{}],
+      }[block.type]();
+      return [
+        { type: "content_block_start", index, content_block: { ...block, ...start } },
+        ...deltas.map((delta) => ({ type: "content_block_delta", index, delta })),
+        { type: "content_block_stop", index },
+      ];
+    });
+    return [
+      { type: "message_start", message: { ...message, content: [], stop_reason: null, usage } },
+      ...blocks,
+      { type: "message_delta", delta: { stop_reason, stop_sequence: null }, usage },
+      { type: "message_stop" },
+    ];
+  },
+  "openai-responses": (response, pieces) => [
+    { type: "response.created", response: { ...response, status: "in_progress", output: [] } },
+    ...pieces(response.output[1].content[0].text).map((delta) => ({
+      type: "response.output_text.delta",
+      delta,
+    })),
+    { type: "response.completed", response },
+  ],
+  gemini({ candidates: [{ finishReason, content }], ...rest }) {
+    return content.parts.map((part, i, { length }) => ({
+      ...rest,
+      candidates: [
+        { content: { role: "model", parts: [part] }, ...(i === length - 1 && { finishReason }) },
+      ],
+    }));
+  },
+};
+
+/** The frames of a response as an event stream. */
+export function frames(format, response, pieces = (text) => [text]) {
+  return STREAMS[format](response, pieces).map(
+    (event) => `${event.type ? `event: ${event.type}\n` : ""}data: ${JSON.stringify(event)}\n\n`,
+  );
+}
+
 export const FORMATS = ["anthropic", "openai-chat", "openai-responses", "gemini"];

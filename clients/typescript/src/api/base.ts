@@ -1,7 +1,8 @@
 // What the routes of every subject share. All but the long ones are sent again until they have an
 // answer.
+import { hasCode, Unreachable } from "../errors.js";
 import type { JsonObject } from "../json.js";
-import { type ClientOptions, type Query, Transport } from "../transport.js";
+import { type ClientOptions, pause, type Query, Transport } from "../transport.js";
 
 export interface Abortable {
   signal?: AbortSignal;
@@ -23,7 +24,34 @@ export interface Following extends Paged {
   follow?: boolean;
 }
 
+export interface Outlasting extends Abortable {
+  /** Hears of the outages that are outlived. Default: they are printed. */
+  onError?: (error: unknown) => void;
+}
+
 export const FOLLOW_WAIT_MS = 30_000;
+const OUTAGE_PAUSE_MS = 1000;
+
+function print(error: unknown): void {
+  console.error("oncelog: will keep trying:", error);
+}
+
+/** Makes the request again after each outage, however long. */
+export async function outlast<T>(
+  request: () => Promise<T>,
+  { signal, onError = print }: Outlasting,
+): Promise<T> {
+  for (;;) {
+    try {
+      return await request();
+    } catch (error) {
+      signal?.throwIfAborted();
+      if (!(error instanceof Unreachable || hasCode(error, "io", "disk_full"))) throw error;
+      onError(error);
+    }
+    await pause(OUTAGE_PAUSE_MS, signal);
+  }
+}
 
 export function pairs(labels: Record<string, string> = {}): string[] {
   return Object.entries(labels).map(([name, value]) => `${name}:${value}`);

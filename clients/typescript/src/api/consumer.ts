@@ -1,8 +1,7 @@
 // A reader of the feed whose place the server keeps.
-import { hasCode, quote, Unreachable } from "../errors.js";
-import { pause } from "../transport.js";
+import { hasCode, quote } from "../errors.js";
 import type { Consumer, FeedPage } from "../types.js";
-import type { Abortable, Following } from "./base.js";
+import { type Abortable, type Following, outlast } from "./base.js";
 
 export interface FeedQuery extends Following {
   cursor?: string;
@@ -28,8 +27,6 @@ interface Places {
   ): Promise<Consumer>;
 }
 
-const RETRY_MS = 1000;
-
 /** Asking for the next page is what saves the last, so a loop that is left saves nothing. */
 export async function* consumePages(
   places: Places,
@@ -42,18 +39,8 @@ export async function* consumePages(
   const { follow = true, onError = print, ...query } = options;
   const { signal } = query;
 
-  async function answer<T>(request: () => Promise<T>): Promise<T> {
-    for (;;) {
-      try {
-        return await request();
-      } catch (error) {
-        if (!follow || !(error instanceof Unreachable || hasCode(error, "io", "disk_full")))
-          throw error;
-        onError(error);
-      }
-      await pause(RETRY_MS, signal);
-    }
-  }
+  const answer = <T>(request: () => Promise<T>): Promise<T> =>
+    follow ? outlast(request, { signal, onError }) : request();
 
   let place = "";
   try {

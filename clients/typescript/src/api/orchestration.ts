@@ -4,9 +4,9 @@ import { randomUUID } from "node:crypto";
 import { path } from "../transport.js";
 import type * as wire from "../types.js";
 import type { Abortable, Paged } from "./base.js";
-import { Reads } from "./reads.js";
+import { Programs } from "./programs.js";
 
-export class Orchestration extends Reads {
+export class Orchestration extends Programs {
   /** The calls that await a person, across runs. */
   approvals({ signal, limit }: Paged = {}): AsyncGenerator<wire.Approval> {
     return this.list("/v1/approvals", "calls", { limit }, signal);

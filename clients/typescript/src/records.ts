@@ -1,0 +1,77 @@
+// The steps that are one event each: memos, messages, patches and the like.
+import { hasCode, quote, Unstorable } from "./errors.js";
+import type { Hold } from "./hold.js";
+import type { Json } from "./json.js";
+import { idOf } from "./names.js";
+import { storable } from "./outcomes.js";
+import type { Content, Event } from "./types.js";
+
+export class Records {
+  readonly #patches = new Map<string, boolean>();
+
+  constructor(private readonly hold: Hold) {}
+
+  async find(id: string): Promise<Event | undefined> {
+    const { api, run, signal } = this.hold;
+    return api.getEvent(run, id, { signal }).catch((error: unknown) => {
+      if (!hasCode(error, "no_such_event")) throw error;
+      return undefined;
+    });
+  }
+
+  /** `compute` is called only if the log has no such memo. */
+  async memo(name: string, compute: (what: string) => unknown): Promise<Json> {
+    const [id, inner] = [idOf("memo", name), this.hold.inner || undefined];
+    this.hold.progress.meet(id);
+    const found = await this.find(id);
+    if (found) return found.data.value ?? null;
+    const what = `the memo ${quote(name)}`;
+    const value = storable(await compute(what), what);
+    try {
+      return await this.#keep(id, "x.memo", { value, inner });
+    } catch (cause) {
+      if (!hasCode(cause, "invalid", "too_large")) throw cause;
+      throw new Unstorable(`${what} cannot be stored: ${cause.message}`, { cause });
+    }
+  }
+
+  async say(name: string, content: Content): Promise<void> {
+    const id = idOf("message", name);
+    this.hold.progress.meet(id);
+    if (!this.hold.inner) return this.once(id, "user.message", { content });
+    await this.once(id, "user.message", { content, inner: true }).catch((error: unknown) => {
+      // The log may have it without the mark.
+      if (!hasCode(error, "id_conflict")) throw error;
+      return this.once(id, "user.message", { content });
+    });
+  }
+
+  async patched(name: string): Promise<boolean> {
+    const { progress, resumed, lease } = this.hold;
+    const known = this.#patches.get(name);
+    if (known !== undefined) return known;
+    // A run that has ended is past every point.
+    const [id, value] = [idOf("patch", name), progress.caughtUp && !resumed.outcome];
+    const found = await this.find(id);
+    const kept = found?.data.value ?? (lease ? await this.#keep(id, "x.patch", { value }) : value);
+    this.#patches.set(name, kept === true);
+    return kept === true;
+  }
+
+  /** A replay finds the event there, in a run that has ended too. */
+  async once(id: string, type: string, data: object): Promise<void> {
+    if (this.hold.lease) await this.hold.append([{ id, type, data }]);
+    else if (!(await this.find(id))) throw this.hold.missing(quote(id));
+  }
+
+  // Gives the value that came first.
+  async #keep(id: string, type: string, data: { value: Json; inner?: true }): Promise<Json> {
+    try {
+      await this.hold.append([{ id, type, data }]);
+      return data.value;
+    } catch (error) {
+      if (!hasCode(error, "id_conflict")) throw error;
+      return (await this.find(id))?.data.value ?? null;
+    }
+  }
+}
