@@ -1,6 +1,6 @@
 // An agent on Anthropic's SDK: MODEL=… ANTHROPIC_API_KEY=… node dist/agent-anthropic.js [RUN].
 import Anthropic from "@anthropic-ai/sdk";
-import { Client } from "oncelog";
+import { Client, emit } from "oncelog";
 
 import { pay } from "./bank.js";
 
@@ -16,8 +16,12 @@ await new Client().run(process.argv[2] ?? "agent-anthropic", { takeOver: true },
     format: "anthropic",
     system: "You pay invoices.",
     tools: [pay],
+    // Each turn begins with the last one's request, so the provider's cache has most of it.
     model: (body, options) =>
-      anthropic.messages.create({ ...body, model, max_tokens: 4096 }, options),
+      anthropic.messages
+        .stream({ ...body, model, max_tokens: 4096, cache_control: { type: "ephemeral" } }, options)
+        .on("text", emit)
+        .finalMessage(),
   });
   console.log(answer);
 });

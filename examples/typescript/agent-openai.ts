@@ -1,6 +1,6 @@
 // An agent on OpenAI's SDK: MODEL=… OPENAI_API_KEY=… node dist/agent-openai.js [RUN].
 import OpenAI from "openai";
-import { Client } from "oncelog";
+import { Client, emit } from "oncelog";
 
 import { pay } from "./bank.js";
 
@@ -16,11 +16,22 @@ await new Client().run(process.argv[2] ?? "agent-openai", { takeOver: true }, as
     format: "openai-responses",
     system: "You pay invoices.",
     tools: [pay],
-    model: (body, options) =>
-      openai.responses.create(
-        { ...body, model, store: false, include: ["reasoning.encrypted_content"] },
+    async model(body, options) {
+      const events = await openai.responses.create(
+        { ...body, model, store: false, include: ["reasoning.encrypted_content"], stream: true },
         options,
-      ),
+      );
+      for await (const event of events) {
+        if (event.type === "response.output_text.delta") emit(event.delta);
+        if (
+          event.type === "response.completed" ||
+          event.type === "response.incomplete" ||
+          event.type === "response.failed"
+        )
+          return event.response;
+      }
+      throw new Error("the stream ended before the response did");
+    },
   });
   console.log(answer);
 });
