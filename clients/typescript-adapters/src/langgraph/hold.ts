@@ -3,7 +3,15 @@
 import { EventEmitter, once } from "node:events";
 
 import type { RunnableConfig } from "@langchain/core/runnables";
-import { Erased, Fenced, type NewEvent, OncelogError, type Run, type RunOptions } from "oncelog";
+import {
+  Erased,
+  Fenced,
+  type NewEvent,
+  OncelogError,
+  type Run,
+  RunEnded,
+  type RunOptions,
+} from "oncelog";
 
 import { evenIfErased } from "../erasure.js";
 import type { Thread } from "./thread.js";
@@ -126,7 +134,7 @@ export class Hold {
     this.#run = undefined;
     if (closing) this.#released = closing.catch(() => undefined);
     await closing?.catch((error: unknown) => {
-      if (!(error instanceof Fenced || error instanceof Erased)) throw error;
+      if (![Fenced, RunEnded, Erased].some((loss) => error instanceof loss)) throw error;
     });
     await this.#released;
   }
@@ -153,6 +161,11 @@ export class Hold {
     // An invocation that began before an erasure must not bring the thread back.
     const run = await (before === undefined ? evenIfErased(client, id, open) : open());
     try {
+      const { outcome } = run.resumed;
+      if (before !== undefined && outcome) {
+        const detail = `the run ${JSON.stringify(id)} has ended as ${outcome}`;
+        throw new RunEnded(409, { code: "run_ended", detail, outcome });
+      }
       if (before !== undefined && run.epoch !== before + 1) throw fenced;
       await run.configure({ labels: { ...run.resumed.labels, ...labels, ...LABELS } });
       await catchUp();

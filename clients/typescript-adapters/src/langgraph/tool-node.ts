@@ -1,4 +1,5 @@
 // A ToolNode whose calls go through the log.
+import { randomUUID } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
 
 import type { ToolCall } from "@langchain/core/messages";
@@ -14,6 +15,7 @@ import { ToolNode, type ToolNodeOptions } from "@langchain/langgraph/prebuilt";
 import {
   Abandoned,
   type AnyTool,
+  type CallView,
   Cancelled,
   Failed,
   fromInnerStep,
@@ -21,6 +23,7 @@ import {
   type NewEvent,
   NotDone,
   OncelogError,
+  type Run,
   Unstorable,
 } from "oncelog";
 
@@ -55,6 +58,15 @@ const pauses = (error: unknown): boolean => isGraphInterrupt(error) || isGraphDr
 async function fits(schema: unknown, args: Args): Promise<boolean> {
   if (isInteropZodSchema(schema)) return (await interopSafeParseAsync(schema, args)).success;
   return new Validator(schema as object).validate(args).valid;
+}
+
+/** Has the server cancel a call that its tool does not take, or hold it if a person approved it. */
+async function checkFit(run: Run, view: CallView, schema: unknown): Promise<string | undefined> {
+  if (!view.may_call || (await fits(schema, view.input as Args))) return undefined;
+  const content = `wrong input for the tool ${view.tool}: it does not match the tool's schema`;
+  const data = { call: view.call, content };
+  await run.append([{ id: `unfit:${randomUUID()}`, type: "tool.unfit", data }]);
+  return content;
 }
 
 // The intents that wait to be written, by the message that asked for them.
@@ -186,22 +198,28 @@ export class OncelogToolNode<T = any> extends ToolNode<T> {
       provider_id: call.id || undefined,
       repeat,
       key_ttl_ms: policy.keyTtlMs,
-      approval,
+      // `perform` asks a rule.
+      approval: typeof approval === "function" ? undefined : approval,
       approval_ttl_ms: policy.approvalTtlMs,
       once: policy.once?.(call.args),
     };
+    // The tool may have changed since the call was stored, and a rule must get what it expects.
+    const suspect = hold.thread.told.has(id) || typeof approval === "function";
     await intend(hold, state, { id, type: "tool.intent", data });
     return hold.use(async (held) => {
       const view = await held.client.getCall(held.id, id, { signal });
+      const unfit = suspect ? await checkFit(held, view, found.schema) : undefined;
       const tool = { ...policy, name: call.name, pauses, run };
       try {
         const input = view.changed ? view.input : (call.args as Json);
-        await held.perform({ ...view, input }, tool, { signal });
+        await held.perform({ ...view, input }, unfit ? { ...tool, approval: undefined } : tool, {
+          signal,
+        });
       } catch (error) {
         const own = (error as Failed | undefined)?.call?.call === id;
         if (own && error instanceof Failed && !this.handleToolErrors) throw error;
         if (own && [Failed, Cancelled, Abandoned].some((type) => error instanceof type)) {
-          return answer(call, `Error: ${(error as Error).message}`, "error");
+          return answer(call, `Error: ${unfit ?? (error as Error).message}`, "error");
         }
         // Done, with a result past the server's limits. The model is told that.
         if (!(error instanceof Unstorable)) throw error;

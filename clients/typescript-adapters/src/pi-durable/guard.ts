@@ -65,9 +65,11 @@ export function guard<Tool extends ToolRegistration>(
 
     const result = async (): Promise<Returned> => {
       let told = "";
+      // The model chose this call, so an equal one before it is no sign of a changed program.
+      const options = { signal, again: true };
       for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
         try {
-          const value = await run.call(name, step, args, { signal }).catch(unlessRepeated);
+          const value = await run.call(name, step, args, options).catch(unlessRepeated);
           return fresh ?? resultIn(value) ?? supplied(tool, await run.client.getCall(run.id, name));
         } catch (error) {
           if (error instanceof oncelog.Unstorable && fresh) return fresh;

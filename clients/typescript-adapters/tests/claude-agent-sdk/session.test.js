@@ -176,6 +176,17 @@ test("a call waits for approval", async () => {
   assert.deepEqual([pay.mock.callCount(), await states(session)], [1, ["done"]]);
 });
 
+test("a rule picks the calls that wait, and a cancel stops the turn", async () => {
+  const approval = ({ to }) => to === "ann";
+  const [session, pay] = [await open({ tools: { [PAY[0]]: { approval } } }), effect()];
+  await turn(session, (claude) => claude.use(PAY[0], { to: "bob" }, pay));
+  const payAnn = () => turn(session, (claude) => claude.use(...PAY, pay));
+  await assert.rejects(payAnn(), AwaitingApproval);
+  await log.cancel(session.run.id, { reason: "No" });
+  await assert.rejects(payAnn(), { name: "CancelRequested", reason: "No" });
+  assert.deepEqual([pay.mock.callCount(), await states(session)], [1, ["done", "cancelled"]]);
+});
+
 test("a call whose input a person changed does not run on the old one", async () => {
   const [session, pay] = [await open({ tools: { [PAY[0]]: { approval: true } } }), effect()];
   const waiting = await turn(session, (claude) => claude.use(...PAY, pay)).catch((error) => error);

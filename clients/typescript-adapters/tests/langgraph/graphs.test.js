@@ -17,6 +17,7 @@ import {
 } from "@langchain/langgraph";
 import {
   AwaitingApproval,
+  CancelRequested,
   Client,
   current,
   done,
@@ -26,9 +27,11 @@ import {
   InDoubt,
   LeaseHeld,
   NotDone,
+  RunEnded,
   Unreachable,
 } from "oncelog";
 import { OncelogSaver, OncelogToolNode } from "oncelog-adapters/langgraph";
+import { z } from "zod";
 
 import {
   fresh,
@@ -263,6 +266,49 @@ test("a call waits for approval, and runs on the changed input", async () => {
   await client.approve(id, waiting.call.call, { input: { to: "z" } });
   await graph().invoke(null, on(id));
   assert.deepEqual(sent, ["z"]);
+});
+
+test("a rule picks the calls that wait, and sees no wrong input", async () => {
+  const asked = [];
+  const options = { policies: { mail: { approval: ({ to }) => (asked.push(to), to === "b") } } };
+  const { id, sent, graph } = setUp([[to("a"), to(7)], [to("b")]], { options });
+  const waiting = await caught(graph().invoke(ask(), on(id)));
+  assert.deepEqual([waiting.name, sent], ["AwaitingApproval", ["a"]]);
+  await client.approve(id, waiting.call.call);
+  assert.match(texts(await graph().invoke(null, on(id)))[1], /wrong input/);
+  assert.deepEqual(
+    [asked, sent],
+    [
+      ["a", "b"],
+      ["a", "b"],
+    ],
+  );
+});
+
+test("an approved call goes back to a person if its tool gains a parameter", async () => {
+  const options = { policies: { mail: { approval: true } } };
+  const { id, graph } = setUp([[to("a")]], { options });
+  const { call } = await caught(graph().invoke(ask(), on(id)));
+  await client.approve(id, call.call);
+  const fields = { schema: z.object({ to: z.string(), cc: z.string() }) };
+  const next = setUp([[to("a")]], { options, fields });
+  assert.equal((await caught(next.graph().invoke(null, on(id)))).call.unfit, true);
+  await client.approve(id, call.call, { input: { to: "a", cc: "b" } });
+  await next.graph().invoke(null, on(id));
+  assert.deepEqual(next.sent, ["a"]);
+});
+
+test("a cancel or a hard end stops the graph before its next call", async () => {
+  const end = { id: "end", type: "run.ended", data: { outcome: "cancelled" } };
+  for (const [stop, type] of [
+    [(id) => client.cancel(id), CancelRequested],
+    [(id) => client.append(id, [end]), RunEnded],
+  ]) {
+    const beforeModel = (turn) => turn === 1 && stop(id);
+    const { id, sent, graph } = setUp([[to("a")], [to("b")]], { beforeModel });
+    await assert.rejects(graph().invoke(ask(), on(id, { durability: "sync" })), type);
+    assert.deepEqual(sent, ["a"]);
+  }
 });
 
 test("an artifact and a command come back from the log", async () => {

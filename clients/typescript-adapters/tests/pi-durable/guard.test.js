@@ -5,6 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { hook, SessionFailed, ToolTask } from "@earendil-works/pi-durable";
 import {
   AwaitingApproval,
+  CancelRequested,
   Client,
   current,
   done,
@@ -228,6 +229,14 @@ test("a call that a budget refuses stops the session until that is raised", asyn
   await log.setPolicy(id, { max_steps: 5 });
   const second = await guarded(sends, { id, mails: 2 });
   assert.deepEqual([await texts(second), first.runs, second.runs], [["Sent.", "Sent."], 1, 1]);
+});
+
+test("a cancel reaches a call that its rule has held, and fails the session", async () => {
+  const session = await guarded(sends, { guard: { approval: () => true } });
+  assert.ok((await session.held) instanceof AwaitingApproval);
+  await log.cancel(session.id);
+  await assert.rejects(session.answer(), failedBy(CancelRequested));
+  assert.deepEqual([session.runs, await states(session.id)], [0, ["cancelled"]]);
 });
 
 test("a safe tool whose inner step awaits approval spends no attempts on the wait", async () => {
