@@ -13,7 +13,7 @@ import { INSTALLED, output, stopAll } from "./processes.js";
 import { markdown } from "./report.js";
 
 const SECTIONS =
-  "appends postgres feed steps kills resume scale live orchestration search size".split(" ");
+  "appends postgres feed steps kills resume scale live orchestration waits search size".split(" ");
 const PEERS = "oncelog disk redis postgres restate dbos langgraph temporal pi".split(" ");
 const IN_MEMORY = ["tmpfs", "ramfs"];
 

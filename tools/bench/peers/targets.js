@@ -112,6 +112,26 @@ export function targets(samples) {
   const tree = ["uploaded", "files"].map((x) => ["A checkpoint of the unchanged tree", x]);
   orchestration("The share of an unchanged tree that is uploaded", ...tree, { must: 0 });
 
+  for (const [what, figure, ours, base, bounds] of [
+    [
+      "Idle CPU: many sleeping runs against few",
+      "cpuMs",
+      "Idle, many asleep",
+      "Idle, few asleep",
+      same,
+    ],
+    [
+      "A signal to its claim, against new work to its claim",
+      "ms",
+      "A signal to its claim",
+      "New work to its claim",
+      { must: 2 },
+    ],
+  ]) {
+    const [a, b] = [ours, base].map((work) => series("waits", work, figure));
+    compare(what, a, [b], { atMost: true, ...bounds });
+  }
+
   const [log, files] = ["logBytes", "fileBytes"].map((x) => series("size", "histories", x));
   compare("Histories in the log, against their files", log, [files], {
     atMost: true,

@@ -4,8 +4,9 @@ import fs from "node:fs";
 import path from "node:path";
 
 import { checkStored, median, p99, show, sum, text } from "../figures.js";
-import { output, sleep } from "../processes.js";
+import { output } from "../processes.js";
 import { startOncelog } from "../stores/oncelog.js";
+import { idle, series, sideBySide, timed } from "../timing.js";
 
 const FEW_RUNS = 100;
 // A block of claims takes this many, which is also how many runs have the rare label.
@@ -45,26 +46,6 @@ export function notes(bench) {
 
 const event = (type, data) => ({ id: randomUUID(), type, data });
 const append = (server, run, events) => server.send(`/v1/runs/${run}/events`, { body: { events } });
-
-async function timed(work) {
-  const began = performance.now();
-  await work();
-  return performance.now() - began;
-}
-
-async function series(count, work) {
-  const times = [];
-  while (times.length < count) times.push(await timed(work));
-  return times;
-}
-
-async function sideBySide(count, clients, work) {
-  let next = 0;
-  const client = async () => {
-    while (next < count) await work(next++);
-  };
-  await Promise.all(Array.from({ length: clients }, client));
-}
 
 const ready = (pool) => [
   event("run.configured", { labels: { pool } }),
@@ -117,13 +98,6 @@ async function store(dir, { readyRuns, awaitingRuns = 0, triggers = 0 }) {
   if (triggers > 0) checkStored(await count(server, "triggers"), triggers);
   await server.quiet();
   return server;
-}
-
-async function idle(server, seconds) {
-  await server.quiet();
-  const cpu = server.cpuUs();
-  const ms = await timed(() => sleep(1000 * seconds));
-  return { ms, cpuMs: (server.cpuUs() - cpu) / 1000 };
 }
 
 // A claim that finds nothing is a 204, which throws.
