@@ -1,7 +1,7 @@
 // The steps that are one event each: memos, messages, patches and the like.
-import { hasCode, quote, Unstorable } from "./errors.js";
+import { hasCode, quote, StepChanged, Unstorable } from "./errors.js";
 import type { Hold } from "./hold.js";
-import type { Json } from "./json.js";
+import { equal, type Json, stored } from "./json.js";
 import { idOf } from "./names.js";
 import { storable } from "./outcomes.js";
 import type { Content, Event } from "./types.js";
@@ -36,14 +36,23 @@ export class Records {
   }
 
   async say(name: string, content: Content): Promise<void> {
+    const { hold } = this;
     const id = idOf("message", name);
-    this.hold.progress.meet(id);
-    if (!this.hold.inner) return this.once(id, "user.message", { content });
-    await this.once(id, "user.message", { content, inner: true }).catch((error: unknown) => {
-      // The log may have it without the mark.
+    hold.progress.meet(id);
+    try {
+      await this.once(id, "user.message", { content, inner: hold.inner || undefined });
+      if (hold.lease) return;
+    } catch (error) {
       if (!hasCode(error, "id_conflict")) throw error;
-      return this.once(id, "user.message", { content });
-    });
+    }
+    // The same words are the same message, with `inner` or without.
+    if (equal((await this.find(id))?.data.content, stored(content))) return;
+    const change = new StepChanged(
+      `the message ${quote(name)} is in the log with other words. Keep the old ones for such ` +
+        "runs behind `run.patched`, and put what varies between replays in a memo",
+    );
+    if (hold.check) hold.check.changed(change);
+    else if (hold.lease) throw change;
   }
 
   async patched(name: string): Promise<boolean> {

@@ -239,6 +239,15 @@ test("a check reads a store or an export, and runs and writes nothing", async (t
   await refused(id, (run) => run.input.order, /the handler threw TypeError/);
 });
 
+test("an edited message is a changed step, and one inside a tool replays without its mark", async () => {
+  const id = fresh();
+  const says = (words) => (run) => run.say("hello", words);
+  await log.run(id, says("Hello."));
+  await log.run(id, (run) => run.call("c", { name: "c", run: () => says("Hello.")(run) }));
+  await assert.rejects(log.run(id, says("Hi.")), { name: "StepChanged", message: /run\.patched/ });
+  await refused(id, says("Hi."), /message "hello" is in the log with other words/);
+});
+
 test("a step may have any name", async () => {
   const id = fresh();
   await log.start(id);

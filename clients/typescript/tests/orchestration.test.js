@@ -81,7 +81,7 @@ test("a change that does not fit the schema runs nothing, and goes back to a per
   assert.deepEqual([(await log.getCall(id, "pay")).state, pay.inputs], ["awaiting_approval", []]);
   await log.approve(id, "pay", { input: { cents: 10 }, key: (await log.getCall(id, "pay")).key });
   await job();
-  assert.deepEqual(pay.inputs, [{ cents: 10 }]);
+  assert.deepEqual(pay.inputs, [{ cents: 10, currency: "EUR" }]);
 });
 
 test("the twin of a call in doubt waits for a person", async () => {
