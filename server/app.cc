@@ -11,6 +11,7 @@
 #include "service/features/children/children.h"
 #include "service/features/claims/claims.h"
 #include "service/features/costs/costs.h"
+#include "service/features/copies/copies.h"
 #include "service/features/deploys/deploys.h"
 #include "service/features/facts/facts.h"
 #include "service/features/forks/forks.h"
@@ -73,6 +74,7 @@ service::Features AllFeatures() {
   static const std::array kFeatures = {
       &StreamsFeature(),  // First: it must hear of a turn's end before what follows from that.
       &RunsFeature(),
+      &CopiesFeature(),     // Before budgets: a copy spends nothing.
       &ApprovalsFeature(),  // Before repeats: a call is held before its `once` may settle it.
       &ChildrenFeature(),   // Before repeats: erasing a parent frees its children's `once` first.
       &RepeatsFeature(),    // Before budgets: a call that is done already needs none.

@@ -15,7 +15,8 @@ add_executable(oncelog ${commands})
 set_target_properties(oncelog PROPERTIES UNITY_BUILD_BATCH_SIZE 13)
 set_source_files_properties(cli/command.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(oncelog
-  PRIVATE oncelog_history oncelog_mcp oncelog_server oncelog_sinks CLI11::CLI11 ${GIT2} spdlog::spdlog)
+  PRIVATE oncelog_history oncelog_mcp oncelog_server oncelog_sinks CLI11::CLI11 ${GIT2} ${ZSTD}
+          ZLIB::ZLIB spdlog::spdlog)
 # One thread frees much of what another allocates, which is slow in glibc. Sanitizers bring their own.
 if(NOT ONCELOG_SANITIZE)
   find_library(JEMALLOC jemalloc REQUIRED)

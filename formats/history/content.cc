@@ -1,5 +1,6 @@
 #include "formats/history/content.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 
 namespace oncelog::history {
@@ -45,6 +46,32 @@ std::string ContentOf(json::Value content, std::string_view format) {
 std::int64_t TokensOf(json::Value count) {
   if (!count.is_string()) return formats::Tokens(count);
   return static_cast<std::int64_t>(ParseCount(count.String()).value_or(0));
+}
+
+bool IsSpent(const Usage& usage) {
+  return std::ranges::any_of(kUsageCounts, [&](auto count) { return usage.*count > 0; });
+}
+
+Usage Gain(const Usage& stated, Usage& counted) {
+  Usage gain = stated;
+  for (const auto count : kUsageCounts) {
+    gain.*count = std::max<std::int64_t>(stated.*count - counted.*count, 0);
+    counted.*count += gain.*count;
+  }
+  return gain;
+}
+
+Usage LessCached(Usage usage) {
+  usage.input = std::max<std::int64_t>(usage.input - usage.cache_read - usage.cache_write, 0);
+  return usage;
+}
+
+bool IsTime(json::Value time) {
+  constexpr double kMillisMax = 1e14;
+  if (time.text().size() > kIdBytesMax) return false;
+  const double number = time.is_string() ? static_cast<double>(ParseTime(time.String()).value_or(0))
+                                         : time.Number().value_or(0);
+  return number > 0 && number < kMillisMax;
 }
 
 std::string PlainText(json::Value content) {

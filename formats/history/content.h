@@ -1,5 +1,8 @@
 #pragma once
 
+#include <array>
+
+#include "base/hash.h"
 #include "formats/reply.h"
 
 // Content as history files spell it, and as events do. Lists, blocks and content are JSON.
@@ -14,6 +17,28 @@ std::string ContentOf(json::Value content, std::string_view format);
 
 // A count of tokens, which may be in quotes; 0 where there is none.
 std::int64_t TokensOf(json::Value count);
+
+using Usage = formats::Reply::Usage;
+inline constexpr std::array kUsageCounts = {&Usage::input, &Usage::output, &Usage::cache_read,
+                                            &Usage::cache_write};
+bool IsSpent(const Usage& usage);
+// What `stated` has beyond `counted`, which is raised to it.
+Usage Gain(const Usage& stated, Usage& counted);
+// For a source whose count of the input includes the cached tokens.
+Usage LessCached(Usage usage);
+
+// Whether this is a time that the server can date an event by.
+bool IsTime(json::Value time);
+
+// A hash of these texts, as the id of something in a history.
+template <class... Texts>
+std::string SourceId(const Texts&... texts) {
+  Hasher hasher;
+  (hasher.Text(texts), ...);
+  return ShortHex(hasher.Finish());
+}
+// Whether an id is long enough to be random. Some providers count theirs from 0 in each session.
+inline bool IsUnique(json::Value id) { return id.is_string() && id.text().size() > 20; }
 
 // The text of a string or of a list of blocks; not JSON.
 std::string PlainText(json::Value content);

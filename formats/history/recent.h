@@ -33,6 +33,13 @@ class Recent {
     young_[Digest(key)] = std::move(value);
   }
 
+  // Puts the key, unless it is there.
+  bool IsNew(std::string_view key) {
+    if (Find(key) != nullptr) return false;
+    Put(key, {});
+    return true;
+  }
+
  private:
   static std::uint64_t Digest(std::string_view key) { return LastNumber(AsText(Sha256(key))); }
 

@@ -4,7 +4,7 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
-#include "formats/history/content.h"
+#include "formats/conversation.h"
 
 namespace oncelog::history {
 namespace {
@@ -17,24 +17,31 @@ constexpr double kTurnCostUsdMax = 1e9;
 // A result for a call further back than this is taken for one with no call.
 constexpr std::size_t kUnansweredMax = 10 * kOpenCallsMax;
 
-void AddTokens(std::int64_t& sum, std::int64_t more) { sum = std::min(sum + more, kTurnTokensMax); }
+void AddUsage(Usage& sum, Usage more) {
+  for (const auto count : kUsageCounts)
+    more.*count = std::min(sum.*count + more.*count, kTurnTokensMax);
+  sum = more;
+}
 
 }  // namespace
 
 Recorder::Recorder(Destination& destination, Progress progress, std::string configured,
-                   std::size_t look_back)
+                   std::size_t look_back, json::Value at)
     : destination_(destination),
       progress_(std::move(progress)),
       configured_(std::move(configured)),
       look_back_(look_back),
-      replaying_(!progress_.last.empty()) {
+      replaying_(!progress_.last.empty()),
+      next_time_{.at = std::string(at.text())} {
   if (progress_.continued && !replaying_) fit_ = Fit::kOtherHistory;
 }
 
 std::uint64_t Recorder::Begin(const Hash& digest, json::Value at) {
   CatchUp();
   next_digest_ = digest;
-  next_at_ = at.text().size() <= kIdBytesMax ? at.text() : "";
+  next_time_.guessed = !IsTime(at);
+  if (!next_time_.guessed) next_time_.at = at.text();
+  destination_.Begin(digest);
   return records_++;
 }
 
@@ -50,16 +57,19 @@ void Recorder::Enter() {
   if (!next_digest_) return;
   chain_ = Hasher().Bytes(AsText(chain_)).Bytes(AsText(*next_digest_)).Finish();
   next_digest_.reset();
-  const std::string number = fmt::format("{}-", ++places_);
+  const std::string number = fmt::format("{}{}-", kEdition, ++places_);
   place_ = number + Hex(std::span(chain_).first(8));
-  at_ = next_at_;
+  time_ = next_time_;
   events_here_ = 0;
   if (replaying_ && progress_.last.starts_with(number)) {
     if (place_ != progress_.last) fit_ = Fit::kOtherHistory;
     // Unless a model.done followed it, the last record may be there only in part.
     replaying_ = place_ == progress_.done;
   }
-  if (places_ == 1) Emit(NextId(), "run.configured", configured_);
+  if (places_ != 1) return;
+  // Its labels depend on other files, so it might not be the same a second time.
+  const std::string id = NextId();
+  if (progress_.last.empty()) Emit(id, "run.configured", configured_);
 }
 
 void Recorder::Finish() {
@@ -80,14 +90,18 @@ std::string Recorder::NextId() {
 }
 
 Destination::Event Recorder::Make(std::string id, std::string_view type, std::string data,
-                                  const std::string* at) const {
+                                  const Time* time, std::string_view source_id,
+                                  std::string_view usage_id) const {
+  const auto& [at, guessed] = time != nullptr ? *time : time_;
   json::Writer meta;
-  meta.BeginObject().Optional("at", json::Value(at != nullptr ? *at : at_)).Field("record", place_);
+  meta.BeginObject().Optional("at", json::Value(at));
+  meta.Field("at_guessed", json::OnlyIf(guessed && !at.empty(), true)).Field("record", place_);
+  meta.Optional("source_id", source_id).Optional("usage_id", usage_id);
   return {std::move(id), type, std::move(data), meta.EndObject().Finish()};
 }
 
 Destination::Event Recorder::Attempt(const Call& call) const {
-  return Make(call.id + ".call", "tool.call", json::ObjectOf("call", call.id), &call.at);
+  return Make(call.id + ".call", "tool.call", json::ObjectOf("call", call.id), &call.time);
 }
 
 void Recorder::Emit(Events events) {
@@ -99,10 +113,20 @@ void Recorder::Emit(Events events) {
   }
 }
 
-void Recorder::Emit(std::string id, std::string_view type, std::string data) {
+void Recorder::Emit(Destination::Event event) {
   Events one;
-  one.push_back(Make(std::move(id), type, std::move(data)));
+  one.push_back(std::move(event));
   Emit(std::move(one));
+}
+
+void Recorder::Emit(std::string id, std::string_view type, std::string data) {
+  Emit(Make(std::move(id), type, std::move(data)));
+}
+
+// 0 while nothing is being added.
+Seq Recorder::SeqOf(const std::string& id) {
+  const bool adding = !replaying_ && !progress_.continued && fit_ == Fit::kFits;
+  return adding ? destination_.Find(id).value_or(0) : 0;
 }
 
 // The value, or a string that says why it is left out.
@@ -136,18 +160,29 @@ void Recorder::Instruct(json::Value content, std::string_view author) {
   const std::string text = PlainText(content);
   // Each addition repeats the whole prompt in its event.
   const bool room = system_.empty() ? text.size() < kMiB : system_.size() < 256 * kKiB;
-  if (turn_ || !messages_.empty() || !room) return User(content, author);
+  if (turn_ || !messages_.empty() || !room) {
+    User(content, author);
+    return;
+  }
   system_ += (system_.empty() ? "" : "\n\n") + text;
   EmitAgent();
 }
 
-void Recorder::User(json::Value content, std::string_view author) {
+void Recorder::Prompt(json::Value content) {
+  const std::string text = PlainText(content);
+  if (text.size() >= kMiB) return Instruct(content, "system");
+  if (std::exchange(system_, text) != text) EmitAgent();
+}
+
+Recorder::Mark Recorder::User(json::Value content, std::string_view author) {
   if (next_digest_) Close();
   json::Writer data;
   data.BeginObject().Field("content", json::Value(Bounded(content))).Optional("author", author);
   const std::string id = NextId();
   Emit(id, "user.message", data.EndObject().Finish());
+  Mark mark{id, messages_.empty() ? Message() : messages_.back()};
   Show({records_ - 1, id});
+  return mark;
 }
 
 void Recorder::Keep(std::string_view type, json::Value value) {
@@ -174,41 +209,52 @@ void Recorder::Request(json::Value model) {
   json::Writer data;
   data.BeginObject();
   if (model.is_string()) data.Field("model", model);
-  if (awaits_results()) data.Field("proceed", true);
+  if (std::exchange(rewound_, false) || awaits_results()) data.Field("proceed", true);
   GoPast();
   Emit(id, "model.request", data.EndObject().Finish());
   turn_record_ = records_ - 1;
-  turn_ = Turn{.request = id};
+  turn_ = Turn{.request = id, .time = time_};
   open_ = true;
 }
 
-void Recorder::Respond(const formats::Reply& reply, double cost_usd) {
+void Recorder::Respond(const formats::Reply& reply, const Part& part) {
   ONCELOG_ASSERT(turn_.has_value());
   Turn& turn = turn_.value();
   Enter();
   if (!std::exchange(open_, true)) {
     Emit(place_ + ".continues", "model.request", R"({"continues":true})");
   }
+  if (!reply.pieces.empty()) turn.time = time_;
+  if (turn.id.empty()) turn.id = part.id;
+  if (!part.usage_id.empty()) turn.usage_id = part.usage_id;
   for (const formats::Reply::Piece& piece : reply.pieces) {
     if (piece.intent.empty()) {
       const std::string content = Bounded(json::Value(ListOf(piece.blocks)));
       Emit(NextId(), "model.output", json::ObjectOf("content", json::Value(content)));
     } else {
-      Intend(piece.intent);
+      Intend(piece.intent, part);
       turn.has_calls = true;
     }
   }
   if (reply.stop != fb::Stop::end) turn.stop = reply.stop;
   const bool shows = turn.has_calls || (!reply.pieces.empty() && turn.stop != fb::Stop::error);
   if (shows && !std::exchange(turn.shown, true)) Show({turn_record_, turn.request});
-  AddTokens(usage_.input, reply.usage.input);
-  AddTokens(usage_.output, reply.usage.output);
-  AddTokens(usage_.cache_read, reply.usage.cache_read);
-  AddTokens(usage_.cache_write, reply.usage.cache_write);
-  cost_usd_ = std::clamp(cost_usd_ + cost_usd, 0.0, kTurnCostUsdMax);
+  AddUsage(usage_, reply.usage);
+  cost_usd_ = std::clamp(cost_usd_ + part.cost_usd, 0.0, kTurnCostUsdMax);
 }
 
-void Recorder::Intend(const std::string& intent) {
+void Recorder::Spend(std::string_view model, const Usage& usage, std::string_view purpose,
+                     std::string_view id) {
+  if (!IsSpent(usage)) return;
+  Usage bounded;
+  AddUsage(bounded, usage);
+  json::Writer data;
+  bounded.Write(data.BeginObject().Optional("model", model).Field("for", purpose));
+  std::string event = NextId();
+  Emit(Make(std::move(event), "model.usage", data.EndObject().Finish(), nullptr, id));
+}
+
+void Recorder::Intend(const std::string& intent, const Part& part) {
   if (open_calls_ == kOpenCallsMax) {
     Call& oldest = *std::ranges::partition_point(calls_, std::identity(), &Call::abandoned);
     Doubt(oldest);
@@ -220,12 +266,24 @@ void Recorder::Intend(const std::string& intent) {
     if (calls_.size() == kUnansweredMax) calls_.pop_front();
   }
   const json::Object fields{json::Value(intent)};
-  calls_.push_back({.id = NextId(), .provider_id = fields["provider_id"].String(), .at = at_});
+  Call call{.id = NextId(), .provider_id = fields["provider_id"].String(), .time = time_};
+  if (part.delegates && formats::IsPlainWord(call.provider_id, 128) &&
+      delegations_.insert(call.provider_id).second) {
+    last_id_ = call.id = call.provider_id;
+  }
+  const std::string data =
+      intent.size() <= kDataBytesMax
+          ? intent
+          : json::ObjectOf("tool", fields["tool"], "input", json::Value(Bounded(fields["input"])));
+  Emit(Make(call.id, "tool.intent", data, nullptr,
+            part.id.empty() ? "" : SourceId(part.id, call.provider_id)));
+  if (part.never_ran) {
+    return Emit(NextId(), "tool.settled",
+                json::ObjectOf("call", call.id, "attempt", 0, "outcome", "cancelled", "reason",
+                               "its response was cut short, so the agent never ran it"));
+  }
+  calls_.push_back(std::move(call));
   ++open_calls_;
-  Emit(calls_.back().id, "tool.intent",
-       intent.size() <= kDataBytesMax ? intent
-                                      : json::ObjectOf("tool", fields["tool"], "input",
-                                                       json::Value(Bounded(fields["input"]))));
 }
 
 void Recorder::Close() {
@@ -234,29 +292,42 @@ void Recorder::Close() {
   if (stop == fb::Stop::end && turn_->has_calls) stop = fb::Stop::tools;
   // A response that said nothing stays out of the transcript.
   if (!turn_->shown) stop = fb::Stop::error;
-  const formats::Reply::Usage usage = std::exchange(usage_, {});
+  const Usage usage = std::exchange(usage_, {});
+  const bool spent = IsSpent(usage) || cost_usd_ > 0;
   json::Writer data;
   data.BeginObject().Field("stop", EnumNameStop(stop));
-  if (usage.input + usage.output + usage.cache_read + usage.cache_write > 0) usage.Write(data);
+  if (IsSpent(usage)) usage.Write(data);
   if (cost_usd_ > 0) data.Field("cost_usd", std::exchange(cost_usd_, 0));
-  Emit(place_ + ".done", "model.done", data.EndObject().Finish());
+  if (turn_->usage_id.empty() && !turn_->id.empty() && spent) turn_->usage_id = SourceId(turn_->id);
+  Emit(Make(place_ + ".done", "model.done", data.EndObject().Finish(), &turn_->time, turn_->id,
+            spent ? turn_->usage_id : ""));
 }
 
-void Recorder::Answer(json::Value provider_id, json::Value content, bool failed,
+void Recorder::Answer(json::Value provider_id, json::Value content, fb::Outcome outcome,
                       json::Value source) {
+  const auto fits = [wanted = provider_id.String()](const Call& call) {
+    return call.provider_id == wanted && !call.interrupted;
+  };
   // Ids repeat, so the last turn's calls come first, in their order.
-  const std::string wanted = provider_id.String();
   const auto awaited = std::ranges::partition_point(calls_, std::logical_not(), &Call::awaited);
-  auto call = std::ranges::find(awaited, calls_.end(), wanted, &Call::provider_id);
-  if (call == calls_.end()) call = std::ranges::find(calls_, wanted, &Call::provider_id);
+  auto call = std::ranges::find_if(awaited, calls_.end(), fits);
+  if (call == calls_.end()) call = std::ranges::find_if(calls_, fits);
   if (call == calls_.end()) return Keep("x.orphan_result", source);
 
+  Enter();
+  if (outcome == fb::Outcome::unknown) {
+    Doubt(*call);
+    call->interrupted = true;
+    // The transcript shows no result for a call in doubt, but the model saw this.
+    User(content, "tool");
+    return;
+  }
   std::string id = NextId();
   Events events;
   if (!call->in_doubt) events.push_back(Attempt(*call));
   events.push_back(
       Make(std::move(id), "tool.result",
-           json::ObjectOf("call", call->id, "attempt", 1, "outcome", failed ? "failed" : "done",
+           json::ObjectOf("call", call->id, "attempt", 1, "outcome", EnumNameOutcome(outcome),
                           "content", json::Value(Bounded(content)))));
   Emit(std::move(events));
   if (!call->abandoned) --open_calls_;
@@ -269,16 +340,15 @@ void Recorder::Compact(json::Value summary, std::uint64_t keep_from) {
   // What is left in front is the last message covered, now or by an earlier compaction.
   while (messages_.size() > 1 && messages_[1].record < keep_from) messages_.pop_front();
   const bool covers = !messages_.empty() && messages_.front().record < keep_from;
-  Seq through = 0;
-  if (covers && !replaying_ && !progress_.continued && fit_ == Fit::kFits) {
-    through = destination_.Find(messages_.front().event).value_or(0);
-  }
+  const Seq through = covers ? SeqOf(messages_.front().event) : 0;
   Events events;
-  if (covers && awaits_results() && turn_record_ <= messages_.front().record) {
+  if (covers && (rewound_ ? !calls_.empty()
+                          : awaits_results() && turn_record_ <= messages_.front().record)) {
     // Only a request goes past a call. This one, for the summary, stays out of the transcript.
     GoPast();
     events.push_back(Make(id + ".request", "model.request", R"({"proceed":true})"));
-    events.push_back(Make(place_ + ".done", "model.done", R"({"stop":"error"})"));
+    events.push_back(Make(place_ + ".done", "model.done", R"({"stop":"error"})", nullptr,
+                          turn_ && !turn_->id.empty() ? SourceId(turn_->id, "summary") : ""));
   }
   if (covers) messages_.front().record = 0;
   const std::string text =
@@ -289,6 +359,18 @@ void Recorder::Compact(json::Value summary, std::uint64_t keep_from) {
       Make(id, "compaction", json::ObjectOf("through", through, "summary", json::Value(text))));
   Emit(std::move(events));
   turn_.reset();
+}
+
+void Recorder::Rewind(const Mark& mark) {
+  Close();
+  const std::string id = NextId();
+  // Or the rewind would cancel them, though they may have run.
+  GoPast();
+  Emit(id, "run.rewound", json::ObjectOf("to", std::max<Seq>(SeqOf(mark.event), 1) - 1));
+  messages_.clear();
+  if (!mark.before.event.empty()) messages_.push_back(mark.before);
+  turn_.reset();
+  rewound_ = true;
 }
 
 }  // namespace oncelog::history

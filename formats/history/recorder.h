@@ -5,13 +5,17 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_set>
 #include <vector>
 
 #include "base/hash.h"
 #include "base/json.h"
-#include "formats/reply.h"
+#include "formats/history/content.h"
 
 namespace oncelog::history {
+
+// Places begin with this. It changes when a file gives other events than it did in a release.
+inline constexpr std::string_view kEdition = "r";
 
 // How far earlier imports have brought a run. A place is an event's `meta.record`: how many records
 // have gone into the run, and a hash of them all.
@@ -32,12 +36,25 @@ class Destination {
   };
 
   virtual ~Destination() = default;
+  // What follows comes from the record with this digest.
+  virtual void Begin(const Hash& /*digest*/) {}
   // These must go in one batch. Some may be in the run already.
   virtual void Add(std::vector<Event> events) = 0;
   // The seq of an event, which may just have been added.
   virtual std::optional<Seq> Find(const std::string& id) = 0;
   // Says that something could not be kept as the file has it.
   virtual void Warn(std::string_view what) = 0;
+};
+
+// What a file says of a part of a response, beside its content and usage.
+struct Part {
+  // The same in every file that holds this part, or empty. A turn has that of its first part.
+  std::string id = {};
+  std::string usage_id = {};  // The same for its tokens, where they are a record of their own.
+  double cost_usd = 0;
+  // Its calls begin sub-agents. They go by the provider's ids, as other files know them.
+  bool delegates = false;
+  bool never_ran = false;  // Its calls.
 };
 
 // Turns what a reader finds into one run's events, by the projector's rules.
@@ -54,10 +71,20 @@ class Recorder {
     kContinued,     // There are new records, but the run has gone on. Nothing was added.
   };
 
+  struct Message {
+    std::uint64_t record = 0;
+    std::string event;
+  };
+  // Where a user's message stands.
+  struct Mark {
+    std::string event;
+    Message before;
+  };
+
   // `configured` is the data of the run's first event. `look_back` is how many messages a
-  // compaction may keep.
+  // compaction may keep. `at` dates the records before the first that has a time.
   Recorder(Destination& destination, Progress progress, std::string configured,
-           std::size_t look_back);
+           std::size_t look_back, json::Value at = {});
 
   // What follows comes from the record with this digest and time. Returns its number, from 0.
   std::uint64_t Begin(const Hash& digest, json::Value at);
@@ -67,7 +94,10 @@ class Recorder {
   void Configure(json::Value model, json::Value tools);
   // Part of the system prompt before the conversation begins, and a message after that.
   void Instruct(json::Value content, std::string_view author);
-  void User(json::Value content, std::string_view author = "");
+  // Replaces the system prompt.
+  void Prompt(json::Value content);
+  // `author` is empty only for what a person typed.
+  Mark User(json::Value content, std::string_view author = "");
   // Keeps a value as an x.* event. `type` must outlive the import.
   void Keep(std::string_view type, json::Value value);
 
@@ -76,13 +106,20 @@ class Recorder {
   // Begins a turn, and goes past the calls that have no result yet.
   void Request(json::Value model);
   // Adds the reply's pieces, usage and stop to the last turn, which is reopened if need be.
-  void Respond(const formats::Reply& reply, double cost_usd = 0);
+  void Respond(const formats::Reply& reply, const Part& part = {});
+  // Tokens that belong to no turn. `id` is as a Part's.
+  void Spend(std::string_view model, const Usage& usage, std::string_view purpose,
+             std::string_view id);
   // Closes the turn, if one is open.
   void Close();
   // Answers a call that has this id and no result. With no such call, `source` is kept.
-  void Answer(json::Value provider_id, json::Value content, bool failed, json::Value source);
+  // The outcome is done, failed, or unknown for a call that was interrupted.
+  void Answer(json::Value provider_id, json::Value content, fb::Outcome outcome,
+              json::Value source);
   // Replaces the messages of the records before number `keep_from`.
   void Compact(json::Value summary, std::uint64_t keep_from = UINT64_MAX);
+  // Takes back that message, and all that followed it.
+  void Rewind(const Mark& mark);
 
   bool has_turn() const { return turn_.has_value(); }
   // Whether a call of the last turn has no result yet.
@@ -91,12 +128,15 @@ class Recorder {
 
  private:
   using Events = std::vector<Destination::Event>;
-  struct Message {
-    std::uint64_t record = 0;
-    std::string event;
+  struct Time {
+    std::string at;
+    bool guessed = true;
   };
   struct Turn {
     std::string request;
+    Time time;  // Of its last piece.
+    std::string id = {};
+    std::string usage_id = {};
     bool shown = false;
     bool has_calls = false;
     fb::Stop stop = fb::Stop::end;
@@ -104,8 +144,9 @@ class Recorder {
   struct Call {
     std::string id;
     std::string provider_id;
-    std::string at;
+    Time time;
     bool awaited = true;
+    bool interrupted = false;
     bool in_doubt = false;
     bool abandoned = false;
   };
@@ -113,15 +154,18 @@ class Recorder {
   void Enter();
   void CatchUp();
   std::string NextId();
-  // Dated as the record is, unless `at` is given.
+  // Dated as the record is, unless `time` is given.
   Destination::Event Make(std::string id, std::string_view type, std::string data,
-                          const std::string* at = nullptr) const;
+                          const Time* time = nullptr, std::string_view source_id = "",
+                          std::string_view usage_id = "") const;
   Destination::Event Attempt(const Call& call) const;
   void Emit(Events events);
+  void Emit(Destination::Event event);
   void Emit(std::string id, std::string_view type, std::string data);
+  Seq SeqOf(const std::string& id);
   std::string Bounded(json::Value value);
   void Show(Message message);
-  void Intend(const std::string& intent);
+  void Intend(const std::string& intent, const Part& part);
   void Doubt(Call& call);
   void GoPast();
   void EmitAgent();
@@ -136,11 +180,11 @@ class Recorder {
   // The record that has begun. It takes a place only once it changes the run.
   std::uint64_t records_ = 0;
   std::optional<Hash> next_digest_;
-  std::string next_at_;
+  Time next_time_;
   std::uint64_t places_ = 0;
   Hash chain_{};
   std::string place_;
-  std::string at_;
+  Time time_;
   std::size_t events_here_ = 0;
   std::string last_id_;
 
@@ -151,10 +195,12 @@ class Recorder {
   std::optional<Turn> turn_;      // The last, until a compaction.
   std::uint64_t turn_record_ = 0;
   bool open_ = false;
-  formats::Reply::Usage usage_;  // What no model.done has counted yet.
+  Usage usage_;  // What no model.done has counted yet.
   double cost_usd_ = 0;
   std::deque<Call> calls_;  // Those with no result: the abandoned first, the awaited last.
   std::size_t open_calls_ = 0;
+  std::unordered_set<std::string> delegations_;
+  bool rewound_ = false;  // Since the last request, so that any open call may be awaited again.
 };
 
 }  // namespace oncelog::history

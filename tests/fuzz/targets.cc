@@ -133,6 +133,7 @@ class ImportedRuns final : public history::Runs {
  public:
   history::Recorder& Open(const history::Origin& origin) override {
     if (!IsId(origin.run)) Found("a run's name is no id", origin.run);
+    if (origin.parent_call) origin.parent_call();
     return runs_.try_emplace(origin.run, origin.look_back).first->second.recorder;
   }
 
@@ -147,21 +148,34 @@ class ImportedRuns final : public history::Runs {
   std::map<std::string, Imported> runs_;
 };
 
+class NoFiles final : public history::Files {
+ public:
+  const Path& path() const override { return path_; }
+  void Peek(const Visit& /*visit*/) override {}
+  void Read(const Path& /*other*/, const Visit& /*visit*/) override {}
+  std::string Text(const Path& /*other*/) override { return ""; }
+  const std::vector<Path>& Below(const Path& /*folder*/) override { return none_; }
+
+ private:
+  Path path_;
+  std::vector<Path> none_;
+};
+
 // A history file of any format.
 void FuzzImporters(std::string_view input) {
   const std::vector<std::string> records = Records(input, kJsonDepthMax / 2);
   ImportedRuns runs;
+  NoFiles files;
   for (const std::string& record : records) {
     const json::Value first(record);
-    for (const auto* format : {&history::kClaudeCode, &history::kCodex, &history::kPi}) {
+    for (const auto* format : history::kLineFormats) {
       if (!format->recognises(json::Object(first))) continue;
-      const std::unique_ptr<history::Reader> reader = format->open(runs, first);
+      const std::unique_ptr<history::Reader> reader = format->open(runs, files, first);
       for (const std::string& each : records) reader->Read(json::Value(each), Sha256(each));
       return runs.Finish();
     }
     if (!history::IsMessageList(first)) continue;
-    history::ReadMessageList(
-        first, runs.Open({.run = history::MessageListRun(first, "user"), .source = "messages"}));
+    history::ReadMessageList(first, runs, files);
     return runs.Finish();
   }
 }

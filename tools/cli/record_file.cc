@@ -1,5 +1,8 @@
 #include "tools/cli/record_file.h"
 
+#include <zlib.h>
+#include <zstd.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
@@ -46,13 +49,59 @@ Result<RecordFile> RecordFile::Open(const std::string& path) {
     file = std::move(*copy);
   }
   file.Fill();
+  if (const bool gzip = file.chunk_.starts_with("\x1F\x8B");
+      gzip || file.chunk_.starts_with("\x28\xB5\x2F\xFD")) {
+    Result<RecordFile> plain = gzip ? file.FromGzip() : file.FromZstd();
+    if (!plain) return plain;
+    file = std::move(*plain);
+    file.Fill();
+  }
   if (file.chunk_.starts_with("\xFF\xFE") || file.chunk_.starts_with("\xFE\xFF")) {
     return Fail(Code::kInvalid, "it is UTF-16; save it as UTF-8");
   }
-  if (file.chunk_.starts_with("\x1F\x8B") || file.chunk_.starts_with("\x28\xB5\x2F\xFD")) {
-    return Fail(Code::kInvalid, "it is compressed; unpack it first");
-  }
   return file;
+}
+
+Result<RecordFile> RecordFile::FromGzip() {
+  z_stream stream = {};
+  int state = inflateInit2(&stream, 16 + MAX_WBITS);
+  Result<RecordFile> plain = Temporary([&] {
+    std::string piece(kChunkBytes, '\0');
+    stream.next_out = reinterpret_cast<Bytef*>(piece.data());
+    stream.avail_out = kChunkBytes;
+    while ((state == Z_OK || state == Z_STREAM_END) && stream.avail_out > 0) {
+      const bool more = chunk_used_ < chunk_.size() || Fill();
+      if (state == Z_STREAM_END && (!more || inflateReset(&stream) != Z_OK)) break;
+      stream.next_in = reinterpret_cast<Bytef*>(chunk_.data() + chunk_used_);
+      stream.avail_in = chunk_.size() - chunk_used_;
+      state = inflate(&stream, Z_NO_FLUSH);
+      chunk_used_ = chunk_.size() - stream.avail_in;
+    }
+    return piece.substr(0, kChunkBytes - stream.avail_out);
+  });
+  inflateEnd(&stream);
+  if (plain && state != Z_STREAM_END) return Fail(Code::kInvalid, "its gzip is damaged or cut off");
+  return plain;
+}
+
+Result<RecordFile> RecordFile::FromZstd() {
+  const std::unique_ptr<ZSTD_DCtx, std::size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(),
+                                                                        ZSTD_freeDCtx);
+  std::size_t state = 1;  // 0 at the end of a frame.
+  Result<RecordFile> plain = Temporary([&] {
+    std::string piece(kChunkBytes, '\0');
+    ZSTD_outBuffer out{piece.data(), piece.size(), 0};
+    for (bool more = true; more && out.pos == 0 && ZSTD_isError(state) == 0;) {
+      more = chunk_used_ < chunk_.size() || Fill();
+      if (!more && state == 0) break;
+      ZSTD_inBuffer in{chunk_.data(), chunk_.size(), chunk_used_};
+      state = ZSTD_decompressStream(context.get(), &out, &in);
+      chunk_used_ = in.pos;
+    }
+    return piece.substr(0, out.pos);
+  });
+  if (plain && state != 0) return Fail(Code::kInvalid, "its zstd is damaged or cut off");
+  return plain;
 }
 
 Result<RecordFile> RecordFile::Of(const std::vector<json::Value>& records) {

@@ -20,7 +20,8 @@ class RecordFile {
   // Bounds a line, and a file that is one value.
   static constexpr std::size_t kTextBytesMax = std::size_t{64} << 20;
 
-  // "-" is standard input. What cannot be read twice is first copied to a temporary file.
+  // "-" is standard input. What cannot be read twice, or is compressed with gzip or zstd, is first
+  // copied to a temporary file.
   static Result<RecordFile> Open(const std::string& path);
   // A temporary file with these records.
   static Result<RecordFile> Of(const std::vector<json::Value>& records);
@@ -42,6 +43,9 @@ class RecordFile {
  private:
   RecordFile(std::FILE* file, std::uint64_t size) : file_(file, std::fclose), size_(size) {}
   static Result<RecordFile> Temporary(const std::function<std::string()>& next_piece);
+  // Each is for a file whose first chunk has been read.
+  Result<RecordFile> FromGzip();
+  Result<RecordFile> FromZstd();
   bool Fill();
   bool ReadLine();
 

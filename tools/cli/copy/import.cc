@@ -1,9 +1,9 @@
-#include <boost/algorithm/string/case_conv.hpp>
 #include <unordered_set>
 
 #include "formats/history/content.h"
 #include "formats/history/recent.h"
 #include "tools/cli/command.h"
+#include "tools/cli/copy/import_files.h"
 #include "tools/cli/copy/import_format.h"
 #include "tools/cli/copy/uploads.h"
 
@@ -14,46 +14,39 @@ namespace fs = std::filesystem;
 
 constexpr Millis kFollowPauseMs = 500;
 
-// The path itself, or the JSON files below it.
-Result<std::vector<std::string>> FilesAt(const std::string& path) {
-  std::error_code error;
-  if (path == "-" || !fs::is_directory(path, error)) return std::vector{path};
-  std::vector<std::string> files;
-  for (fs::recursive_directory_iterator entry(path, error); !error && entry != fs::end(entry);
-       entry.increment(error)) {
-    const std::string ending = boost::to_lower_copy(entry->path().extension().string());
-    std::error_code gone;
-    if ((ending == ".json" || ending == ".jsonl" || ending == ".ndjson") &&
-        entry->is_regular_file(gone)) {
-      files.push_back(entry->path());
-    }
-  }
-  if (error) return Fail(Code::kIo, "a folder in it cannot be read: {}", error.message());
-  std::ranges::sort(files);
-  return files;
-}
+// What the files of one pass have in common.
+struct Importing {
+  Api& api;
+  ImportReport& report;
+  Upgrade* upgrade;  // Null unless one was asked for.
+  Listings listings = {};
+};
 
 // Brings the server up to date with a file. After a failure, what was added stays, and another one
 // goes on from there.
 class FileImport {
  public:
-  FileImport(Api& api, RecordFile file, ImportReport& report)
-      : api_(api), file_(std::move(file)), report_(report) {}
+  FileImport(Importing& all, const std::string& path, RecordFile& file)
+      : api_(all.api),
+        file_(file),
+        files_(path, file, all.listings),
+        report_(all.report),
+        upgrade_(all.upgrade) {}
 
-  Result<void> Run(std::string_view format) {
-    const Result<Recognised> found = Recognise(file_, format);
-    if (!found) return Fail(found);
-    switch (found->kind) {
+  Result<void> Run(const Recognised& found) {
+    switch (found.kind) {
       case Recognised::kExport:
         return Restore();
       case Recognised::kHistory:
-        return ReadHistory(*found->format, json::Value(found->text));
+        return ReadHistory(*found.format, json::Value(found.text));
       case Recognised::kListPerLine:
         return ReadLists();
       case Recognised::kMessagePerLine:
         return ReadMessages();
       case Recognised::kList:
-        return ReadList(json::Value(found->text));
+        return ReadList(json::Value(found.text));
+      case Recognised::kNoHistory:
+        return Fail(Code::kInvalid, "{}", found.text);
       case Recognised::kNoConversation:
         report_.Note(0, "it holds no conversation yet");
     }
@@ -86,29 +79,39 @@ class FileImport {
       if (spare.empty()) return fmt::format("{}-{}", wanted, refused->second + 1);
       return refused->second == 1 ? spare : fmt::format("{}-{}", spare, refused->second);
     };
+    std::set<std::string> spoken_for;
     for (bool again = true; again;) {
-      Uploads uploads({api_, name, file_, report_});
+      Uploads uploads({api_, name, file_, report_, files_.ModifiedAt(), upgrade_, spoken_for});
       feed(uploads);
-      if (auto finished = uploads.Finish(); !finished) return finished;
+      Result<void> finished = uploads.Finish();
+      if (auto read = file_.status(); !read) return read;
+      for (const std::string& run : uploads.replaceable()) {
+        if (auto erased = upgrade_->Erase(api_, run); !erased) return erased;
+        report_.Upgraded(run);
+      }
+      if (!finished && uploads.replaceable().empty()) return finished;
       for (const std::string& wanted : uploads.taken()) ++refusals[wanted];
-      again = !uploads.taken().empty();
+      // Lists that begin alike are different conversations, but a session is one.
+      if (spare.empty())
+        spoken_for.insert(uploads.taken_by_outdated().begin(), uploads.taken_by_outdated().end());
+      again = !uploads.taken().empty() || !uploads.replaceable().empty();
     }
     for (const auto& refused : refusals) {
       if (!spare.empty()) break;
       report_.Note(0, fmt::format("run '{}' holds another history, so this one is run '{}'",
                                   refused.first, name(refused.first)));
     }
-    return file_.status();
+    return {};
   }
 
   Result<void> ReadHistory(const history::LineFormat& format, json::Value first) {
     return Record([&](Uploads& uploads) {
-      const std::unique_ptr<history::Reader> reader = format.open(uploads, first);
+      const std::unique_ptr<history::Reader> reader = format.open(uploads, files_, first);
       history::Recent<bool> read;
       ForEach(kRecordDepthMax, [&](json::Value record) {
         const Hash digest = Sha256(record.text());
-        if (read.Find(AsText(digest)) != nullptr) return true;
-        read.Put(AsText(digest), true);
+        if (format.lines_differ && !read.IsNew(AsText(digest))) return true;
+        uploads.Reading(record);
         reader->Read(record, digest);
         return !uploads.stopped();
       });
@@ -116,11 +119,7 @@ class FileImport {
   }
 
   Result<void> ReadList(json::Value list) {
-    const std::string run = history::MessageListRun(list, "user");
-    return Record(
-        [&](Uploads& uploads) {
-          history::ReadMessageList(list, uploads.Open({.run = run, .source = "messages"}));
-        },
+    return Record([&](Uploads& uploads) { history::ReadMessageList(list, uploads, files_); },
         history::MessageListRun(list, "assistant"));
   }
 
@@ -185,56 +184,94 @@ class FileImport {
   }
 
   Api& api_;
-  RecordFile file_;
+  RecordFile& file_;
+  FilesOnDisk files_;
   ImportReport& report_;
+  Upgrade* upgrade_;
   std::uint64_t lines_told_ = 0;  // So that a second reading reports no line again.
 };
 
 struct Import : Remote {
-  const Words& paths =
-      Option<Words>("PATH", "Files and folders; - or none is standard input", {}, {"-"});
+  const Words& paths = Option<Words>(
+      "PATH", "Files and folders. With none: at a terminal the agents' own, else standard input");
   const std::string& format =
       Text("--format", "Else it is recognised from the content",
-           {OneOf({"claude-code", "codex", "pi", "openai-chat", "anthropic", "oncelog"})});
+           {OneOf({"claude-code", "codex", "pi", "gemini-cli", "copilot-cli", "cursor", "cline",
+                   "amp", "openai-chat", "anthropic", "oncelog"})});
   const bool& follow = Flag("-f,--follow", "Go on importing as files appear and grow");
+  const bool& upgrading = Flag("--upgrade", "Replace the runs that an earlier version imported",
+                               {Excludes("--follow")});
   std::map<std::string, Watched> watched = {};
+  std::optional<Upgrade> upgrade = {};
 
-  // Fails only if no other file can fare better.
-  Result<void> Take(const std::string& path, ImportReport& report) {
+  bool LooksAround() const { return paths.empty() && isatty(STDIN_FILENO) == 1; }
+
+  // Fails only if no other file can fare better. `named`: the user gave it, and not its folder.
+  Result<void> Take(const std::string& path, bool named, Importing& all) {
     std::error_code ignored;
     const std::pair stamp(fs::file_size(path, ignored), fs::last_write_time(path, ignored));
     if (watched[path].stamp == stamp || (follow && stamp.first == 0)) return {};
-    report.Begin(path, watched[path]);
+    all.report.Begin(path, watched[path]);
     Result<RecordFile> file = RecordFile::Open(path);
-    auto imported = file ? FileImport(api, std::move(*file), report).Run(format) : Fail(file);
-    report.End(imported);
+    const Result<Recognised> found = file ? Recognise(*file, format) : Fail(file);
+    if (found && found->kind == Recognised::kNoHistory && (!named || IsSideFile(path))) {
+      if (!IsSideFile(path)) all.report.PassOver(found->text);
+      watched[path].stamp = stamp;
+      return {};
+    }
+    auto imported = found ? FileImport(all, path, *file).Run(*found) : Fail(found);
+    all.report.End(imported);
     if (!imported && imported.error().code == Code::kUnreachable) return imported;
     // What a busy or failing server turned away is tried again without waiting for a change.
     if (imported || !client::MayPass(imported.error())) watched[path].stamp = stamp;
     return {};
   }
 
+  // Adds the path itself, or the files below it.
+  void Gather(const std::string& path, ImportReport& report, std::vector<std::string>& files) {
+    std::error_code error;
+    if (path == "-" || !fs::is_directory(path, error)) return files.push_back(path);
+    Result<FolderContents> contents = ListFolder(path);
+    if (contents) {
+      for (const auto& [file, why] : contents->unreadable) {
+        report.Begin(file, watched[file]);
+        report.PassOver(why);
+      }
+      std::ranges::remove_copy_if(contents->files, std::back_inserter(files), IsSideFile);
+      if (!contents->files.empty() || follow || paths.empty()) return;
+      contents = Fail(Code::kInvalid, "the folder has no .json or .jsonl file");
+    }
+    report.Begin(path, watched[path]);
+    report.End(Fail(contents));
+  }
+
   Result<int> Pass(bool first) {
+    const Words given = LooksAround() ? UsualFolders() : paths.empty() ? Words{"-"} : paths;
+    if (given.empty() && !follow)
+      return Fail(Code::kInvalid, "no agent's folder was found; name a file or a folder");
     ImportReport report(as_json, follow);
-    for (const std::string& path : paths) {
-      auto files = FilesAt(path);
-      if (files && files->empty() && !follow)
-        files = Fail(Code::kInvalid, "the folder has no .json or .jsonl file");
-      if (!files) {
-        report.Begin(path, watched[path]);
-        report.End(Fail(files));
-        continue;
-      }
-      for (const std::string& file : *files) {
-        if (auto taken = Take(file, report); !taken) return Fail(taken);
-      }
+    std::vector<std::string> files;
+    for (const std::string& path : given) {
+      if (first && LooksAround()) Complain("reading " + Printable(path));
+      Gather(path, report, files);
+    }
+    PutParentsFirst(files);
+    const std::set<std::string> named(given.begin(), given.end());
+    Importing all{api, report, upgrade ? &*upgrade : nullptr};
+    for (const std::string& file : files) {
+      if (auto taken = Take(file, named.contains(file), all); !taken) return Fail(taken);
     }
     return first || report.has_news() ? report.Finish(api) : 0;
   }
 
   Result<int> Run() {
-    if (follow && std::ranges::count(paths, "-") > 0)
+    if (follow && (paths.empty() ? !LooksAround() : std::ranges::count(paths, "-") > 0))
       return Misused("--follow takes files and folders, not standard input");
+    if (upgrading) {
+      Result<Upgrade> begun = Upgrade::Begin(api);
+      if (!begun) return Fail(begun);
+      upgrade = std::move(*begun);
+    }
     Result<int> status = Pass(true);
     if (!status || !follow) return status;
     for (;;) {
@@ -247,8 +284,8 @@ struct Import : Remote {
 };
 const Listed<Import> kImport(Group::kCopy, "import",
                              "Turn history files into runs, or read an export",
-                             {"import ~/.claude/projects ~/.codex/sessions",
-                              "import --follow ~/.pi/agent/sessions", "import runs.jsonl"});
+                             {"import", "import --follow ~/.pi/agent/sessions", "import runs.jsonl",
+                              "import --upgrade ~/.claude/projects ~/.codex/sessions"});
 
 }  // namespace
 }  // namespace oncelog::cli

@@ -24,7 +24,7 @@ std::optional<Recognised> RecogniseRecords(RecordFile& file, std::string_view fo
     if (!*record) continue;
     const json::Object fields{json::Value(**record)};
     if (may_be("oncelog") && IsExported(fields)) return Recognised{Recognised::kExport};
-    for (const auto* known : {&history::kClaudeCode, &history::kCodex, &history::kPi}) {
+    for (const auto* known : history::kLineFormats) {
       if (may_be(known->name) && known->recognises(fields))
         return Recognised{Recognised::kHistory, **record, known};
     }
@@ -41,43 +41,59 @@ bool HasMessageLine(RecordFile& file) {
   return false;
 }
 
-// With `unwrap`, the records of a history may have been gathered into a list.
+// A list's items. Early versions of Gemini CLI and of Codex wrote one object instead.
+std::vector<json::Value> RecordsIn(json::Value document) {
+  if (!document.is_object()) return document.Items();
+  const json::Object fields(document);
+  if (history::kGeminiCli.recognises(fields)) return {document};
+  if (!fields["session"].is_object()) return {};
+  std::vector<json::Value> records = fields["items"].Items();
+  records.insert(records.begin(), fields["session"]);
+  return records;
+}
+
+// With `unwrap`, the records of a history may have been gathered into one document.
 Result<Recognised> RecogniseAny(RecordFile& file, std::string_view format, bool unwrap) {
-  if (format != "openai-chat" && format != "anthropic") {
+  const bool lists = format.empty() || format == "openai-chat" || format == "anthropic" ||
+                     format == "cline" || format == "amp";
+  if (format.empty() || !lists) {
     std::optional<Recognised> found = RecogniseRecords(file, format);
     if (auto read = file.status(); !read) return Fail(read);
     if (found) return std::move(*found);
-    if (!format.empty()) return Fail(Code::kInvalid, "it has no record of the format {}", format);
   }
   file.Rewind();
   const auto first = file.Next(kRecordDepthMax);
-  if (!first) return Fail(Code::kInvalid, "it is empty");
+  if (!first) return Recognised{Recognised::kNoHistory, "it is empty"};
   const json::Value head = *first ? json::Value(**first) : json::Value();
-  if (history::IsMessageList(head)) return Recognised{Recognised::kListPerLine};
+  if (lists && history::IsMessageList(head)) return Recognised{Recognised::kListPerLine};
 
+  const Recognised other{
+      Recognised::kNoHistory,
+      !format.empty() ? fmt::format("it has no record of the format {}", format)
+                      : "it is no history of an agent that oncelog knows, no list of OpenAI's or "
+                        "Anthropic's messages, and no export of oncelog"};
+  if (!lists && !unwrap) return other;
   Result<std::string> whole = file.Whole();
   if (!whole) return Fail(whole);
-  if (head["role"] && HasMessageLine(file)) return Recognised{Recognised::kMessagePerLine};
+  if (lists && head["role"] && HasMessageLine(file)) return Recognised{Recognised::kMessagePerLine};
   whole = json::Parse(*whole, kRecordDepthMax);
   if (!whole && !head) return Fail(whole);
   const json::Value list = whole ? json::Value(*whole) : json::Value();
-  if (history::IsMessageList(list)) return Recognised{Recognised::kList, *whole};
-  if (const std::vector<json::Value> records = list.Items();
+  if (lists && history::IsMessageList(list)) return Recognised{Recognised::kList, *whole};
+  if (const std::vector<json::Value> records = RecordsIn(list);
       unwrap && !records.empty() && records.front().is_object()) {
     Result<RecordFile> lines = RecordFile::Of(records);
     if (!lines) return Fail(lines);
     file = std::move(*lines);
     return RecogniseAny(file, format, false);
   }
-  return Fail(Code::kInvalid,
-              "it is no history of Claude Code, Codex or Pi, no list of OpenAI's or Anthropic's "
-              "messages, and no export of oncelog");
+  return other;
 }
 
 }  // namespace
 
 Result<Recognised> Recognise(RecordFile& file, std::string_view format) {
-  return RecogniseAny(file, format, format.empty());
+  return RecogniseAny(file, format, true);
 }
 
 }  // namespace oncelog::cli

@@ -16,6 +16,7 @@ inline constexpr std::size_t kRecordDepthMax = kJsonDepthMax - 16;
 struct Recognised {
   enum Kind : std::uint8_t {
     kNoConversation,
+    kNoHistory,
     kExport,
     kHistory,
     kListPerLine,
@@ -23,7 +24,8 @@ struct Recognised {
     kList
   };
   Kind kind = kNoConversation;
-  // For kHistory, the first record that shows its format. For kList, the list.
+  // For kHistory, the first record that shows its format. For kList, the list. For
+  // kNoHistory, what it is instead.
   std::string text = {};
   const history::LineFormat* format = nullptr;
 };

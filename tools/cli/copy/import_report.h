@@ -56,6 +56,24 @@ class ImportReport {
     events_ += events;
   }
 
+  void Masked(std::size_t count) { masked_ += count; }
+  void Upgraded(const std::string& run) {
+    upgraded_.insert(run);
+    outdated_.erase(run);
+  }
+  // An earlier version imported the run, and it stays as it was.
+  void Outdated(const std::string& run) {
+    Added(run, 0);
+    outdated_.insert(run);
+  }
+
+  // In place of End, for a file in a folder that is no history that can be read.
+  void PassOver(std::string_view why) {
+    if (std::exchange(watched_->failure, why) == why) return;
+    passed_over_.push_back(json::ObjectOf("file", Printable(name_), "detail", why));
+    Note(0, fmt::format("passed over: {}", why));
+  }
+
   // `unfinished`: the line is the last, and may still be being written.
   void Skipped(std::uint64_t line, std::string_view why, bool unfinished = false) {
     if (line <= lines_told_ || (following_ && unfinished)) return;
@@ -90,7 +108,8 @@ class ImportReport {
     }
     as_json_ ? PrintAsJson(doubts) : PrintSummary(api, doubts, rows);
     static_cast<void>(std::fflush(stdout));
-    return failures_.empty() ? 0 : 1;
+    const bool fruitless = files_ == 0 && !passed_over_.empty();
+    return failures_.empty() && !fruitless ? 0 : 1;
   }
 
  private:
@@ -105,14 +124,25 @@ class ImportReport {
   void PrintAsJson(std::size_t doubts) const {
     const std::vector<json::Value> lines(skipped_lines_.begin(), skipped_lines_.end());
     const std::vector<json::Value> failed(failures_.begin(), failures_.end());
+    const std::vector<json::Value> passed_over(passed_over_.begin(), passed_over_.end());
     PrintJson(json::ObjectOf("runs", runs_, "skipped", skipped_, "events", events_, "in_doubt",
-                             doubts, "skipped_lines", lines, "failed", failed));
+                             doubts, "skipped_lines", lines, "failed", failed, "passed_over",
+                             passed_over, "masked", masked_, "upgraded", upgraded_, "outdated",
+                             outdated_));
   }
 
   void PrintSummary(const Api& api, std::size_t doubts, const Rows& rows) const {
     fmt::print("Read {} into {}: {}.\n", Counted(files_, "file"),
                runs_.size() == 1 ? "run " + Printable(runs_[0]) : Counted(runs_.size(), "run"),
                Counted(events_, "new event"));
+    if (masked_ > 0) fmt::print("Masked {}.\n", Counted(masked_, "secret"));
+    if (!upgraded_.empty()) fmt::print("Upgraded {}.\n", Counted(upgraded_.size(), "run"));
+    if (!outdated_.empty()) {
+      fmt::print("Left {} from an earlier version unchanged; see `oncelog import --upgrade`.\n",
+                 Counted(outdated_.size(), "run"));
+    }
+    if (!passed_over_.empty())
+      fmt::print("Passed over {}.\n", Counted(passed_over_.size(), "file"));
     if (skipped_ > 0) fmt::print("Skipped {}.\n", Counted(skipped_, "line"));
     if (!failures_.empty()) fmt::print("{} failed.\n", Counted(failures_.size(), "file"));
     if (doubts == 0) return;
@@ -139,6 +169,10 @@ class ImportReport {
   std::size_t skipped_ = 0;
   std::vector<std::string> skipped_lines_;
   std::vector<std::string> failures_;
+  std::vector<std::string> passed_over_;
+  std::size_t masked_ = 0;
+  std::set<std::string> upgraded_;
+  std::set<std::string> outdated_;
 };
 
 }  // namespace oncelog::cli

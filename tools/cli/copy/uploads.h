@@ -4,6 +4,7 @@
 
 #include "formats/history/readers.h"
 #include "tools/cli/copy/import_report.h"
+#include "tools/cli/copy/import_upgrade.h"
 #include "tools/cli/record_file.h"
 #include "tools/client/pages.h"
 
@@ -29,7 +30,9 @@ inline Result<history::Progress> FindProgress(Api& api, const std::string& run, 
     const json::Object event(value);
     version = std::max<Seq>(version, event["seq"].Integer().value_or(0));
     if (event["imported"].is_true()) progress.last = event["meta"]["record"].String();
-    if (progress.last.empty()) progress.continued |= !event["type"].String().starts_with("x.");
+    const std::string type = event["type"].String();
+    if (progress.last.empty())
+      progress.continued |= !type.starts_with("x.") && type != "run.redacted";
     return !progress.last.empty();
   });
   if (!last && last.error().code == Code::kNoSuchRun) return progress;
@@ -50,6 +53,11 @@ struct Uploading {
   std::function<std::string(const std::string& wanted)> name;
   const RecordFile& file;
   ImportReport& report;
+  std::string modified_at;  // The file's, as JSON. It dates a history that has no times.
+  const Upgrade* upgrade;   // Null unless one was asked for.
+  // The ids that may not go to a new run, since it would repeat an outdated one.
+  const std::set<std::string>& spoken_for;
+  json::Value record = {};  // The one that is being read.
   std::vector<std::unique_ptr<Upload>> each = {};
   std::size_t bytes_waiting = 0;
   Result<void> status = {};
@@ -62,9 +70,16 @@ class Upload : public history::Destination {
       : all_(all),
         wanted_(origin.run),
         run_(all.name(origin.run)),
-        recorder_(*this, Progress(), Configured(origin), origin.look_back) {}
+        progress_(Progress()),
+        recorder_(*this, progress_, Configured(origin), origin.look_back,
+                  history::IsTime(origin.at) ? origin.at : json::Value(all.modified_at)) {}
+
+  void Begin(const Hash& digest) override {
+    if (outdated_) outdated_->Compare(digest, all_.record);
+  }
 
   void Add(std::vector<Event> events) override {
+    if (outdated_) return outdated_->NoteEvent();
     if (count_ + events.size() > kBatchEventsMax) Flush();
     const std::size_t before = batch_.size();
     for (const Event& event : events) {
@@ -79,7 +94,7 @@ class Upload : public history::Destination {
 
   std::optional<Seq> Find(const std::string& id) override {
     Flush();
-    if (!all_.status) return std::nullopt;
+    if (!all_.status || outdated_) return std::nullopt;
     const auto event = all_.api.Get(RunPath(run_) + "/events/" + PercentEncoded(id));
     if (event) return json::Value(*event)["seq"].Integer();
     if (event.error().code != Code::kNoSuchEvent) all_.status = Fail(event);
@@ -106,27 +121,48 @@ class Upload : public history::Destination {
                               [](json::Value event) { return !event["duplicate"].is_true(); });
     version_ += added;
     all_.report.Added(run_, added);
+    all_.report.Masked(json::Value(*reply)["masked"].Integer().value_or(0));
   }
 
   history::Recorder& recorder() { return recorder_; }
   const std::string& wanted() const { return wanted_; }
   const std::string& run() const { return run_; }
   bool exists() const { return version_ > 0; }
+  // For such a run, the file is only compared.
+  const std::optional<OutdatedRun>& outdated() const { return outdated_; }
 
  private:
   history::Progress Progress() {
     if (!all_.status) return {};
     Result<history::Progress> progress = FindProgress(all_.api, run_, version_);
+    if (!progress && progress.error().code == Code::kErased && all_.upgrade != nullptr &&
+        all_.upgrade->HasErased(run_))
+      return {};
+    if (progress && !exists() && all_.spoken_for.contains(wanted_)) {
+      progress = Fail(Code::kVersionConflict,
+                      "run '{}' is from an earlier version, and holds records that the file lacks; "
+                      "both would count what they share, so the file is left out",
+                      wanted_);
+    }
     if (!progress) all_.status = Fail(progress);
-    return progress.value_or(history::Progress());
+    if (!progress || !OutdatedRun::HasPlace(progress->last))
+      return progress.value_or(history::Progress());
+    Result<OutdatedRun> outdated = OutdatedRun::Load(all_.api, run_);
+    if (outdated) {
+      outdated_ = std::move(*outdated);
+    } else {
+      all_.status = Fail(outdated);
+    }
+    return {};
   }
 
   std::string Configured(const history::Origin& origin) const {
     json::Writer data;
     data.BeginObject().BeginObject("labels").Field("source", origin.source);
     if (!origin.parent.empty()) data.Field("parent", all_.name(origin.parent));
-    data.EndObject();
-    if (origin.directory) data.BeginObject("env").Field("directory", origin.directory).EndObject();
+    if (origin.parent_call && !exists()) data.Optional("parent_call", origin.parent_call());
+    data.Optional("project", origin.directory).EndObject();
+    if (!origin.directory.empty()) data.Name("env").Flat("directory", origin.directory);
     return data.EndObject().Finish();
   }
 
@@ -136,6 +172,8 @@ class Upload : public history::Destination {
   Seq version_ = 0;
   std::string batch_;
   std::size_t count_ = 0;
+  std::optional<OutdatedRun> outdated_;
+  const history::Progress progress_;
   history::Recorder recorder_;
 };
 
@@ -151,6 +189,9 @@ class Uploads : public history::Runs {
     }
     return upload->recorder();
   }
+
+  // What follows comes from this record.
+  void Reading(json::Value record) { all_.record = record; }
 
   // Whether reading on is useless: a request has failed, or a run is to get another name.
   bool stopped() {
@@ -169,6 +210,10 @@ class Uploads : public history::Runs {
     if (!taken_.empty()) return all_.status;
     Result<void> refused;
     for (const auto& upload : all_.each) {
+      if (upload->outdated()) {
+        if (auto weighed = Weigh(*upload, *upload->outdated()); !weighed) refused = weighed;
+        continue;
+      }
       upload->recorder().Finish();
       upload->Flush();
       const Fit fit = upload->recorder().fit();
@@ -189,14 +234,47 @@ class Uploads : public history::Runs {
   // After Finish: the ids that were asked for and belong to another history. Read the file again,
   // with other names for them.
   const std::vector<std::string>& taken() const { return taken_; }
+  // Those of them whose other history is an outdated run.
+  const std::vector<std::string>& taken_by_outdated() const { return taken_by_outdated_; }
+  // The outdated runs that an upgrade can replace. Erase them, and read the file again.
+  const std::vector<std::string>& replaceable() const { return replaceable_; }
 
  private:
   using Fit = history::Recorder::Fit;
+
+  Result<void> Weigh(const Upload& upload, const OutdatedRun& outdated) {
+    const std::string& run = upload.run();
+    if (!all_.status) return {};
+    if (!outdated.file_has_all() && outdated.file_has_more()) {
+      taken_.push_back(upload.wanted());
+      taken_by_outdated_.push_back(upload.wanted());
+      return {};
+    }
+    std::string_view why = "`oncelog import --upgrade` brings it up to date";
+    if (!outdated.file_has_all()) {
+      why = "it stays as it is, since it holds more than the file";
+    } else if (outdated.touched()) {
+      why = "it stays as it is, since it has events that are not from the file";
+    } else if (all_.upgrade != nullptr && all_.upgrade->IsForked(run)) {
+      why = "it stays as it is, since a fork shows its messages";
+    } else if (all_.upgrade != nullptr) {
+      replaceable_.push_back(run);
+      return {};
+    }
+    all_.report.Outdated(run);
+    const std::string said = fmt::format("run '{}' is from an earlier version; {}", run, why);
+    if (outdated.file_has_more())
+      return Fail(Code::kVersionConflict, "the file's new records are not added: {}", said);
+    if (all_.upgrade != nullptr) all_.report.Note(0, said);
+    return {};
+  }
 
   Uploading all_;
   std::map<std::string, Upload*> by_name_;
   std::size_t calls_since_look_ = 0;
   std::vector<std::string> taken_;
+  std::vector<std::string> taken_by_outdated_;
+  std::vector<std::string> replaceable_;
 };
 
 }  // namespace oncelog::cli
