@@ -64,7 +64,7 @@ class ClaudeCodeReader : public Reader {
     const bool boundary = type.is("system") && fields["subtype"].is("compact_boundary");
 
     run.Begin(digest, fields["timestamp"]);
-    if ((user || assistant) && IsWrittenAgain(fields, chain)) return;
+    if (IsWrittenAgain(fields, chain)) return;
     if ((user || assistant || boundary) && std::exchange(chain.awaits_summary, false)) {
       if (user && fields["isCompactSummary"].is_true()) {
         return run.Compact(json::Value(ContentOf(message["content"], "anthropic")));
@@ -144,7 +144,7 @@ class ClaudeCodeReader : public Reader {
     };
   }
 
-  // A resumed session may write its messages again, with other fields around them.
+  // A resumed session may write its records again, with other fields around them.
   bool IsWrittenAgain(const json::Object& fields, const Chain& chain) {
     return fields["uuid"] &&
            !written_.IsNew(SourceId(chain.name, fields["uuid"].text(), fields["message"].text()));

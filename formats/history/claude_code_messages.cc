@@ -6,8 +6,8 @@ namespace {
 Prompt SplitClaudeCode(std::string_view text) {
   std::string_view rest = text;
   // These may stand in front of a prompt.
-  while (BeginsWithAny(rest, {"<system-reminder>", "<ide_opened_file>", "<ide_selection>",
-                              "<ide_diagnostics>"})) {
+  while (BeginsWithAny(
+      rest, {"<system-reminder>", "<ide_opened_file>", "<ide_selection>", "<ide_diagnostics>"})) {
     const std::string close = fmt::format("</{}>", Enclosed(rest, "<", ">"));
     const std::size_t end = rest.find(close);
     if (end == std::string_view::npos) return {.before = text};

@@ -104,7 +104,7 @@ class CodexReader : public Reader {
     std::string family = {};
     std::string task = {};
     std::string prompt = {};
-    Tokens unplaced = {};      // From a usage record that follows no response.
+    Tokens unplaced = {};       // From a usage record that follows no response.
     std::string recorded = {};  // The id of the tokens that such a record last counted.
   };
 
@@ -244,7 +244,8 @@ class CodexReader : public Reader {
       outcome = FailedIf(wrapped["success"].text() == "false" ||
                          failed_.Find(item["call_id"].text()) != nullptr);
     }
-    session_.run->Answer(item["call_id"], json::Value(ContentOf(output, kCodexApi)), outcome, value);
+    session_.run->Answer(item["call_id"], json::Value(ContentOf(output, kCodexApi)), outcome,
+                         value);
     session_.response.answered = true;
     if (text.starts_with("You are the newly spawned agent.")) session_.prompter = "agent";
   }

@@ -7,13 +7,13 @@ namespace oncelog::history {
 namespace {
 
 Prompt SplitCodex(std::string_view text) {
-  if (BeginsWithAny(
-          text, {"<environment_context>", "<user_instructions>", "# AGENTS.md instructions",
-                 "<subagent_notification>", "<turn_aborted>", "<user_shell_command>",
-                 "<user_action>", "<skill>", "<hook_prompt", "<goal_context>",
-                 "<codex_internal_context", "<recommended_plugins>", "<image>", "<image name=",
-                 "</image>", "Warning: apply_patch was requested via",
-                 "Warning: The maximum number of unified exec"}))
+  if (BeginsWithAny(text,
+                    {"<environment_context>", "<user_instructions>", "# AGENTS.md instructions",
+                     "<subagent_notification>", "<turn_aborted>", "<user_shell_command>",
+                     "<user_action>", "<skill>", "<hook_prompt", "<goal_context>",
+                     "<codex_internal_context", "<recommended_plugins>", "<image>",
+                     "<image name=", "</image>", "Warning: apply_patch was requested via",
+                     "Warning: The maximum number of unified exec"}))
     return {.before = text};
   // An editor puts its open files in front.
   constexpr std::string_view kRequest = "## My request for Codex:";
@@ -31,7 +31,9 @@ std::string WithFullName(const json::Object& item) {
   for (const auto& [name, value] : item.members()) {
     if (!name.is("name") && !name.is("namespace")) out.Add(name).Add(value);
   }
-  const std::string_view joint = space.ends_with("__") ? "" : space.starts_with("mcp__") ? "__" : ".";
+  const std::string_view joint = space.ends_with("__")        ? ""
+                                 : space.starts_with("mcp__") ? "__"
+                                                              : ".";
   return out.Field("name", fmt::format("{}{}{}", space, joint, item["name"].String()))
       .EndObject()
       .Finish();
@@ -58,15 +60,28 @@ fb::Outcome CodexOutcome(std::string_view output) {
         return FailedIf(code != "0");
     }
   }
-  return FailedIf(BeginsWithAny(
-      output,
-      {"Script failed", "apply_patch verification failed", "apply_patch handler received",
-       "exec_command failed", "write_stdin failed", "unified exec failed", "collab spawn failed",
-       "collab tool failed", "failed to parse function arguments", "failed in sandbox",
-       "execution error:", "command timed out", "exec command rejected", "patch rejected",
-       "approval policy is", "unsupported call:", "unsupported custom tool call:",
-       "tool call error:", "tool call failed", "unable to locate image", "user rejected MCP",
-       "user cancelled MCP"}));
+  return FailedIf(BeginsWithAny(output, {"Script failed",
+                                         "apply_patch verification failed",
+                                         "apply_patch handler received",
+                                         "exec_command failed",
+                                         "write_stdin failed",
+                                         "unified exec failed",
+                                         "collab spawn failed",
+                                         "collab tool failed",
+                                         "failed to parse function arguments",
+                                         "failed in sandbox",
+                                         "execution error:",
+                                         "command timed out",
+                                         "exec command rejected",
+                                         "patch rejected",
+                                         "approval policy is",
+                                         "unsupported call:",
+                                         "unsupported custom tool call:",
+                                         "tool call error:",
+                                         "tool call failed",
+                                         "unable to locate image",
+                                         "user rejected MCP",
+                                         "user cancelled MCP"}));
 }
 
 json::Value CodexFailedCall(const json::Object& event) {

@@ -60,7 +60,8 @@ class CopilotTotals {
     std::int64_t output_left = now.usage.output - Sum(stated_).usage.output - since.usage.output;
     std::map<std::string, Usage> rest;
     for (const auto& [model, tally] : stated) {
-      Usage& gain = rest[model] = Gain(Gain(tally.usage, stated_[model].usage), since_[model].usage);
+      Usage& gain = rest[model] =
+          Gain(Gain(tally.usage, stated_[model].usage), since_[model].usage);
       gain.output = std::clamp<std::int64_t>(output_left, 0, gain.output);
       output_left -= gain.output;
     }
@@ -249,10 +250,10 @@ class CopilotReader : public Reader {
   void ReadCompaction(json::Value record, const json::Object& data, Agent& agent) {
     const json::Value tokens = data["compactionTokensUsed"];
     const std::string model = tokens["model"] ? tokens["model"].String() : agent.model;
-    const Usage usage = tokens["input"] ? LessCached({TokensOf(tokens["input"]),
-                                                      TokensOf(tokens["output"]),
-                                                      TokensOf(tokens["cachedInput"])})
-                                        : CopilotUsage(tokens);
+    const Usage usage = tokens["input"]
+                            ? LessCached({TokensOf(tokens["input"]), TokensOf(tokens["output"]),
+                                          TokensOf(tokens["cachedInput"])})
+                            : CopilotUsage(tokens);
     agent.run->Close();
     totals_.Count(model, usage, false);
     agent.run->Spend(model, usage, "compaction", IdOf(record));

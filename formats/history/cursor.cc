@@ -41,10 +41,10 @@ std::string CursorTime(const json::Object& record) {
 // All else is told by the path: PROJECT/agent-transcripts/SESSION/subagents/AGENT.jsonl.
 Origin CursorOrigin(Files& files, const json::Object& first) {
   const Files::Path& path = files.path();
-  Origin origin{.run = RunNamed(kCursorName, path.empty()
-                                                 ? SourceId(json::Canonical(first["message"]))
-                                                 : StemOf(path)),
-                .source = kCursorName};
+  Origin origin{
+      .run = RunNamed(kCursorName,
+                      path.empty() ? SourceId(json::Canonical(first["message"])) : StemOf(path)),
+      .source = kCursorName};
   if (const Files::Path folder = path.parent_path(); folder.filename() == "subagents") {
     const std::string session = folder.parent_path().filename();
     origin.parent = RunNamed(kCursorName, session);

@@ -66,7 +66,8 @@ fb::Outcome GeminiOutcome(const json::Object& call, std::string_view text) {
     const std::string_view line = text.substr(end + 1);
     if (line.starts_with("Exit Code: ")) return FailedIf(line != "Exit Code: 0");
     if (line.starts_with("Signal: ") && line != "Signal: (none)") return fb::Outcome::failed;
-    if (!line.empty() && !BeginsWithAny(line, {"Signal: ", "Background PIDs: ", "Process Group", "</"}))
+    if (!line.empty() &&
+        !BeginsWithAny(line, {"Signal: ", "Background PIDs: ", "Process Group", "</"}))
       break;
     text = text.substr(0, end);
   }
@@ -228,7 +229,8 @@ class GeminiReader : public Reader {
       }
       Respond(id, message, reply);
     }
-    if (const json::Object tokens(message["tokens"]); message["tokens"] && Begin(id + " tokens", at)) {
+    if (const json::Object tokens(message["tokens"]);
+        message["tokens"] && Begin(id + " tokens", at)) {
       formats::Reply reply;
       reply.usage = LessCached({TokensOf(tokens["input"]) + TokensOf(tokens["tool"]),
                                 TokensOf(tokens["output"]) + TokensOf(tokens["thoughts"]),

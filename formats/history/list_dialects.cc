@@ -1,5 +1,7 @@
 #include "formats/history/list_dialects.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
 

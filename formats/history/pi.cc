@@ -70,10 +70,10 @@ void ReadPiResponse(const json::Object& record, const json::Object& message, Rec
   reply.usage = PiUsage(message["usage"]);
   // A fork keeps an entry's times, but an upgrade of the file gives it another id.
   const json::Value at = message["timestamp"] ? message["timestamp"] : record["timestamp"];
-  run.Respond(reply, {.id = at ? SourceId(kPiName, at.text(), json::Canonical(message["content"]))
-                               : "",
-                      .cost_usd = usage["cost"]["total"].Number().value_or(0),
-                      .never_ran = reply.stop == fb::Stop::error});
+  run.Respond(reply,
+              {.id = at ? SourceId(kPiName, at.text(), json::Canonical(message["content"])) : "",
+               .cost_usd = usage["cost"]["total"].Number().value_or(0),
+               .never_ran = reply.stop == fb::Stop::error});
   run.Close();
 }
 

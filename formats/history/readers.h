@@ -115,6 +115,8 @@ inline std::string RunNamed(std::string_view prefix, std::string_view id) {
   return RunNamed(prefix, json::Value(json::Quoted(id)));
 }
 
-inline fb::Outcome FailedIf(bool failed) { return failed ? fb::Outcome::failed : fb::Outcome::done; }
+inline fb::Outcome FailedIf(bool failed) {
+  return failed ? fb::Outcome::failed : fb::Outcome::done;
+}
 
 }  // namespace oncelog::history

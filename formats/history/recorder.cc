@@ -342,8 +342,8 @@ void Recorder::Compact(json::Value summary, std::uint64_t keep_from) {
   const bool covers = !messages_.empty() && messages_.front().record < keep_from;
   const Seq through = covers ? SeqOf(messages_.front().event) : 0;
   Events events;
-  if (covers && (rewound_ ? !calls_.empty()
-                          : awaits_results() && turn_record_ <= messages_.front().record)) {
+  if (covers &&
+      (rewound_ ? !calls_.empty() : awaits_results() && turn_record_ <= messages_.front().record)) {
     // Only a request goes past a call. This one, for the summary, stays out of the transcript.
     GoPast();
     events.push_back(Make(id + ".request", "model.request", R"({"proceed":true})"));

@@ -120,7 +120,7 @@ class FileImport {
 
   Result<void> ReadList(json::Value list) {
     return Record([&](Uploads& uploads) { history::ReadMessageList(list, uploads, files_); },
-        history::MessageListRun(list, "assistant"));
+                  history::MessageListRun(list, "assistant"));
   }
 
   Result<void> ReadLists() {

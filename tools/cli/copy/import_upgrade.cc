@@ -41,7 +41,8 @@ bool OutdatedRun::HasPlace(std::string_view place) { return ParsePlace(place).ha
 Result<OutdatedRun> OutdatedRun::Load(client::Api& api, const std::string& run) {
   OutdatedRun outdated;
   const auto read = client::FindEvent(
-      api, {.run = run, .latest_first = false, .first_page = kPageItemsMax}, [&](json::Value value) {
+      api, {.run = run, .latest_first = false, .first_page = kPageItemsMax},
+      [&](json::Value value) {
         const json::Object event(value);
         const auto place = ParsePlace(event["meta"]["record"].String());
         if (!place || !event["imported"].is_true()) {
