@@ -21,7 +21,8 @@ bool IsCodexRecord(const json::Object& record) {
 // Before September 2025 the header and the items had no envelope, and the items no time.
 bool IsEarlyCodexHeader(const json::Object& record) {
   return record["id"].is_string() && record["timestamp"].is_string() &&
-         (!record["instructions"].missing() || record["git"]) && !record["type"] && !record["role"];
+         (!record["instructions"].missing() || record["git"]) && !record["type"] &&
+         !record["role"] && !record["messages"];
 }
 
 class CodexReader : public Reader {
@@ -247,7 +248,7 @@ class CodexReader : public Reader {
     session_.run->Answer(item["call_id"], json::Value(ContentOf(output, kCodexApi)), outcome,
                          value);
     session_.response.answered = true;
-    if (text.starts_with("You are the newly spawned agent.")) session_.prompter = "agent";
+    if (text.starts_with(kCodexSpawned)) session_.prompter = "agent";
   }
 
   // False for an item that is no part of the conversation.

@@ -181,6 +181,12 @@ std::string FindSpawn(Files& files, const std::string& parent, const json::Objec
       found = call;
     return !named;
   });
+  if (!found.empty() || !header["forked_from_id"]) return found;
+  files.Read(files.path(), [&](json::Value record) {
+    const json::Object item(record["payload"]);
+    if (PlainText(item["output"]).starts_with(kCodexSpawned)) found = item["call_id"].String();
+    return true;
+  });
   return found;
 }
 

@@ -7,6 +7,8 @@ namespace oncelog::history {
 
 inline constexpr std::string_view kCodexName = "codex";
 inline constexpr std::string_view kCodexApi = "openai-responses";
+// How a forked sub-agent is told the result of the call that began it.
+inline constexpr std::string_view kCodexSpawned = "You are the newly spawned agent.";
 
 extern const Voice kCodexVoice;
 
@@ -24,7 +26,7 @@ std::string CodexSummary(const json::Object& compacted);
 
 // The file of a thread, or nothing.
 Files::Path FindRollout(Files& files, const std::string& thread);
-// The call in the parent's file that began the sub-agent with this header, or nothing.
+// The parent's call that began the sub-agent with this header, or nothing.
 std::string FindSpawn(Files& files, const std::string& parent, const json::Object& header);
 
 }  // namespace oncelog::history

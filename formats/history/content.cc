@@ -53,7 +53,7 @@ bool IsSpent(const Usage& usage) {
 }
 
 Usage Gain(const Usage& stated, Usage& counted) {
-  Usage gain = stated;
+  Usage gain;
   for (const auto count : kUsageCounts) {
     gain.*count = std::max<std::int64_t>(stated.*count - counted.*count, 0);
     counted.*count += gain.*count;

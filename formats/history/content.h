@@ -19,8 +19,10 @@ std::string ContentOf(json::Value content, std::string_view format);
 std::int64_t TokensOf(json::Value count);
 
 using Usage = formats::Reply::Usage;
-inline constexpr std::array kUsageCounts = {&Usage::input, &Usage::output, &Usage::cache_read,
-                                            &Usage::cache_write};
+inline constexpr std::array kUsageCounts = {
+    &Usage::input,          &Usage::output,      &Usage::cache_read,       &Usage::cache_write,
+    &Usage::cache_write_1h, &Usage::input_audio, &Usage::cache_read_audio, &Usage::output_audio,
+    &Usage::output_image,   &Usage::web_searches};
 bool IsSpent(const Usage& usage);
 // What `stated` has beyond `counted`, which is raised to it.
 Usage Gain(const Usage& stated, Usage& counted);

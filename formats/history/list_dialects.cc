@@ -71,7 +71,7 @@ Dialect DialectOf(const json::Object& document, const std::vector<json::Value>& 
 json::Value ListedTime(const json::Object& message) {
   for (const json::Value time : {message["timestamp"], message["ts"], message["meta"]["sentAt"],
                                  message["usage"]["timestamp"]}) {
-    if (IsTime(time)) return time;
+    if (time) return time;
   }
   return {};
 }

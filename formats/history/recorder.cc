@@ -17,10 +17,9 @@ constexpr double kTurnCostUsdMax = 1e9;
 // A result for a call further back than this is taken for one with no call.
 constexpr std::size_t kUnansweredMax = 10 * kOpenCallsMax;
 
-void AddUsage(Usage& sum, Usage more) {
+void AddUsage(Usage& sum, const Usage& more) {
   for (const auto count : kUsageCounts)
-    more.*count = std::min(sum.*count + more.*count, kTurnTokensMax);
-  sum = more;
+    sum.*count = std::min(sum.*count + more.*count, kTurnTokensMax);
 }
 
 }  // namespace
@@ -41,6 +40,10 @@ std::uint64_t Recorder::Begin(const Hash& digest, json::Value at) {
   next_digest_ = digest;
   next_time_.guessed = !IsTime(at);
   if (!next_time_.guessed) next_time_.at = at.text();
+  if (next_time_.guessed && at && !std::exchange(warned_of_time_, true)) {
+    Warn(fmt::format("the time {} is not RFC 3339, so such records are dated by guess",
+                     Printable(at.text(), 40)));
+  }
   destination_.Begin(digest);
   return records_++;
 }

@@ -181,6 +181,7 @@ class Recorder {
   std::uint64_t records_ = 0;
   std::optional<Hash> next_digest_;
   Time next_time_;
+  bool warned_of_time_ = false;
   std::uint64_t places_ = 0;
   Hash chain_{};
   std::string place_;

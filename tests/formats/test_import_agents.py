@@ -104,6 +104,8 @@ class ClaudeCode(ImportCase):
         self.assertEqual([row["day"] for row in self.server.get("/v1/stats")["rows"]], [AT[:10]])
         times = {stored["meta"]["at"] for stored in self.server.events(run)}
         self.assertEqual(times, {AT, later["timestamp"]})
+        odd = self.server.cli("import", self.save([typed("Hi.", timestamp="4/3/2026")]))
+        self.assertIn('the time "4/3/2026" is not RFC 3339', odd.stderr)
 
 
 class Codex(ImportCase):
@@ -188,8 +190,9 @@ class Codex(ImportCase):
         run = self.run_of([header, {"record_type": "state"}, *items])
         self.assertEqual((self.states(run), self.labels(run)["project"]), (["done"] * 2, "/shop"))
         self.assertEqual({e["meta"]["at"] for e in self.server.events(run)}, {AT})
-        again = self.bring(json.dumps({"session": header, "items": items}, indent=1))
-        self.assertEqual((again["runs"], again["events"]), ([run], 0))
+        for document in ({"session": header, "items": items}, [header, *items]):
+            again = self.bring(json.dumps(document, indent=1))
+            self.assertEqual((again["runs"], again["events"]), ([run], 0))
 
 
 class Pi(ImportCase):

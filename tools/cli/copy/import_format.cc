@@ -41,6 +41,12 @@ bool HasMessageLine(RecordFile& file) {
   return false;
 }
 
+// Codex's earliest items pass for messages, so its header decides.
+bool IsList(json::Value document) {
+  return history::IsMessageList(document) &&
+         !history::kEarlyCodex.recognises(json::Object(document.At("/0")));
+}
+
 // A list's items. Early versions of Gemini CLI and of Codex wrote one object instead.
 std::vector<json::Value> RecordsIn(json::Value document) {
   if (!document.is_object()) return document.Items();
@@ -65,7 +71,7 @@ Result<Recognised> RecogniseAny(RecordFile& file, std::string_view format, bool 
   const auto first = file.Next(kRecordDepthMax);
   if (!first) return Recognised{Recognised::kNoHistory, "it is empty"};
   const json::Value head = *first ? json::Value(**first) : json::Value();
-  if (lists && history::IsMessageList(head)) return Recognised{Recognised::kListPerLine};
+  if (lists && IsList(head)) return Recognised{Recognised::kListPerLine};
 
   const Recognised other{
       Recognised::kNoHistory,
@@ -79,7 +85,7 @@ Result<Recognised> RecogniseAny(RecordFile& file, std::string_view format, bool 
   whole = json::Parse(*whole, kRecordDepthMax);
   if (!whole && !head) return Fail(whole);
   const json::Value list = whole ? json::Value(*whole) : json::Value();
-  if (lists && history::IsMessageList(list)) return Recognised{Recognised::kList, *whole};
+  if (lists && IsList(list)) return Recognised{Recognised::kList, *whole};
   if (const std::vector<json::Value> records = RecordsIn(list);
       unwrap && !records.empty() && records.front().is_object()) {
     Result<RecordFile> lines = RecordFile::Of(records);

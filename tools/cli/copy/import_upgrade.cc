@@ -75,8 +75,9 @@ void OutdatedRun::Compare(const Hash& digest, json::Value record) {
   matched_ = count == count_ + 1 ? hash == LastNumber(AsText(chain).substr(0, 8)) : silent;
   if (!matched_) return;
   chain_ = chain;
+  if (++count_ < count) return;
+  places_.pop_front();
   has_more_ = false;
-  if (++count_ == count) places_.pop_front();
 }
 
 Result<Upgrade> Upgrade::Begin(client::Api& api) {
