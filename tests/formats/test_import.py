@@ -365,7 +365,6 @@ class Files(ImportCase):
 class Growth(ImportCase):
     def test_every_cut_ends_as_the_whole_file_does(self):
         for records in (CLAUDE, CODEX, PI):
-            self.server.restart()
             self.assert_any_cut_ends_alike(records)
 
     def test_a_list_grows_and_an_older_copy_adds_nothing(self):

@@ -78,7 +78,6 @@ class ClaudeCode(ImportCase):
         self.assertEqual(
             (self.states(run), self.authors(run)[1]), (["maybe_done"], ("tool", words))
         )
-        self.server.restart()
         self.assert_any_cut_ends_alike(records)
 
     def test_a_sub_agent_names_the_call_that_began_it(self):
@@ -180,7 +179,6 @@ class Codex(ImportCase):
         self.assertEqual(self.states(run), ["maybe_done", "maybe_done"])
         self.bring(records)
         self.assertIn("SEALED", json.dumps(self.of_type(run, "compaction")))
-        self.server.restart()
         self.assert_any_cut_ends_alike(records)
 
     def test_the_early_formats_in_which_equal_lines_are_no_repeats(self):

@@ -183,5 +183,4 @@ class OutsideTurns(ImportCase):
         ]
         (spent,) = self.of_type(self.run_of(records), "model.usage")
         self.assertEqual((spent["data"]["for"], self.by_model()), ("compaction", {"g": 321}))
-        self.server.restart()
         self.assert_any_cut_ends_alike(records)

@@ -249,6 +249,7 @@ class ImportCase(Case):
             self.server.erase(run)
             return found
 
+        self.server.restart("--no-search")
         whole = outcome("whole", [])
         cuts = range(1, len(records))
         for name, steps in {"stepwise": cuts, **{f"cut{n}": [n] for n in cuts}}.items():
