@@ -51,12 +51,12 @@ void CountUsage(State& state, const Event& event) {
   sums.unpriced_turns += LacksPrice(pricing) ? 1 : 0;
 }
 
-void WriteUsage(json::Writer& out, const Usage& usage) {
+void WriteUsage(json::Writer& out, const Usage& usage, bool unknown) {
   out.Field("input", usage.input, "output", usage.output);
   out.Field("cache_read", usage.cache_read, "cache_write", usage.cache_write);
   // Rounded, so that 0.1 and 0.2 make 0.3.
   const double cost_usd = std::round(usage.cost_usd * 1e10) / 1e10;
-  const bool known = cost_usd > 0 || usage.unpriced_turns == 0;
+  const bool known = cost_usd > 0 || (usage.unpriced_turns == 0 && !unknown);
   out.Field("cost_usd", known ? std::optional(cost_usd) : std::nullopt);
   out.Field("estimated_turns", usage.estimated_turns, "unpriced_turns", usage.unpriced_turns);
 }

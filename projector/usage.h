@@ -26,7 +26,8 @@ inline bool LacksPrice(fb::Pricing pricing) {
 // For a model.usage, or the model.done of the open turn.
 void CountUsage(State& state, const Event& event);
 
-// The members of a sum. Its cost is null if nothing in it has a price, and something lacks one.
-void WriteUsage(json::Writer& out, const Usage& usage);
+// The members of a sum. Its cost is null if nothing in it has a price and something lacks one, or
+// if it is `unknown` for another reason.
+void WriteUsage(json::Writer& out, const Usage& usage, bool unknown = false);
 
 }  // namespace oncelog::projector

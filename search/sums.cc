@@ -15,16 +15,19 @@ std::string SumsInSql() {
   return fmt::format(
       "total(t.turns), total(t.input), total(t.output), total(t.cache_read), total(t.cache_write), "
       "total(t.cost_usd), total(t.pricing = {}), total(t.pricing IN ({}, {})), count(t.tool), "
-      "total(t.state = {}), total(t.doubts)",
+      "total(t.state = {}), total(t.doubts), max(t.pricing) = {}",
       int(fb::Pricing::estimated), int(fb::Pricing::untold), int(fb::Pricing::unpriced),
-      int(fb::CallState::failed));
+      int(fb::CallState::failed), int(fb::Pricing::none));
 }
 
 // Ends the object too.
 void WriteSums(json::Writer& out, const Database::Columns& row, int first) {
   const auto count = [&](int column) -> std::uint64_t { return row.Integer(first + column); };
-  projector::WriteUsage(out.Field("turns", count(0)), {count(1), count(2), count(3), count(4),
-                                                       row.Real(first + 5), count(6), count(7)});
+  const bool only_failed_turns = count(11) != 0;
+  projector::WriteUsage(
+      out.Field("turns", count(0)),
+      {count(1), count(2), count(3), count(4), row.Real(first + 5), count(6), count(7)},
+      only_failed_turns);
   out.Field("calls", count(8), "failures", count(9), "doubts", count(10)).EndObject();
 }
 

@@ -140,7 +140,6 @@ const feed = {
   Row: { of: schema("Row"), as: { oneOf: rows.map(named) } },
   FeedPage: { of: reply("feed") },
   SearchPage: { of: reply("search") },
-  CallsPage: { of: reply("findCalls") },
   StatsRow: { of: item(reply("stats"), "rows"), base: "Sums" },
   Stats: { of: reply("stats") },
 };

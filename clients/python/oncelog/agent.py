@@ -101,7 +101,8 @@ class Loop:
                     self.lease.out_of_turns = None
                     return last_answer(messages)
                 if next == "over_budget":
-                    raise refusal(409, next, f"a budget of run {run!r} is spent; raise it to go on")
+                    why = view.get("over_budget", "a budget is spent; raise it to go on")
+                    raise refusal(409, next, f"run {run!r}: {why}")
                 proceed = self.proceed
             if turns >= self.max_turns:
                 self.lease.out_of_turns = TooManyTurns(

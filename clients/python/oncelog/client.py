@@ -157,6 +157,7 @@ class Client:
     search = blocking_iterator(Api.search)
     search_pages = blocking_iterator(Api.search_pages)
     stats = blocking(Api.stats)
+    find_calls = blocking_iterator(Api.find_calls)
     export_run = blocking_iterator(Api.export_run)
     import_runs = blocking(Api.import_runs)
     alerts = blocking_iterator(Api.alerts)

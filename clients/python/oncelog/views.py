@@ -718,14 +718,6 @@ class SearchPage(TypedDict):
     lag: int
 
 
-class CallsPage(TypedDict):
-    calls: list[FoundCall]
-    # Null at the end.
-    cursor: str | None
-    # How many events the index has yet to read.
-    lag: int
-
-
 class StatsRow(Sums):
     # In tz, by own time.
     day: NotRequired[str]

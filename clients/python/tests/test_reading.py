@@ -235,6 +235,19 @@ def test_search_statistics_and_recent_runs(log, run_id):
     for query in ({"labels": {"a b": "x:+y"}}, {"until": "2026-03-02"}):
         assert [row["run"] for row in log.stats(by="run", prefix=run_id, **query)["rows"]] == [old]
     assert log.stats(run=old, since="2026-03-02")["rows"] == []
+    assert log.stats(run=old, tz="-11:00")["rows"][0]["day"] == "2026-02-28"
+    assert found(order="latest", type="user.message") == [(new, 1), (old, 1)]
+
+    calls = log.find_calls(prefix=run_id, state=["done", "failed"], page_size=1)
+    assert [(call["run"], call["state"]) for call in calls] == [(new, "failed"), (old, "done")]
+    dear = log.runs(prefix=run_id, order="cost", until="2026-03-02")
+    assert [(run["run"], run["sums"]["cost_usd"]) for run in dear] == [(old, 0.5)]
+    log.append(
+        new,
+        [event("sum", "compaction", "2026-03-02T11:00:00Z", through=2, summary="All.")],
+        imported=True,
+    )
+    assert [len(log.transcript(new, full=full)["messages"]) for full in (False, True)] == [1, 4]
 
     log.append(old, [event("now", "user.message", content="Again.")])
     recent = [

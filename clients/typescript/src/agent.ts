@@ -103,7 +103,8 @@ export async function answer<Body>(
 
   for (let turns = 0, errors = 0; ;) {
     run.signal.throwIfAborted();
-    const { version, cursor, calls, stale_facts, rewinding, cancel } = await run.view();
+    const view = await run.view();
+    const { version, cursor, calls, stale_facts, rewinding, cancel } = view;
     if (cancel?.step === step) throw new CancelRequested(run.id, cancel.reason);
     if (cursor.next === "cancel") {
       await raiseCancel(run, step);
@@ -127,7 +128,8 @@ export async function answer<Body>(
       const waiting = messages.length > 0 && messages.at(-1)?.role !== "assistant";
       if (cursor.next === "idle" || !waiting) return lastAnswer(messages);
       if (cursor.next === "over_budget") {
-        const detail = `run ${quote(run.id)} has spent a budget; raise it to go on`;
+        const why = view.over_budget ?? "a budget is spent; raise it to go on";
+        const detail = `run ${quote(run.id)}: ${why}`;
         throw new OverBudget(409, { code: "over_budget", detail });
       }
     }

@@ -2,6 +2,7 @@ export type { AgentOptions } from "./agent.js";
 export type {
   Abortable,
   Api,
+  CallsQuery,
   ConsumeOptions,
   Cut,
   EventsQuery,

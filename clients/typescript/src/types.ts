@@ -1024,14 +1024,6 @@ export interface SearchPage {
   lag: number;
 }
 
-export interface CallsPage {
-  calls: FoundCall[];
-  /** Null at the end. */
-  cursor: string | null;
-  /** How many events the index has yet to read. */
-  lag: number;
-}
-
 export interface StatsRow extends Sums {
   /** In tz, by own time. */
   day?: string;

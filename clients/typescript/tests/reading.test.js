@@ -210,6 +210,24 @@ test("search, statistics and recent runs take their filters, and cross pages", a
     labelled.rows.map(({ run }) => run),
     [b],
   );
+  assert.equal((await log.stats({ run: b, tz: "-11:00" })).rows[0].day, "2026-02-28");
+  assert.equal(await found({ order: "latest", type: "user.message" }), "a1 b1");
+
+  const calls = await list(log.findCalls({ prefix, state: ["done", "failed"], limit: 1 }));
+  assert.deepEqual(
+    calls.map(({ run, state }) => [run, state]),
+    [
+      [a, "failed"],
+      [b, "done"],
+    ],
+  );
+  const dear = await list(log.runs({ prefix, order: "cost", until: "2026-03-02" }));
+  assert.deepEqual(
+    dear.map(({ run, sums }) => [run, sums.cost_usd]),
+    [[b, 0.5]],
+  );
+  await log.append(a, [{ id: "sum", type: "compaction", data: { through: 2, summary: "All." } }]);
+  assert.equal((await log.transcript(a, { full: true })).messages.length, 4);
 
   await log.append(b, [{ id: "now", type: "user.message", data: { content: "Again." } }]);
   const recent = await list(log.runs({ prefix, order: "recent", limit: 1 }));

@@ -36,7 +36,7 @@ class CostTest(SharedCase):
 
     def test_each_way_to_a_cost(self):
         self.add(*asked(SONNET, {}, "error"))
-        self.assertEqual(self.sums(), (0, 0, 0))
+        self.assertEqual(money(self.server.get("/v1/stats", run=self.r)["total"]), (None, 0, 0))
         self.add(*asked("home-made"), *asked(SONNET, None))
         self.assertEqual(self.sums(), (None, 0, 2))
         self.assertIn("Cost: unknown (2 turns with no price)", self.says("show", self.r))

@@ -1,15 +1,18 @@
-"""The feed, and what follows it: consumers, search and statistics."""
+"""The feed, and what follows it: consumers, search, statistics and all runs' calls."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
-from typing import cast
+from typing import Literal, cast
 
 from .._io import Flag
 from .._transport import path_of
 from .._values import given
 from ..views import (
+    CallKind,
+    CallState,
     Consumer,
     Event,
     FeedPage,
+    FoundCall,
     Hit,
     SearchPage,
     Stats,
@@ -119,10 +122,14 @@ class Feed(Base):
         tool: str | None = None,
         since: str | None = None,
         until: str | None = None,
+        project: str | None = None,
+        tz: str | None = None,
+        order: Literal["appended", "latest", "earliest"] | None = None,
         page_size: int | None = None,
     ) -> AsyncIterator[SearchPage]:
         """At least one page. Its `lag` is how many events the index has yet to read."""
         query = given(run=run, prefix=prefix, type=type, tool=tool, since=since, until=until)
+        query |= given(project=project, tz=tz, order=order)
         # Logged text may have a lone surrogate, which no URL can hold.
         query |= {"q": words.encode(errors="replace").decode(), "limit": page_size}
         while True:
@@ -142,10 +149,14 @@ class Feed(Base):
         tool: str | None = None,
         since: str | None = None,
         until: str | None = None,
+        project: str | None = None,
+        tz: str | None = None,
+        order: Literal["appended", "latest", "earliest"] | None = None,
         page_size: int | None = None,
     ) -> AsyncIterator[Hit]:
-        """The events that have all the words, last appended first."""
+        """The events that have all the words, by default the last appended first."""
         query = given(run=run, prefix=prefix, type=type, tool=tool, since=since, until=until)
+        query |= given(project=project, tz=tz, order=order)
         async for page in self.search_pages(words, page_size=page_size, **query):
             for hit in page["hits"]:
                 yield hit
@@ -159,7 +170,36 @@ class Feed(Base):
         labels: Mapping[str, str] | None = None,
         since: str | None = None,
         until: str | None = None,
+        project: str | None = None,
+        tz: str | None = None,
     ) -> Stats:
         """Tokens, cost and calls by any of day, model, tool, run, and label or label:NAME."""
         query = given(by=by, run=run, prefix=prefix, label=pairs(labels), since=since, until=until)
+        query |= given(project=project, tz=tz)
         return cast(Stats, await self._transport.get("/v1/stats", **query))
+
+    async def find_calls(
+        self,
+        *,
+        tool: str | Sequence[str] | None = None,
+        state: CallState | Sequence[CallState] | None = None,
+        kind: CallKind | Sequence[CallKind] | None = None,
+        target: str | None = None,
+        run: str | None = None,
+        prefix: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        project: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        tz: str | None = None,
+        min_duration_ms: int | None = None,
+        max_duration_ms: int | None = None,
+        order: Literal["latest", "slowest"] | None = None,
+        page_size: int | None = None,
+    ) -> AsyncIterator[FoundCall]:
+        """The calls of all runs, with what each ran or touched."""
+        query = given(tool=tool, state=state, kind=kind, target=target, run=run, prefix=prefix)
+        query |= given(label=pairs(labels), project=project, since=since, until=until, tz=tz)
+        query |= given(min_duration_ms=min_duration_ms, max_duration_ms=max_duration_ms)
+        async for call in self._pages("/v1/calls", "calls", order=order, limit=page_size, **query):
+            yield call

@@ -13,10 +13,11 @@ from ..views import (
     Event,
     Format,
     ListedRun,
+    RunOutcome,
     RunView,
     Status,
 )
-from .base import WAIT_MS, Base, pairs
+from .base import WAIT_MS, Base, flag, pairs
 
 
 class Reads(Base):
@@ -37,12 +38,14 @@ class Reads(Base):
         format: Format | None = None,
         limit: int | None = None,
         offset: int | None = None,
+        full: bool = False,
     ) -> dict[str, Any]:
         """The neutral transcript, or a provider's request body less the model and its settings.
 
         `limit` gives that many neutral messages from the index `offset`, or else the last ones.
+        `full` adds those that compactions and rewinds have taken away.
         """
-        query = given(at=at, format=format, limit=limit, offset=offset)
+        query = given(at=at, format=format, limit=limit, offset=offset, full=flag(full))
         return cast(dict[str, Any], await self._transport.get(run_path(run, "transcript"), **query))
 
     async def cut(self, run: str, *, keep_tokens: int, format: Format | None = None) -> Cut:
@@ -58,11 +61,19 @@ class Reads(Base):
         status: Status | None = None,
         labels: Mapping[str, str] | None = None,
         prefix: str | None = None,
-        order: Literal["id", "recent"] | None = None,
+        project: str | None = None,
+        outcome: RunOutcome | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        tz: str | None = None,
+        details: bool = False,
+        order: Literal["id", "recent", "cost"] | None = None,
         page_size: int | None = None,
     ) -> AsyncIterator[ListedRun]:
-        label = pairs(labels)
-        query = given(status=status, label=label, prefix=prefix, order=order, limit=page_size)
+        """`details` adds titles and sums, as does all else that needs the search index."""
+        query = given(status=status, label=pairs(labels), prefix=prefix, project=project)
+        query |= given(outcome=outcome, since=since, until=until, tz=tz, details=flag(details))
+        query |= given(order=order, limit=page_size)
         async for run in self._pages("/v1/runs", "runs", **query):
             yield run
 

@@ -79,6 +79,9 @@ export class Conversation {
       this.#counted[ours] = Math.max(Number(total?.[theirs]) || 0, counted);
       usage[ours] = this.#counted[ours] - counted;
     }
+    // The SDK's own notice is free, and so is a piece of a response that is counted already.
+    const any = (counts: object): boolean => Object.values(counts).some(Boolean);
+    const free = !any(usage) && (model === "<synthetic>" || any(this.#counted));
     const usesTools = parts.flatMap(blocksOf).some((block) => block?.type === "tool_use");
     const stop = STOPS[stop_reason ?? ""] ?? (usesTools ? "tools" : "end");
     const content = parts.flatMap(textOf);
@@ -87,7 +90,7 @@ export class Conversation {
     return [
       { id, type: "model.request", data: { model } },
       ...(content.length > 0 ? [output] : []),
-      { id: `${id}:done`, type: "model.done", data: { stop, usage } },
+      { id: `${id}:done`, type: "model.done", data: { stop, usage, ...(free && { cost_usd: 0 }) } },
     ];
   }
 }

@@ -34,10 +34,12 @@ function eventsOf(message: Spoken): [type: string, data: object][] {
   if (message.role === "user") return [["user.message", { content }]];
   const { input, output, cacheRead, cacheWrite, cost } = message.usage;
   const usage = { input, output, cache_read: cacheRead, cache_write: cacheWrite };
+  // Pi says 0 where it knows no price.
+  const cost_usd = cost.total || undefined;
   return [
     ["model.request", { model: message.model, proceed: true }],
     ["model.output", { content }],
-    ["model.done", { stop: STOPS[message.stopReason] ?? "error", usage, cost_usd: cost.total }],
+    ["model.done", { stop: STOPS[message.stopReason] ?? "error", usage, cost_usd }],
   ];
 }
 

@@ -1,4 +1,4 @@
-// The feed, and what follows it: consumers, search and statistics.
+// The feed, and what follows it: consumers, search, statistics and all runs' calls.
 import { PAGE_ITEMS_MAX } from "../limits.js";
 import { path, type Query } from "../transport.js";
 import type * as wire from "../types.js";
@@ -12,11 +12,27 @@ interface Within extends Abortable {
   /** A date or an RFC 3339 time. `since` is inclusive, and `until` is not. */
   since?: string;
   until?: string;
+  /** The zone of dates and days, such as `Europe/Paris`. Default: UTC. */
+  tz?: string;
+  project?: string;
 }
 
 export interface SearchQuery extends Within, Paged {
   type?: string;
   tool?: string;
+  order?: "appended" | "latest" | "earliest";
+}
+
+export interface CallsQuery extends Within, Paged {
+  tool?: string | readonly string[];
+  state?: wire.CallState | readonly wire.CallState[];
+  kind?: wire.CallKind | readonly wire.CallKind[];
+  /** A part of the command, file or address. */
+  target?: string;
+  labels?: Record<string, string>;
+  min_duration_ms?: number;
+  max_duration_ms?: number;
+  order?: "latest" | "slowest";
 }
 
 export type Grouping = "day" | "model" | "tool" | "run" | "label" | `label:${string}`;
@@ -101,7 +117,7 @@ export class Feed extends Plans {
     } while (query.cursor !== undefined);
   }
 
-  /** The events that have all the words, last appended first. */
+  /** The events that have all the words, by default the last appended first. */
   async *search(words: string, query: SearchQuery = {}): AsyncGenerator<wire.Hit> {
     for await (const page of this.searchPages(words, query)) yield* page.hits;
   }
@@ -109,6 +125,11 @@ export class Feed extends Plans {
   async stats({ signal, labels, ...filter }: StatsQuery = {}): Promise<wire.Stats> {
     const query = { ...filter, label: pairs(labels) };
     return this.transport.json({ path: "/v1/stats", query, signal });
+  }
+
+  /** The calls of all runs, with what each ran or touched. */
+  findCalls({ signal, labels, ...filter }: CallsQuery = {}): AsyncGenerator<wire.FoundCall> {
+    return this.list("/v1/calls", "calls", { ...filter, label: pairs(labels) }, signal);
   }
 
   #feedPage({ signal, follow, ...options }: FeedQuery): Promise<wire.FeedPage> {

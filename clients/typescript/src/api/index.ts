@@ -4,7 +4,7 @@ import { Admin } from "./admin.js";
 
 export type { Abortable } from "./base.js";
 export type { ConsumeOptions, FeedQuery } from "./consumer.js";
-export type { Grouping, SearchQuery, StatsQuery } from "./feed.js";
+export type { CallsQuery, Grouping, SearchQuery, StatsQuery } from "./feed.js";
 export type { StartOptions } from "./programs.js";
 export type { Cut, EventsQuery, RunsQuery } from "./reads.js";
 

@@ -23,7 +23,15 @@ export interface RunsQuery extends Paged {
   status?: wire.Status;
   labels?: Record<string, string>;
   prefix?: string;
-  order?: "id" | "recent";
+  project?: string;
+  outcome?: wire.RunOutcome;
+  /** Those that were under way between the two: each a date in `tz`, or an RFC 3339 time. */
+  since?: string;
+  until?: string;
+  tz?: string;
+  /** Adds titles and sums, as does all else that needs the search index. */
+  details?: boolean;
+  order?: "id" | "recent" | "cost";
 }
 
 /** Where a compaction can cut. `through` is 0 when nothing can be cut. */
@@ -51,7 +59,7 @@ export class Reads extends Runs {
     options: At & { limit: number; offset?: number },
   ): Promise<wire.TranscriptPage>;
   /** The neutral transcript; with `format`, that provider's request body less the model. */
-  transcript(run: string, options?: At): Promise<wire.Transcript>;
+  transcript(run: string, options?: At & { full?: boolean }): Promise<wire.Transcript>;
   transcript<Body = JsonObject>(run: string, options: At & { format: wire.Format }): Promise<Body>;
   async transcript(run: string, { signal, ...query }: At = {}): Promise<unknown> {
     return this.transport.json({ path: path`/v1/runs/${run}/transcript`, query, signal });
@@ -70,9 +78,9 @@ export class Reads extends Runs {
     return { through, tokens, kept_tokens, transcript };
   }
 
-  runs(query: RunsQuery & { order: "recent" }): AsyncGenerator<wire.RecentRun>;
-  runs(query?: RunsQuery): AsyncGenerator<wire.RunSummary>;
-  runs({ signal, labels, ...filter }: RunsQuery = {}): AsyncGenerator<wire.RunSummary> {
+  runs(query: RunsQuery & { order: "recent" | "cost" }): AsyncGenerator<wire.RecentRun>;
+  runs(query?: RunsQuery): AsyncGenerator<wire.ListedRun>;
+  runs({ signal, labels, ...filter }: RunsQuery = {}): AsyncGenerator<wire.ListedRun> {
     const label = pairs(labels);
     return this.list("/v1/runs", "runs", { limit: PAGE_ITEMS_MAX, ...filter, label }, signal);
   }
