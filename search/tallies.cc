@@ -10,6 +10,14 @@ std::int64_t Numbered(Enum value) {
   return static_cast<std::int64_t>(value);
 }
 
+// Of a cost. A turn in pieces has the highest of theirs, so that no stored price is ever replaced.
+enum class Basis : std::uint8_t { kNothing, kFloating, kStored };
+
+Basis BasisOf(const Row& row) {
+  if (row.floating) return Basis::kFloating;
+  return row.charge.pricing > fb::Pricing::untold ? Basis::kStored : Basis::kNothing;
+}
+
 void TallyTurn(Database& database, const Namer& name_of, std::int64_t run, const Event& event,
                const Row& row) {
   const auto& [used, pricing] = row.charge;
@@ -17,16 +25,16 @@ void TallyTurn(Database& database, const Namer& name_of, std::int64_t run, const
   const Database::Value model = name_of(row.model);
   database.Run(
       "INSERT INTO tallies (run, seq, at, model, turns, input, output, cache_read, cache_write, "
-      "cost_usd, pricing, floating) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO "
+      "cost_usd, pricing, basis) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO "
       "UPDATE SET "
       "model = excluded.model, input = input + excluded.input, output = output + excluded.output, "
       "cache_read = cache_read + excluded.cache_read, cache_write = cache_write + "
       "excluded.cache_write, "
       "cost_usd = cost_usd + excluded.cost_usd, pricing = max(pricing, excluded.pricing), "
-      "floating = max(floating, excluded.floating)",
+      "basis = max(basis, excluded.basis)",
       {run, seq, formats::OwnTime(event).value_or(event->at()), model, Numbered(!row.continues),
        Signed(used.input), Signed(used.output), Signed(used.cache_read), Signed(used.cache_write),
-       used.cost_usd, Numbered(pricing), Numbered(row.floating)});
+       used.cost_usd, Numbered(pricing), Numbered(BasisOf(row))});
   // Its calls came before it was known which model had answered.
   if (row.turn != 0 && event.data()["model"])
     database.Run("UPDATE tallies SET model = ? WHERE run = ? AND seq > ? AND turn = ?3",
@@ -40,7 +48,7 @@ void CreateTallies(Database& database) {
     -- One for each turn, under its request's seq; each model.usage; and each call, under its intent's.
     CREATE TABLE IF NOT EXISTS tallies (
       run INT, seq INT, at INT, model INT, turns INT, input INT, output INT, cache_read INT,
-      cache_write INT, cost_usd REAL, pricing INT, floating INT,
+      cache_write INT, cost_usd REAL, pricing INT, basis INT,
       tool INT, turn INT, kind INT, state INT, changed INT, duration INT, doubts INT,
       PRIMARY KEY (run, seq)) WITHOUT ROWID;
     CREATE INDEX IF NOT EXISTS calls_by_time ON tallies (at) WHERE tool IS NOT NULL;
@@ -84,8 +92,8 @@ void Tally(Database& database, const Namer& name_of, std::int64_t run, const Eve
 void Reprice(Database& database, const prices::Prices& prices) {
   database.Run(
       "SELECT run, seq, at, (SELECT text FROM names WHERE id = model), input, output, cache_read, "
-      "cache_write FROM tallies WHERE floating",
-      {}, [&](const Database::Columns& row) {
+      "cache_write FROM tallies WHERE basis = ?",
+      {Numbered(Basis::kFloating)}, [&](const Database::Columns& row) {
         prices::Use use;
         for (int unit = prices::kInput; unit <= prices::kCacheWrite; ++unit)
           use.counts.at(unit) = row.Integer(4 + unit);

@@ -77,7 +77,7 @@ class DuckTest(Case):
         }
         known = {
             "Cost by day and model": [
-                (FIRST, "claude-a", 2, 101, 16, 1000, 50, 0.5625, 0, 0),
+                (FIRST, "claude-a", 2, 101, 16, 1000, 50, 0.5625, 0, 1),
                 (SECOND, "gpt-b", 1, 200, 20, 0, 0, 0.25, 0, 0),
                 (today, "claude-a", 1, 7, 3, 0, 0, 0.125, 0, 0),
                 (today, "gemini-c", 3, 111, 3, 0, 0, 7, 0, 0),
@@ -86,7 +86,7 @@ class DuckTest(Case):
                 (boss, 3, 7, 0),
                 ("old", 1, 0.75, 0),
                 ("fork", 1, 0.125, 0),
-                ("second", 1, 0.0625, 0),
+                ("second", 1, 0.0625, 1),
                 ("live", 1, None, 0),
             ],
             "Files that were edited": [],

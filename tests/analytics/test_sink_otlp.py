@@ -71,6 +71,18 @@ class OtlpTest(SinkCase):
         self.assertEqual(len({span.id for span in spans}), len(spans))
         self.assertEqual(lag(self.server, "otlp"), 0)
 
+    def test_no_span_has_an_unknown_cost_and_a_target_is_content(self):
+        side = event("model.usage", model="home-made", usage={"input": 5}, **{"for": "advisor"})
+        for run, flags, target in (("a", (), None), ("b", ("--content",), "make")):
+            call = intent("c", "Bash", {"command": "make"}), attempt("c"), result("c")
+            self.server.append(run, side, *call)
+            used, ran = (span.attributes for span in self.send(*flags))
+            self.assertNotIn("oncelog.cost_usd", used)
+            self.assertEqual(
+                (used["oncelog.pricing"], used["oncelog.purpose"]), ("unpriced", "advisor")
+            )
+            self.assertEqual((ran["oncelog.kind"], ran.get("oncelog.target")), ("command", target))
+
     def test_sub_agents_make_one_tree(self):
         boss, child, grandchild = write_tree(self.server)
         spans = self.send()
@@ -114,6 +126,7 @@ class OtlpTest(SinkCase):
                 "gen_ai.usage.cache_write.input_tokens": 50,
                 "oncelog.seq": 7,
                 "oncelog.cost_usd": 0.5,
+                "oncelog.pricing": "reported",
             },
         )
         self.assertIs(type(chat.attributes["gen_ai.usage.input_tokens"]), int)
@@ -131,6 +144,7 @@ class OtlpTest(SinkCase):
                 "oncelog.seq": 9,
                 "oncelog.outcome": "done",
                 "oncelog.attempts": 1,
+                "oncelog.kind": "other",
             },
         )
         self.assertEqual(other.attributes["gen_ai.provider.name"], "openai")

@@ -8,7 +8,7 @@ import sys
 from harness import PATIENCE, ROOT, Case, check_clean, intent, oncelog, path_of, user
 
 ADDRESS = "127.0.0.1:7447"
-TABLES = {"tools", "tokens", "tls", "retention", "notify"}
+TABLES = {"tools", "tokens", "tls", "retention", "notify", "prices"}
 
 
 def page(name):
@@ -162,6 +162,7 @@ class ReferenceTest(Case):
             "tools.a.",
             "tools.a.lookup.",
             "notify.a.",
+            "prices.a.",
             "tokens.a.",
             "tls.",
             "retention.",

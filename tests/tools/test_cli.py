@@ -148,7 +148,8 @@ class CommandTest(Case):
         self.server.resume("busy")
         rows = [line.split()[:3] for line in self.says("runs").splitlines()]
         self.assertEqual(rows[:2], [["RUN", "STATUS", "VERSION"], ["busy", "running", "1"]])
-        self.assertEqual(self.gives("runs")["runs"], self.server.get("/v1/runs")["runs"])
+        listed = self.server.get("/v1/runs", details="true")
+        self.assertEqual(self.gives("runs")["runs"], listed["runs"])
         for option, value, name in [
             ("--status", "running", "busy"),
             ("--label", "team:a b", "tagged"),

@@ -53,6 +53,7 @@ async function useReading(api) {
   await api.removeConsumer("NAME");
   assert.deepEqual(await list(api.search("t"), "type"), ["tool.intent"]);
   assert.equal((await api.stats()).total.doubts, 1);
+  assert.deepEqual(await list(api.findCalls(), "call"), ["CALL"]);
   assert.deepEqual(await list(api.doubts()), []);
 }
 

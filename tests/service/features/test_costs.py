@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from harness import PATIENCE, ROOT, Case, event, intent, path_of, user
+from harness import PATIENCE, ROOT, Case, event, intent, path_of, printed, user
 from shared_server import SharedCase, configured, rewound
 from sink_support import rows
 
@@ -156,6 +156,14 @@ class ConfiguredTest(Case):
         server.append("own", *asked("llama-9b"))
         self.assertEqual(money(server.view("own")["usage"]), (0.11, 1, 1))
 
+    def test_a_reload_keeps_what_a_piece_of_a_turn_has_reported(self):
+        server = self.serve()
+        more = event("model.request", continues=True), event("model.done", stop="end", usage=USAGE)
+        server.append("r", *asked("home-made", cost_usd=1), *more)
+        for prices in ("", "[prices.other]\ninput = 1\noutput = 1\n"):
+            server.reload(prices)
+            self.assertEqual(money(server.get("/v1/stats")["total"]), (1, 0, 1))
+
     def test_a_wrong_price_is_named(self):
         server = self.serve()
         for table, named in (
@@ -166,6 +174,19 @@ class ConfiguredTest(Case):
             ("input = 1\noutput = 1\ncached = 1", "cached is an unknown key"),
         ):
             self.assertIn(named, server.reload(f"[prices.m]\n{table}\n"))
+
+
+class EarlierReleaseTest(Case):
+    def test_its_turns_bind_as_they_did_and_are_estimated_in_statistics(self):
+        """The run has a budget of a cent, a turn with no usage, and one for each of two models."""
+        server = self.serve()
+        printed(server.cli("import", ROOT / "tests/stores/before-prices.jsonl", "--json"))
+        view = server.view("old")
+        self.assertEqual(
+            (view["cursor"]["next"], money(view["usage"])), ("call_model", (None, 0, 2))
+        )
+        self.assertEqual(money(server.get("/v1/stats")["total"]), (0.45, 1, 2))
+        self.assertEqual([row["cost_usd"] for row in rows(server)], [None, 0.45, None])
 
 
 class ListTest(Case):

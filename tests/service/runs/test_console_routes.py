@@ -149,6 +149,8 @@ class ConsoleRoutesTest(SharedCase):
         self.assertRegex(runs[1]["title"], "^é{20,500}…?$")
         plain = self.server.get("/v1/runs", prefix=self.r + "a", order="id")["runs"][0]
         added = {"title": "First <b>words</b>.", "active_at": "2020-01-01T00:00:00.000Z"}
+        sums = self.server.get("/v1/stats", run=self.r + "a")["total"]
+        added |= {"started_at": added["active_at"], "sums": sums}
         self.assertEqual(runs[-1], plain | added)
         for limit in (1, 2, 6):
             self.assertEqual(self.recent(limit=limit), runs)
