@@ -163,9 +163,9 @@ class ClaudeCodeReader : public Reader {
     Recorder& run = *chain.run;
     const std::string id = message["id"].String();
     if (id.empty() || id != chain.response) {
-      chain.source = IsUnique(message["id"])
-                         ? SourceId(id)
-                         : SourceId(id, fields["timestamp"].text(), message["content"].text());
+      chain.source = IsUnique(message["id"]) ? SourceId(id)
+                                             : SourceId(id, fields["timestamp"].text(),
+                                                        Inkling(message["content"].text()));
     }
     if (id.empty() || id != chain.response || !run.has_turn()) run.Request(message["model"]);
     chain.response = id;

@@ -232,7 +232,7 @@ class CodexReader : public Reader {
     auto mark = Say(*session_.run, json::Value(content), kCodexVoice, session_.prompter);
     if (!mark) return;
     NotePrompt(std::move(*mark));
-    session_.prompt = SourceId(PlainText(item["content"]));
+    session_.prompt = Inkling(PlainText(item["content"]));
   }
 
   void ReadResult(json::Value value, const json::Object& item) {
@@ -264,10 +264,10 @@ class CodexReader : public Reader {
       ReadMessage(item);
     } else if (ReadCodexOutput(value, reply)) {
       const json::Value call = item["call_id"];
-      const std::string id = IsUnique(call)
-                                 ? SourceId(call.String())
-                                 : IdOf(call.String() + item["encrypted_content"].String() +
-                                        PlainText(item["summary"]) + PlainText(item["content"]));
+      const std::string id =
+          IsUnique(call) ? SourceId(call.String())
+                         : IdOf(call.String() + item["encrypted_content"].String() +
+                                Inkling(PlainText(item["summary"]) + PlainText(item["content"])));
       Response& response = session_.response;
       const bool ended = session_.run->awaits_results() ? response.counted && response.answered
                                                         : response.counted || response.answered;

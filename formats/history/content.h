@@ -39,6 +39,9 @@ std::string SourceId(const Texts&... texts) {
   (hasher.Text(texts), ...);
   return ShortHex(hasher.Finish());
 }
+// For an id: enough to tell apart two texts that share a time, and too little to prove a guess at
+// one that has been redacted.
+inline std::string Inkling(std::string_view text) { return SourceId(text).substr(0, 4); }
 // Whether an id is long enough to be random. Some providers count theirs from 0 in each session.
 inline bool IsUnique(json::Value id) { return id.is_string() && id.text().size() > 20; }
 

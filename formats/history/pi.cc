@@ -70,10 +70,11 @@ void ReadPiResponse(const json::Object& record, const json::Object& message, Rec
   reply.usage = PiUsage(message["usage"]);
   // A fork keeps an entry's times, but an upgrade of the file gives it another id.
   const json::Value at = message["timestamp"] ? message["timestamp"] : record["timestamp"];
-  run.Respond(reply,
-              {.id = at ? SourceId(kPiName, at.text(), json::Canonical(message["content"])) : "",
-               .cost_usd = usage["cost"]["total"].Number().value_or(0),
-               .never_ran = reply.stop == fb::Stop::error});
+  run.Respond(
+      reply,
+      {.id = at ? SourceId(kPiName, at.text(), Inkling(json::Canonical(message["content"]))) : "",
+       .cost_usd = usage["cost"]["total"].Number().value_or(0),
+       .never_ran = reply.stop == fb::Stop::error});
   run.Close();
 }
 
@@ -127,7 +128,7 @@ class PiReader : public Reader {
   void Summarise(const json::Object& entry, std::string_view purpose) {
     run_->Close();
     run_->Spend(model_, PiUsage(entry["usage"]), purpose,
-                SourceId(kPiName, entry["timestamp"].text(), entry["summary"].String()));
+                SourceId(kPiName, entry["timestamp"].text(), Inkling(entry["summary"].String())));
   }
 
   // A fork names its parent's file, which is called TIME_ID unless someone has renamed it.

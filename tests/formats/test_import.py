@@ -427,6 +427,14 @@ class Growth(ImportCase):
         self.assertIn(f"run '{run}' has gone on", failure["detail"])
         self.assertEqual(self.server.view(run)["version"], version)
 
+    def test_secrets_are_counted_and_a_redacted_run_still_grows(self):
+        records = [typed("Use ghp_" + "a1B2" * 9), typed("Write to ada@example.com.")]
+        self.assertEqual(self.bring(records)["masked"], 1)
+        self.server.post("/v1/redact", match="ada@example.com").ok()
+        run = self.run_of([*records, said("m", text("Sent to ada@example.com."))])
+        self.assertEqual((run, len(self.story(run))), ("claude-code-s", 3))
+        self.assertNotRegex(json.dumps(self.server.events(run)), "ada@|a1B2")
+
     def test_follow_keeps_up_with_a_folder(self):
         words = ("import", "--follow", "--json", "--url", self.server.url, self.folder)
         child = self.spawn(BINARY, *words, stderr=subprocess.PIPE)

@@ -3,7 +3,7 @@
 import itertools
 import json
 
-from harness import make_token
+from harness import BINARY, PATIENCE, make_token
 from histories import (
     CLAUDE,
     CODEX,
@@ -93,6 +93,13 @@ class Copies(ImportCase):
         self.assertEqual(
             self.server.call(labels["parent"], labels["parent_call"])["tool"], "spawn_agent"
         )
+
+    def test_forks_that_are_imported_at_the_same_time(self):
+        self.server = self.serve()
+        paths = [self.save(fork(f"f{n}", PARENT), f"{n}.jsonl") for n in range(6)]
+        children = [self.spawn(BINARY, "import", "--url", self.server.url, p) for p in paths]
+        self.assertEqual([child.wait(PATIENCE) for child in children], [0] * 6)
+        self.assertEqual(self.total(*SUMS), [700, 70, 2])
 
     def test_sessions_that_only_look_alike_both_count(self):
         for name in ("one", "two"):

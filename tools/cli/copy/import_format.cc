@@ -73,11 +73,11 @@ Result<Recognised> RecogniseAny(RecordFile& file, std::string_view format, bool 
   const json::Value head = *first ? json::Value(**first) : json::Value();
   if (lists && IsList(head)) return Recognised{Recognised::kListPerLine};
 
-  const Recognised other{
-      Recognised::kNoHistory,
-      !format.empty() ? fmt::format("it has no record of the format {}", format)
-                      : "it is no history of an agent that oncelog knows, no list of OpenAI's or "
-                        "Anthropic's messages, and no export of oncelog"};
+  Recognised other{Recognised::kNoHistory,
+                   !format.empty()
+                       ? fmt::format("it has no record of the format {}", format)
+                       : "it is no history of an agent that oncelog knows, no list of OpenAI's or "
+                         "Anthropic's messages, and no export of oncelog"};
   if (!lists && !unwrap) return other;
   Result<std::string> whole = file.Whole();
   if (!whole) return Fail(whole);
