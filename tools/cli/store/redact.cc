@@ -1,6 +1,9 @@
 // `scan` and `redact`.
 #include "tools/cli/store/redact.h"
 
+#include <map>
+#include <set>
+
 #include <fmt/ranges.h>
 
 #include <iostream>
