@@ -1,12 +1,11 @@
 // `scan` and `redact`.
 #include "tools/cli/store/redact.h"
 
-#include <map>
-#include <set>
-
 #include <fmt/ranges.h>
 
 #include <iostream>
+#include <map>
+#include <set>
 
 #include "tools/cli/command.h"
 
