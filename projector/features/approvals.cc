@@ -19,12 +19,11 @@ void ReadApproval(Fields& data, Draft& draft) {
 }
 
 RepeatPolicy ResolveApproval(const State& state, const RepeatPolicy& configured,
-                             const Draft& intent) {
-  const auto agents = state.policies->find(intent.event.tool);
+                             const std::string& tool, const RepeatPolicy& stated) {
+  const auto agents = state.policies->find(tool);
   RepeatPolicy all;
   for (const RepeatPolicy& one :
-       {intent.stated, configured,
-        agents != state.policies->end() ? agents->second : RepeatPolicy()}) {
+       {stated, configured, agents != state.policies->end() ? agents->second : RepeatPolicy()}) {
     all.approval |= one.approval;
     if (one.approval_ttl_ms > 0 &&
         (all.approval_ttl_ms == 0 || one.approval_ttl_ms < all.approval_ttl_ms)) {

@@ -10,7 +10,7 @@ void ReadApproval(Fields& data, Draft& draft);
 // What the intent, the agent's tool and the configuration come to: any one may ask for approval,
 // and the shortest time counts.
 RepeatPolicy ResolveApproval(const State& state, const RepeatPolicy& configured,
-                             const Draft& intent);
+                             const std::string& tool, const RepeatPolicy& stated);
 
 // Takes up what the server decided for an intent, or for a change of its input.
 void TakeDecided(Call& call, const Event& event);

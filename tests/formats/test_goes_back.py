@@ -299,6 +299,11 @@ class ResponsesTest(ProviderCase):
         self.assertEqual(self.messages()[-1], made)
         self.assert_lasts("approval_request_id")
 
+    def test_a_namespace_is_no_way_round_an_approval(self):
+        self.begin("openai-responses", {"name": "refund", "approval": True})
+        (call,) = self.respond(output(FUNCTION | {"name": "refund", "namespace": "bank"}))
+        self.assertEqual((call["tool"], call["state"]), ("bank.refund", "awaiting_approval"))
+
     def test_tools_of_one_name_in_two_namespaces_stay_apart(self):
         spaces = ("crm", "bank", "pay", "functions")
         calls = [FUNCTION | {"call_id": space, "namespace": space} for space in spaces]

@@ -6,6 +6,19 @@
 namespace oncelog::service {
 namespace {
 
+// A provider's call to NAMESPACE.NAME must not pass an approval that was set for NAME.
+projector::RepeatPolicy ApprovalFor(const Transaction& transaction, const Draft& intent) {
+  const auto resolve = [&](const std::string& tool, const projector::RepeatPolicy& stated) {
+    return ResolveApproval(transaction.state(), transaction.around().tools[tool].policy, tool,
+                           stated);
+  };
+  const std::string& tool = intent.event.tool;
+  const projector::RepeatPolicy own = resolve(tool, intent.stated);
+  const std::size_t dot = tool.rfind('.');
+  const bool namespaced = dot != std::string::npos && MemberOf(intent, "native");
+  return namespaced && !own.approval ? resolve(tool.substr(dot + 1), own) : own;
+}
+
 // Notes in an intent's header whether its call must wait. A decision must be about the input that
 // its call now has.
 Result<void> DecideApproval(Transaction& transaction, Draft& draft) {
@@ -21,10 +34,7 @@ Result<void> DecideApproval(Transaction& transaction, Draft& draft) {
                 call->id);
   }
   const projector::RepeatPolicy policy =
-      event.kind == fb::Kind::tool_intent
-          ? ResolveApproval(transaction.state(), transaction.around().tools[event.tool].policy,
-                            draft)
-          : draft.stated;
+      event.kind == fb::Kind::tool_intent ? ApprovalFor(transaction, draft) : draft.stated;
   if (policy.approval) NoteDecided(draft, "approval", "true");
   if (policy.approval && policy.approval_ttl_ms > 0)
     NoteDecided(draft, "approval_ttl_ms", std::to_string(policy.approval_ttl_ms));
