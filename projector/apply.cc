@@ -335,6 +335,7 @@ Result<std::vector<Call>> Apply(State& state, const Event& event, const Past& pa
   }
   const bool had_lease = state.lease.has_value();
   if (auto applied = Dispatch(state, event, past); !applied) return Fail(applied);
+  if (event->imported() && event.decided()["masked"]) state.signed_from = event->seq();
   ReviewUnstarted(state, event);
 
   state.version = event->seq();

@@ -23,6 +23,12 @@ Hash HashIn(json::Value hex) {
 
 }  // namespace
 
+std::size_t MarksIn(std::string_view text) {
+  std::size_t count = 0;
+  for (std::size_t at = 0; (at = text.find(kRedactedMark, at)) != std::string::npos; ++at) ++count;
+  return count;
+}
+
 void ReadRedacted(Fields& data, Draft& /*draft*/) { data.Array("events", Fields::kRequired); }
 
 std::string KeptOf(const Event& event, std::string_view tool) {

@@ -7,6 +7,7 @@ namespace oncelog::projector {
 
 // What stands where text was taken out.
 inline constexpr std::string_view kRedactedMark = "[redacted by oncelog]";
+std::size_t MarksIn(std::string_view text);
 
 void ReadRedacted(Fields& data, Draft& draft);
 

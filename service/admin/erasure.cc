@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "service/features/children/children.h"
+#include "service/features/secrets/fingerprints.h"
 #include "service/feed/indexer.h"
 
 namespace oncelog::service {
@@ -156,8 +157,10 @@ Result<void> FinishErasures(Engine& engine) {
 Async<std::string> PostErase(Exchange& exchange) {
   return AnswerBody(exchange, Engine::kChores, [&exchange](Fields& fields) -> Result<std::string> {
     const std::string& run = exchange.run;
-    // A trigger's content can be erased as any other can.
-    if (IsServers(run) && !run.starts_with(kTriggerRuns)) return ServersOwn();
+    // A trigger's content can be erased as any other can, and so can what is known of redacted
+    // texts.
+    if (IsServers(run) && !run.starts_with(kTriggerRuns) && run != kRedactedRun)
+      return ServersOwn();
     fields.AllowOnly({"reason", "dry_run"});
     const bool dry_run = fields.Flag("dry_run");
     const std::string reason =

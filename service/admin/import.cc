@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "log/chain.h"
+#include "projector/redaction.h"
 #include "service/admin/export.h"
 #include "service/admin/verify.h"
 #include "service/engine/restored.h"
@@ -103,7 +104,16 @@ Result<void> ImportOne(Transaction& transaction, Draft& draft, const std::string
   if (event.seq <= state.version) {
     const Result<Event> ours = transaction.history().Read(event.seq);
     if (!ours) return Fail(ours);
-    return Hex(ours->hash()) == hash ? Result<void>() : OtherHistory(transaction, event.seq);
+    if (Hex(ours->hash()) != hash) return OtherHistory(transaction, event.seq);
+    using projector::MarksIn;
+    if (event.kept.empty() || MarksIn(event.data) + MarksIn(event.meta) <=
+                                  MarksIn(ours->data().text()) + MarksIn(ours->meta().text()))
+      return {};
+    return Fail(
+        Code::kIdConflict,
+        "event {} of run '{}' has been redacted since it came here; erase the run here, and "
+        "import it again",
+        event.seq, event.run);
   }
   const std::string place = fmt::format("event {} of run '{}'", event.seq, event.run);
   if (event.seq != state.version + 1) {
@@ -153,10 +163,19 @@ Result<std::vector<ImportedRun>> ParseImport(std::string_view lines, std::string
   return runs;
 }
 
-// A redacted line's hash says nothing of its text. Of a run in several requests, `verify` checks
-// it.
-Result<void> CheckVouched(const ImportedRun& imported) {
+// A redacted line's hash says nothing of its text.
+Result<void> CheckVouched(const Transaction& transaction, const ImportedRun& imported) {
   Unvouched unvouched;
+  const History& history = transaction.history();
+  const Result<bool> continued = history.AwaitsImport(transaction.state());
+  if (!continued) return Fail(continued);
+  const auto add = [&](const Event& event) {
+    if (event.redacted() || event->kind() == fb::Kind::run_redacted)
+      unvouched.Add(*std::unique_ptr<fb::EventT>(event->UnPack()));
+    return true;
+  };
+  if (auto read = *continued ? history.log().Read(imported.run, {}, add) : Result<void>(); !read)
+    return read;
   for (const ExportedLine& line : imported.lines) unvouched.Add(line.draft.event);
   const Result<void> vouched = unvouched.Check(imported.run);
   return vouched ? vouched : Fail(Code::kInvalid, "{}", vouched.error().message);
@@ -207,7 +226,8 @@ Async<std::string> PostImport(Exchange& exchange) {
   for (ImportedRun& imported : *runs) {
     const bool unfinished = more && imported.run == last_run;
     const Writing write = [&](Transaction& transaction, json::Writer& reply) -> Result<void> {
-      if (auto vouched = unfinished ? Result<void>() : CheckVouched(imported); !vouched)
+      if (auto vouched = unfinished ? Result<void>() : CheckVouched(transaction, imported);
+          !vouched)
         return vouched;
       const Result<std::size_t> added = Import(transaction, imported);
       if (!added) return Fail(added);

@@ -36,7 +36,7 @@ class Unvouched {
   Result<void> Check(std::string_view run) const;
 
  private:
-  std::map<Seq, std::string> digests_;
+  std::map<Seq, std::optional<std::string>> digests_;  // None for one that has no mark.
 };
 
 // The chains, the feed and its tree, the snapshots and the indexes. Appends may go on meanwhile,

@@ -4,6 +4,7 @@
 #include "base/json_writer.h"
 #include "log/chain.h"
 #include "projector/intent.h"
+#include "projector/redaction.h"
 #include "service/admin/export.h"
 #include "service/admin/verify.h"
 
@@ -50,12 +51,16 @@ std::string Verdict::ToJson() const {
 }
 
 void Unvouched::Add(const fb::EventT& event) {
-  if (!event.kept.empty()) digests_[event.seq] = Hex(log::RedactedDigest(event));
+  if (!event.kept.empty()) {
+    const bool marked = projector::MarksIn(event.data) + projector::MarksIn(event.meta) > 0;
+    digests_[event.seq] = marked ? std::optional(Hex(log::RedactedDigest(event))) : std::nullopt;
+  }
   // One that is itself redacted is vouched for in its turn.
   if (event.kind != fb::Kind::run_redacted) return;
   for (const json::Object& listed : json::Value(event.data)["events"].Objects()) {
     const auto known = digests_.find(listed["seq"].Integer().value_or(0));
-    if (known != digests_.end() && known->first < event.seq && listed["digest"].is(known->second))
+    if (known != digests_.end() && known->first < event.seq &&
+        known->second == listed["digest"].String())
       digests_.erase(known);
   }
 }

@@ -126,6 +126,10 @@ Async<std::string> PostFork(Exchange& exchange) {
 
 }  // namespace
 
+Result<std::vector<std::string>> ForksOf(const log::Reader& log, const State& state) {
+  return RunsUnder(log, Key(kForks, state.life()));
+}
+
 Result<bool> HasFork(Transaction& origin) {
   // One that is being made is not yet in the index, but its batch is among the origin's.
   if (origin.history().unsettled()) return true;

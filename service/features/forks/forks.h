@@ -7,6 +7,7 @@ namespace oncelog::service {
 
 const Feature& ForksFeature();
 
+Result<std::vector<std::string>> ForksOf(const log::Reader& log, const State& state);
 Result<bool> HasFork(Transaction& origin);
 
 struct Origin {

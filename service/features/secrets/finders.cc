@@ -1,5 +1,6 @@
 #include "service/features/secrets/finders.h"
 
+#include <rapidjson/stringbuffer.h>
 #include <re2/re2.h>
 #include <re2/set.h>
 
@@ -11,12 +12,13 @@
 namespace oncelog::service {
 namespace {
 
-// Group 1 is the secret. A '%' stands for the start of a word, which base64 has nowhere within it.
+// Group 1 is the secret. A '%' stands for the start of a word, also after an escape or a terminal's
+// colour code. Base64 has none within it.
 constexpr auto kCredentials = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"private_key",
-     R"(-----BEGIN[A-Z ]* PRIVATE KEY[A-Z ]*-----([^-]*[A-Za-z0-9+/]{40}[^-]*)-----END)"},
+     R"(-----BEGIN[A-Z ]* PRIVATE KEY[A-Z ]*-----((?:-?[^-])*[A-Za-z0-9+/]{40}(?:-?[^-])*)-?-----END)"},
     {"private_key",
-     R"(-----BEGIN[A-Z ]* PRIVATE KEY[A-Z ]*-----((?:(?:\s|\\n)+[A-Za-z0-9+/=]{40,})+))"},
+     R"(-----BEGIN[A-Z ]* PRIVATE KEY[A-Z ]*-----((?:(?:\s|\\n)+-?[A-Za-z0-9+/=]{40,})+))"},
     {"anthropic", R"(%(sk-ant-[\w-]{20,}))"},
     {"openrouter", R"(%(sk-or-v1-[\w-]{20,}))"},
     {"openai", R"(%(sk-(?:proj|svcacct|admin)-[\w-]{20,}|sk-[A-Za-z0-9]{20,}))"},
@@ -68,7 +70,7 @@ class Credentials {
   Credentials() {
     for (const auto& [kind, written] : kCredentials) {
       std::string pattern(written);
-      if (pattern.starts_with('%')) pattern.replace(0, 1, R"((?:^|[^\w-]|\\[nrt])-?)");
+      if (pattern.starts_with('%')) pattern.replace(0, 1, R"((?:^|[^\w-]|\\[nrt]|\[[\d;]*[mK])-?)");
       ONCELOG_ASSERT(each_.emplace_back(pattern, QuietOptions()).ok());
       ONCELOG_ASSERT(all_.Add(pattern, nullptr) >= 0);
     }
@@ -118,10 +120,24 @@ Result<Finder> PatternFinder(const std::string& pattern) {
   });
 }
 
-std::vector<std::string> SpellingsOf(const std::string& text) {
-  const std::string quoted = json::Quoted(text);
-  if (quoted.size() == text.size() + 2) return {text};
-  return {text, quoted.substr(1, quoted.size() - 2)};
+std::set<std::string> SpellingsOf(const std::string& text) {
+  rapidjson::StringBuffer ascii;
+  rapidjson::Writer<rapidjson::StringBuffer, rapidjson::UTF8<>, rapidjson::ASCII<>>(ascii).String(
+      json::WithoutSurrogates(text).c_str());
+  std::string lower = ascii.GetString();
+  for (std::size_t at = 0; (at = lower.find('\\', at)) != std::string::npos; at += 2) {
+    for (std::size_t digit = at + 2; lower[at + 1] == 'u' && digit < at + 6; ++digit)
+      lower[digit] = static_cast<char>(std::tolower(lower[digit]));
+  }
+  std::set<std::string> spellings = {text};
+  for (const std::string& quoted : {json::Quoted(text), std::string(ascii.GetString()), lower}) {
+    std::string inside = quoted.substr(1, quoted.size() - 2);
+    if (inside.size() < text.size()) continue;
+    spellings.insert(inside);
+    RE2::GlobalReplace(&inside, "/", R"(\\/)");
+    spellings.insert(inside);
+  }
+  return spellings;
 }
 
 Finder TextFinder(const std::string& text) {
@@ -141,6 +157,8 @@ Finder TextFinder(const std::string& text) {
 }
 
 Finder AllOf(std::vector<Finder> finders) {
+  std::erase(finders, nullptr);
+  if (finders.empty()) return nullptr;
   return [finders = std::move(finders)](std::string_view text, std::vector<Secret>& found) {
     for (const Finder& finder : finders) finder(text, found);
   };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,9 +23,10 @@ using Finder = std::function<void(std::string_view text, std::vector<Secret>&)>;
 const Finder& CredentialFinder();
 // kInvalid says what RE2 finds wrong.
 Result<Finder> PatternFinder(const std::string& pattern);
-// The text as it is, and as it is spelled in JSON that a string holds.
-std::vector<std::string> SpellingsOf(const std::string& text);
+// The text as it is, and as writers of JSON spell it, since a string may hold JSON.
+std::set<std::string> SpellingsOf(const std::string& text);
 Finder TextFinder(const std::string& text);
+// Null if they all are.
 Finder AllOf(std::vector<Finder> finders);
 
 // In order, with those that overlap as one.

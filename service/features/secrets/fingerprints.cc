@@ -40,24 +40,35 @@ void Fingerprints::Add(json::Value fingerprint) {
   alike.prints.emplace(tag, std::move(print));
 }
 
-void Fingerprints::Find(std::string_view run, std::string_view text,
-                        std::vector<Secret>& found) const {
+Finder Fingerprints::FinderFor(std::string_view run) const {
+  std::vector<Finder> finders;
   for (const auto& [length, alike] : by_length_) {
-    if (length > text.size()) return;
-    std::uint64_t sum = 0;
-    std::uint64_t weight = 1;  // Of the byte that leaves.
-    for (std::size_t end = 1; end <= text.size(); ++end) {
-      if (end <= length) weight *= kRollingBase;
-      if (end > length) sum -= weight * static_cast<std::uint8_t>(text[end - length - 1]);
-      sum = Rolled(sum, text[end - 1]);
-      if (end < length || !alike.tags[TagOf(sum)]) continue;
-      for (auto [next, past] = alike.prints.equal_range(TagOf(sum)); next != past; ++next) {
-        const Print& print = next->second;
-        const bool counts = print.runs.empty() ? IsWithin(print.prefix, run)
-                                               : std::ranges::count(print.runs, run) > 0;
-        if (counts && SaltedDigest(print.salt, text.substr(end - length, length)) == print.digest)
-          found.push_back({end - length, end});
-      }
+    const auto counts = [&](const auto& tagged) { return tagged.second.CountsIn(run); };
+    if (std::ranges::any_of(alike.prints, counts))
+      finders.emplace_back(std::bind_front(&OfLength::Find, &alike, length, run));
+  }
+  return AllOf(std::move(finders));
+}
+
+bool Fingerprints::Print::CountsIn(std::string_view run) const {
+  return runs.empty() ? IsWithin(prefix, run) : std::ranges::count(runs, run) > 0;
+}
+
+void Fingerprints::OfLength::Find(std::size_t length, std::string_view run, std::string_view text,
+                                  std::vector<Secret>& found) const {
+  if (length > text.size()) return;
+  std::uint64_t sum = 0;
+  std::uint64_t weight = 1;  // Of the byte that leaves.
+  for (std::size_t end = 1; end <= text.size(); ++end) {
+    if (end <= length) weight *= kRollingBase;
+    if (end > length) sum -= weight * static_cast<std::uint8_t>(text[end - length - 1]);
+    sum = Rolled(sum, text[end - 1]);
+    if (end < length || !tags[TagOf(sum)]) continue;
+    for (auto [next, past] = prints.equal_range(TagOf(sum)); next != past; ++next) {
+      const Print& print = next->second;
+      if (print.CountsIn(run) &&
+          SaltedDigest(print.salt, text.substr(end - length, length)) == print.digest)
+        found.push_back({end - length, end});
     }
   }
 }

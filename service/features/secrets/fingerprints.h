@@ -21,7 +21,8 @@ void WriteFingerprint(json::Writer& out, std::string_view text, std::string_view
 class Fingerprints {
  public:
   void Add(json::Value fingerprint);
-  void Find(std::string_view run, std::string_view text, std::vector<Secret>& found) const;
+  // Of those that count in that run, or null. This must outlive it.
+  Finder FinderFor(std::string_view run) const;
 
  private:
   struct Print {
@@ -29,10 +30,15 @@ class Fingerprints {
     std::string digest;
     std::string prefix;
     std::vector<std::string> runs;
+
+    bool CountsIn(std::string_view run) const;
   };
   struct OfLength {
     std::bitset<1 << 16> tags;
     std::multimap<std::uint16_t, Print> prints;
+
+    void Find(std::size_t length, std::string_view run, std::string_view text,
+              std::vector<Secret>& found) const;
   };
 
   std::map<std::size_t, OfLength> by_length_;

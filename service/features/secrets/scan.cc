@@ -21,11 +21,15 @@ class Scanner {
     std::vector<Holder> holders;
     FindHolders(event.data(), finder_, holders);
     FindHolders(event.meta(), finder_, holders);
+    if (event->kind() == fb::Kind::stream_closed) FindAcrossPieces(event, holders);
     if (!holders.empty() && !IsErased(event)) Write(event, holders);
     return count_ < kPageItemsMax && out_.size() < kPageBytesMax && After(0) < until_;
   }
 
-  std::string Finish(std::string_view cursor) { return FinishPage(out_, cursor); }
+  Result<std::string> Finish(std::string_view cursor) {
+    if (!status_) return Fail(status_);
+    return FinishPage(out_, cursor);
+  }
 
  private:
   static constexpr Millis kPageMs = 500;
@@ -35,6 +39,24 @@ class Scanner {
   bool IsErased(const Event& event) const {
     const Result<Event> last = LastEvent(exchange_.engine.log(), std::string(event.run()));
     return !last && last.error().code == Code::kErased;
+  }
+
+  // Streamed text comes in pieces that are shorter than most secrets.
+  void FindAcrossPieces(const Event& closed, std::vector<Holder>& holders) {
+    const std::int64_t part = closed.data()["part"].Integer().value_or(0);
+    Holder whole;
+    std::set<std::size_t> ends;
+    const log::Range range{static_cast<Seq>(part), closed->seq(), false, "stream.text"};
+    const auto read = exchange_.engine.log().Read(closed.run(), range, [&](const Event& piece) {
+      if (piece.decided()["part"].Integer() == part)
+        ends.insert(whole.text.append(piece.data()["text"].String()).size());
+      return true;
+    });
+    if (!read && !IsErased(closed)) status_ = read;
+    whole.secrets = SecretsIn(whole.text, finder_);
+    std::erase_if(whole.secrets,
+                  [&](const Secret& one) { return *ends.upper_bound(one.begin) >= one.end; });
+    if (!whole.secrets.empty()) holders.push_back(std::move(whole));
   }
 
   void Write(const Event& event, const std::vector<Holder>& holders) {
@@ -60,6 +82,7 @@ class Scanner {
   const Deadline until_ = After(kPageMs);
   json::Writer out_;
   std::size_t count_ = 0;
+  Result<void> status_;
 };
 
 Result<std::string> ScanRun(const log::Log& log, const std::string& run, const std::string& cursor,

@@ -2,6 +2,7 @@
 
 #include "log/chain.h"
 #include "projector/redaction.h"
+#include "service/features/approvals/approvals.h"
 #include "service/features/secrets/fingerprints.h"
 #include "service/features/secrets/rewriting.h"
 #include "service/features/secrets/scan.h"
@@ -29,6 +30,7 @@ class Masks {
     lock.unlock();
     const auto all = std::make_shared<Fingerprints>();
     const auto read = log.Read(kRedactedRun, {}, [&](const Event& event) {
+      if (event->kind() == fb::Kind::run_erased) *all = {};
       all->Add(event.data()["text"]);
       return true;
     });
@@ -50,13 +52,11 @@ Result<void> MaskImported(Transaction& transaction, Draft& draft) {
   auto& masks = transaction.around().parts.Get<Masks>();
   const auto redacted = masks.Redacted(transaction.history().log());
   if (!redacted) return Fail(redacted);
-  const auto configured = masks.configured();
   fb::EventT& event = draft.event;
-  const Cleaned cleaned = Clean(event.kind, json::Value(event.data), json::Value(event.meta),
-                                [&](std::string_view text, std::vector<Secret>& found) {
-                                  (*configured)(text, found);
-                                  (*redacted)->Find(event.run, text, found);
-                                });
+  const Finder finder = AllOf({*masks.configured(), (*redacted)->FinderFor(event.run)});
+  if (!finder) return {};
+  const Cleaned cleaned =
+      Clean(event.kind, json::Value(event.data), json::Value(event.meta), finder);
   if (cleaned.count == 0) return {};
   auto masked = projector::MakeDraft(event.id, event.type, json::Value(cleaned.data),
                                      json::Value(cleaned.meta));
@@ -73,6 +73,8 @@ Result<void> MaskImported(Transaction& transaction, Draft& draft) {
   return {};
 }
 
+bool IsMarked(std::string_view text) { return projector::MarksIn(text) > 0; }
+
 Result<void> KeepSecretsOut(Transaction& transaction, Draft& draft) {
   const fb::EventT& event = draft.event;
   // An operation that is decided again brings the same draft.
@@ -82,16 +84,48 @@ Result<void> KeepSecretsOut(Transaction& transaction, Draft& draft) {
   if (draft.masked > 0) NoteDecided(draft, "masked", std::to_string(draft.masked));
 
   // A replay that has met the mark may take a done step for a new one, or send the mark to a tool.
-  const auto marked = [](const std::string& text) {
-    return text.find(projector::kRedactedMark) != std::string::npos;
-  };
   if (event.kind == fb::Kind::tool_intent && event.epoch != 0 && event.repeat != fb::Repeat::safe &&
-      (marked(event.id) || marked(event.data)) && !json::Value(event.decided)["approval"])
+      (IsMarked(event.id) || IsMarked(event.data)) && !json::Value(event.decided)["approval"])
     NoteDecided(draft, "approval", "true");
   return {};
 }
 
+// An imported call may be open, and have lost part of its input.
+Result<void> HoldMarkedCalls(Transaction& transaction, const Event& event) {
+  if (event->kind() != fb::Kind::lease_began) return {};
+  for (const Call& call : std::vector(transaction.state().calls)) {
+    if (call.repeat == fb::Repeat::safe || call.guards.needs_approval || call.guards.approvals > 0)
+      continue;
+    const Result<Event> intent = transaction.history().Read(call.intent);
+    if (!intent) return Fail(intent);
+    if (!(*intent)->imported() || !IsMarked(intent->data().text())) continue;
+    if (auto held = Hold(transaction, call, "masked"); !held) return held;
+  }
+  return {};
+}
+
+// A rewind, a fork or a reader of the past sees changed events from before the run.redacted.
+Result<void> DropSignatures(const History& history, const State& state,
+                            projector::Transcript& transcript) {
+  const auto last = LastIn(history.log(), history.run(), History::kLatest, "run.redacted");
+  if (!last) return Fail(last);
+  if (const std::optional<Event>& redacted = *last) {
+    const auto place = projector::Place(std::min((*redacted)->seq(), state.version));
+    transcript.signed_from = std::max(transcript.signed_from, place);
+  }
+  return {};
+}
+
 void FindInRecord(json::Value record, const Finder& finder, std::vector<Holder>& holders) {
+  // A piece of streamed text may hold part of a secret, and show no sign of it.
+  const Finder whole = [](std::string_view text, std::vector<Secret>& found) {
+    found.push_back({0, text.size()});
+  };
+  if (record.text().find("stream.text") != std::string::npos && record["type"].is("stream.text")) {
+    FindHolders(record["data"]["text"], whole, holders);
+    FindHolders(record["meta"], finder, holders);
+    return;
+  }
   // A sink knows a row again by these, and sorts it by its times.
   constexpr auto kIdentities =
       std::to_array<std::string_view>({"at", "call", "cursor", "hash", "id", "key", "life",
@@ -126,7 +160,8 @@ void ConfigureSecrets(Engine& engine, Finder finder) {
 
 std::string MaskedReply(Engine& engine, std::string_view reply) {
   std::vector<Holder> holders;
-  FindInRecord(json::Value(reply), *engine.parts().Get<Masks>().configured(), holders);
+  const auto finder = engine.parts().Get<Masks>().configured();
+  if (*finder) FindInRecord(json::Value(reply), *finder, holders);
   return WithoutSecrets(reply, holders);
 }
 
@@ -135,6 +170,8 @@ const Feature& SecretsFeature() {
       .routes = {{"POST", "/v1/scan", {kRead}, PostScan}},
       .start = StartSecrets,
       .before = KeepSecretsOut,
+      .after = HoldMarkedCalls,
+      .transcript = DropSignatures,
   };
   return kFeature;
 }

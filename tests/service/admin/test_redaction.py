@@ -121,6 +121,13 @@ class RedactionTest(Case):
         forged = lines.replace("My key is", "No key is")
         self.assertIn("no redaction on the record", output(oncelog("verify", "-", stdin=forged), 1))
         self.refused(second.request("POST", "/v1/import", forged.encode()), 400, "invalid")
+        *first, last = forged.encode().splitlines(keepends=True)
+        second.request("POST", "/v1/import?more=true", b"".join(first)).ok()
+        self.refused(second.request("POST", "/v1/import", last), 400, "invalid")
+        second.erase("r")
+        output(second.cli("import", "-", stdin=earlier))
+        self.refused(second.request("POST", "/v1/import", lines.encode()), 409, "id_conflict")
+        second.erase("r")
         output(second.cli("import", "-", stdin=lines))
         self.assertEqual(export(second, "r"), lines)
         self.assertEqual(second.get(path_of("r", "calls")), server.get(path_of("r", "calls")))
@@ -167,13 +174,42 @@ class RedactionTest(Case):
         server.append("r", event("tool.settled", call="open", attempt=0, outcome="cancelled"))
         self.assertEqual(redact(server, self.secret)["redacted"], [{"run": "r", "seq": 3}])
 
+    def test_it_names_relatives_and_erasures_that_hold_it(self):
+        server = self.serve()
+        server.append("r", event("run.started", input=self.secret, agent={"model": self.secret}))
+        server.post(path_of("r", "fork"), run="fork").ok()
+        left = redact(server, self.secret, runs=["r"])["left"]
+        self.assertEqual([one["run"] for one in left], ["r", "fork"])
+        self.assertIn("'model'", left[0]["why"])
+        for run in ("fork", "r"):
+            server.erase(run, f"{run} of {self.secret}")
+        self.assertEqual(redact(server, self.secret)["left_count"], 2)
+
+    def test_no_changed_thinking_is_sent_with_its_signature_and_no_image_changes(self):
+        server, head = self.serve(), self.scratch() / "head.json"
+        thinking = {"type": "thinking", "thinking": "I see John", "signature": "SIGNED"}
+        image = {"type": "media", "media_type": "image/png", "data": "AAAAJohnAAAA"}
+        block = {"type": "opaque", "format": "anthropic", "block": thinking}
+        request, *rest = turn("Hello")
+        server.append("r", user([image]), request, event("model.output", content=[block]), *rest)
+        server.post(path_of("r", "fork"), run="fork").ok()
+        self.assertIn("SIGNED", json.dumps(server.messages("fork", format="anthropic")))
+        output(server.cli("audit", "save", str(head)))
+        redact(server, "John")
+        server.append("r", event("run.rewound", to=5))
+        for run in ("r", "fork"):
+            sent = json.dumps(server.messages(run, format="anthropic"))
+            self.assertIn(image["data"], sent)
+            self.assertNotIn("SIGNED", sent)
+        self.assertIn("r, seq 3", output(server.cli("audit", "check", str(head), "--run", "r")))
+
     def test_every_spelling_goes(self):
         server, text = self.serve(), 'zoë "1234"'
         epoch = server.resume("r")["epoch"]
         pieces = ["So zo", "ë ", '"1234" it', " is"]
         server.append(
             "r",
-            user(json.dumps({"in": text}, ensure_ascii=False)),
+            user(json.dumps({"in": text}, ensure_ascii=False) + json.dumps({"in": text})),
             event("x.card", card={"number": 4111111111111111}),
             event("model.request"),
             *(event("stream.text", text=piece) for piece in pieces),
@@ -184,7 +220,7 @@ class RedactionTest(Case):
         self.assertEqual(redact(server, "redacted")["count"], 0)
         data = [one["data"] for one in server.events("r")]
         self.assertEqual(
-            data[1:3], [{"content": f'{{"in": "{MARK}"}}'}, {"card": {"number": MARK}}]
+            data[1:3], [{"content": f'{{"in": "{MARK}"}}' * 2}, {"card": {"number": MARK}}]
         )
         self.assertEqual(
             [one["text"] for one in data[4:8]], [f"So {MARK}", MARK, f"{MARK} it", " is"]

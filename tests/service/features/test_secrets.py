@@ -2,7 +2,7 @@
 
 import json
 
-from harness import Case, attempt, intent, oncelog, output, result, user
+from harness import Case, attempt, event, intent, oncelog, output, result, settled, turn, user
 
 MARK = "[redacted by oncelog]"
 BODY = "a1B2" * 9
@@ -11,6 +11,8 @@ CREDENTIALS = [
     ("anthropic", "key=", "sk-ant-api03-" + BODY, "."),
     ("openai", "diff\n-", "sk-proj-" + BODY, "\n"),
     ("openai", '{"k":"x\\n', "sk-" + BODY, '"}'),
+    ("anthropic", "\x1b[01;31m\x1b[K", "sk-ant-api03-" + BODY, "\x1b[m"),
+    ("private_key", "------BEGIN PRIVATE KEY-----", f"\n-Proc-Type: 4\n-{BODY * 2}\n", "------END"),
     ("stripe", "", "sk_live_" + BODY, ""),
     ("github", "https://", "ghp_" + BODY, "@git.example/a"),
     ("slack", " ", "xoxb-1234-" + BODY, " "),
@@ -64,6 +66,30 @@ class SecretsTest(Case):
         for wrong in ("(", "a*", "(?=x)"):
             self.refused(server.post("/v1/scan", pattern=wrong), 400, "invalid", "pattern")
 
+    def test_one_is_known_by_its_members_name_and_across_streamed_pieces(self):
+        server, token = self.serve(), "ghp_" + BODY
+        given = {"Authorization": f"Bearer {BODY}", "SecretAccessKey": BODY + "a/+b"}
+        pieces = [event("stream.text", text=token[at : at + 8]) for at in range(0, 40, 8)]
+        streamed = event("model.request"), *pieces, event("model.done", stop="end")
+        server.append("r", intent("a", given=given), attempt("a"), result("a"), *streamed)
+        found = server.post("/v1/scan", show=True).ok()["found"]
+        self.assertEqual([one["text"] for one in found], [BODY, BODY + "a/+b", token])
+        self.assertNotIn(BODY[:8], json.dumps(server.get("/v1/events", mask="true")))
+
+    def test_a_masked_call_is_not_run_unasked_and_masked_thinking_is_not_sent(self):
+        server, token = self.serve(), "ghp_" + BODY
+        thinking = {"type": "thinking", "thinking": token, "signature": "SIGNED"}
+        block = {"type": "opaque", "format": "anthropic", "block": thinking}
+        said = turn("x", intent("a", given=f"echo {token}"))
+        said = said[0], event("model.output", content=[block]), *said[1:]
+        server.append("r", user("Go"), *said, attempt("a"), result("a", "unknown"), imported=True)
+        server.append("r", settled("a", "not_done"))
+        epoch = server.resume("r")["epoch"]
+        self.refused(server.try_append("r", attempt("a"), epoch=epoch), 409, "not_callable")
+        self.assertEqual(server.call("r", "a")["state"], "awaiting_approval")
+        server.append("r", settled("a", "cancelled"))
+        self.assertNotIn("SIGNED", json.dumps(server.messages("r", format="anthropic")))
+
     def test_an_import_loses_its_credentials_and_can_be_sent_again(self):
         server = self.serve()
         events = [*(user("".join(parts)) for _, *parts in CREDENTIALS), *map(user, HARMLESS)]
@@ -87,6 +113,13 @@ class SecretsTest(Case):
             server.append(run, message, user("eda@example.com"), imported=True)
             self.assertEqual(contents(server, run), [f"Write to {MARK}.", "eda@example.com"])
             server.restart("--reindex")
+        server.erase("oncelog:redacted")
+        server.post("/v1/redact", match="text").ok()
+        blocks = [{"type": "text", "text": "A text to ada@example.com"}]
+        server.append("forgotten", user(blocks), imported=True)
+        self.assertEqual(
+            contents(server, "forgotten")[0][0]["text"], f"A {MARK} to ada@example.com"
+        )
 
     def test_the_configuration_adds_patterns_and_can_spare_credentials(self):
         server = self.serve("[redact]\npatterns = ['\\w+@example\\.com']")

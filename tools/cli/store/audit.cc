@@ -10,6 +10,7 @@
 #include "service/admin/verify.h"
 #include "tools/cli/command.h"
 #include "tools/cli/record_file.h"
+#include "tools/cli/store/redact.h"
 
 namespace oncelog::cli {
 namespace {
@@ -82,7 +83,7 @@ Result<void> CheckGrowth(Api& api, const SignedHead& saved, const SignedHead& no
 }
 
 // The hash of each of the run's events, computed from its content.
-Result<std::vector<Hash>> ChainOf(Api& api, const std::string& run) {
+Result<std::vector<Hash>> ChainOf(Api& api, const std::string& run, service::Verdict& verdict) {
   service::ExportVerifier verifier;
   std::vector<Hash> chain;
   const Result<void> read = ForEachExported(api, run, [&](std::string_view line) {
@@ -90,7 +91,7 @@ Result<std::vector<Hash>> ChainOf(Api& api, const std::string& run) {
     chain.push_back(verifier.HeadOf(run).hash);
   });
   if (!read) return Fail(read);
-  const service::Verdict verdict = verifier.Finish();
+  verdict = verifier.Finish();
   if (!verdict.findings.empty()) return Disproved("{}", verdict.findings.front().detail);
   if (verifier.HeadOf(run).version != chain.size())
     return Disproved("the export of run '{}' holds another's events", run);
@@ -149,7 +150,8 @@ struct Audit : Remote {
     const auto saved = text ? ReadHead(text, path) : Fail(path, text);
     if (!saved) return Fail(saved);
     // Before the head, which then holds all of it.
-    const auto chain = run.empty() ? std::vector<Hash>() : ChainOf(api, run);
+    service::Verdict verdict;
+    const auto chain = run.empty() ? std::vector<Hash>() : ChainOf(api, run, verdict);
     const auto now = chain ? PresentHead() : Fail(chain);
     if (auto grown = now ? CheckGrowth(api, *saved, *now) : Fail(now); !grown) return Fail(grown);
     const Result<Seq> all = run.empty() ? Seq() : ProveIn(api, run, *chain, *now, true);
@@ -162,12 +164,17 @@ struct Audit : Remote {
     out.BeginObject().Field("ok", true, "from", saved->merkle_tree.size, "to",
                             now->merkle_tree.size);
     if (!run.empty()) out.Field("run", run, "events", *all, "events_in_saved_head", *earlier);
+    const std::string judged = verdict.ToJson();
+    const json::Object told{json::Value(judged)};
+    out.Optional("redacted_count", told["redacted_count"]).Optional("redacted", told["redacted"]);
     if (as_json) return PrintJson(out.EndObject().Finish());
     fmt::print("The log has only grown since {}: from {} to {}.\n", Printable(saved->at),
                Counted(saved->merkle_tree.size, "event"), now->merkle_tree.size);
     if (run.empty()) return 0;
     fmt::print("Run {} is in it, with {}. The saved head held the first {}.\n", Printable(run),
                Counted(*all, "event"), *earlier);
+    PrintRedacted(told["redacted"], told["redacted_count"],
+                  "A head from before a redaction proves nothing of the text that it left, in");
     return 0;
   }
 
