@@ -109,11 +109,10 @@ Result<void> ImportOne(Transaction& transaction, Draft& draft, const std::string
     if (event.kept.empty() || MarksIn(event.data) + MarksIn(event.meta) <=
                                   MarksIn(ours->data().text()) + MarksIn(ours->meta().text()))
       return {};
-    return Fail(
-        Code::kIdConflict,
-        "event {} of run '{}' has been redacted since it came here; erase the run here, and "
-        "import it again",
-        event.seq, event.run);
+    return Fail(Code::kIdConflict,
+                "event {} of run '{}' has been redacted since it came here; redact the same text "
+                "here, or erase the run",
+                event.seq, event.run);
   }
   const std::string place = fmt::format("event {} of run '{}'", event.seq, event.run);
   if (event.seq != state.version + 1) {
