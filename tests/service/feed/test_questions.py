@@ -1,5 +1,7 @@
 """What an auditor asks: which calls, which runs, on which day, and what was ever said."""
 
+import secrets
+
 from harness import (
     Case,
     attempt,
@@ -13,6 +15,7 @@ from harness import (
     turn,
     user,
 )
+from residue import found
 from shared_server import HOSTILE, OWN, SharedCase, configured, decision, did, rewound, spent
 from sink_support import rows
 
@@ -102,12 +105,12 @@ def at(time, *events):
 class AskingCase(SharedCase):
     def pages(self, route, client=None, **query):
         """All of a list, two at a time."""
-        found, query = [], {"prefix": self.r, "limit": 2, **query}
+        items, query = [], {"prefix": self.r, "limit": 2, **query}
         while True:
             page = (client or self.server).get(f"/v1/{route}", **query)
-            found += page["hits" if route == "search" else route]
+            items += page["hits" if route == "search" else route]
             if not page["cursor"]:
-                return found
+                return items
             query["cursor"] = page["cursor"]
 
 
@@ -122,9 +125,9 @@ class CallsTest(AskingCase):
                 event("tool.intent", f"c{n}", tool=tool, input=given), *did(f"c{n}"), imported=True
             )
         listed = self.server.get("/v1/calls", run=self.r)["calls"][::-1]
-        for found in (listed, [row for row in rows(self.server) if row["run"] == self.r]):
+        for calls in (listed, [row for row in rows(self.server) if row["run"] == self.r]):
             self.assertEqual(
-                [((call["kind"], call["target"]), call["tool"]) for call in found],
+                [((call["kind"], call["target"]), call["tool"]) for call in calls],
                 [case[:2] for case in cases],
             )
 
@@ -190,8 +193,8 @@ class CallsTest(AskingCase):
             ("runs", {"order": "cost"}),
             ("runs", {"details": "true"}),
         ):
-            found = self.pages(route, self.own, prefix="", project=self.r, **query)
-            self.assertEqual([one["run"] for one in found], [OWN + self.r])
+            seen = self.pages(route, self.own, prefix="", project=self.r, **query)
+            self.assertEqual([one["run"] for one in seen], [OWN + self.r])
         self.server.erase(self.r)
         self.assertEqual(self.calls(), "")
 
@@ -348,6 +351,46 @@ class FullTranscriptTest(SharedCase):
         self.assertEqual(self.full(fork), [*gone, ("All.", None)])
         reply = self.server.request("GET", path_of(fork, "transcript") + "?full=true&format=gemini")
         self.refused(reply, 400, "invalid", "full")
+
+
+class RedactedTest(Case):
+    def test_all_that_came_from_the_text_goes_and_the_sums_stay(self):
+        server, secret = self.serve(), "Q" + secrets.token_hex(12)
+        server.append("r", configured(labels={"project": "/w"}, agent={"model": secret}))
+        server.append("r", user(f"get{secret}Now"))
+        server.append("r", *spent(1), intent("a", "Bash", {"command": f"use {secret}"}))
+        server.append("r", *did("a", "failed"), *(user("More.") for _ in range(250)), *spent(2))
+        hidden = {"as it was": secret, "as a word": secret.lower()}
+        before = server.get("/v1/stats")
+        self.assertTrue(server.get("/v1/search", q=secret)["hits"])
+        self.assertEqual(found(server.data / "search", hidden), set(hidden))
+
+        server.post("/v1/redact", match=secret).ok()
+        self.assertEqual(found(server.data / "search", hidden), set())
+        self.assertEqual(server.get("/v1/search", q=secret)["hits"], [])
+        self.assertEqual(server.get("/v1/stats"), before)
+        mark = "[redacted by oncelog]"
+        (call,) = server.get("/v1/calls", project="/w")["calls"]
+        self.assertEqual((call["target"], call["state"]), (f"use {mark}", "failed"))
+        self.assertEqual(server.get("/v1/runs", order="cost")["runs"][0]["title"], f"get{mark}Now")
+
+
+class CopyTest(SharedCase):
+    def test_what_another_run_holds_is_in_no_list_and_no_sum(self):
+        fork = self.r + "~"
+        self.server.append(fork, configured(labels={"parent": self.r}))
+        for run in (self.r, fork):
+            request, _, done = spent(1)
+            call, done = (e | {"meta": {"source_id": e["type"]}} for e in (intent("a"), done))
+            self.server.append(run, request, call, done, *did("a"), imported=True)
+        self.server.append(fork, *spent(2), imported=True)
+        listed = self.server.get("/v1/calls", prefix=self.r)["calls"]
+        self.assertEqual([call["run"] for call in listed], [self.r])
+        self.assertEqual(self.server.view(fork)["usage"]["cost_usd"], 2)
+        own = [
+            (r["table"], r["cost_usd"], r["parent"]) for r in rows(self.server) if r["run"] == fork
+        ]
+        self.assertEqual(own, [("turns", 2, self.r)])
 
 
 class NoIndexTest(Case):
