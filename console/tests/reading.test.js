@@ -106,7 +106,8 @@ test("the slider shows the run as it stood and what was sent, and a link keeps i
 
 test("charts and their table have the sums, with imported history on its own day", async (t) => {
   const page = await server.open(t, "#/stats");
-  await reads(page.locator(".chart h2"), ["Cost: $2.25", "Tokens: 100", "Failures: 1 of 2 calls"]);
+  // The turns that made the calls told no usage.
+  await reads(page.locator(".chart h2"), ["Cost: $2.25+", "Tokens: 100", "Failures: 1 of 2 calls"]);
   await sees(page.getByRole("row", { name: "2020-02-03" }), "$2.00");
   const heights = await page
     .locator("rect.cost_usd")
