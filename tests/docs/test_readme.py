@@ -8,7 +8,7 @@ import sys
 from harness import PATIENCE, ROOT, Case, check_clean, intent, oncelog, path_of, user
 
 ADDRESS = "127.0.0.1:7447"
-TABLES = {"tools", "tokens", "tls", "retention", "notify", "prices"}
+TABLES = {"tools", "tokens", "tls", "retention", "notify", "prices", "redact"}
 
 
 def page(name):

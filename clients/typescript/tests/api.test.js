@@ -90,6 +90,8 @@ test("every route of the server has a method", async (t) => {
   await api.append("RUN", [{ id: "end", type: "run.ended", data: { outcome: "failed" } }]);
   assert.equal((await list(api.watch("RUN"))).at(-1).outcome, "failed");
   assert.equal((await api.retention({ ended_ms: 3_600_000 })).count, 0);
+  assert.deepEqual(await list(api.scan()), []);
+  assert.equal((await api.redact("no such text", { dry_run: true })).count, 0);
   assert.equal((await api.erase("RUN", { reason: "asked" })).erased, true);
 
   const routes = Object.entries((await api.openapi()).paths).flatMap(([path, item]) =>
