@@ -166,6 +166,7 @@ class ReferenceTest(Case):
             "tokens.a.",
             "tls.",
             "retention.",
+            "redact.",
         ):
             file.write_text(f"{table}unknown = 1")
             flags = ("--config", file, "--data", ":memory:", "--listen", "127.0.0.1:0")
