@@ -179,6 +179,7 @@ void ReadGemini(Fields& response, Reply& reply) {
   ReadGeminiUsage(json::Object(response.Object("usageMetadata")), reply);
   reply.model = response.String("modelVersion");
   std::vector<std::string> rest;
+  rest.reserve(candidates.size());
   for (const json::Value candidate : candidates)
     rest.push_back(rest.empty() ? Without(candidate, {"content"}) : std::string(candidate.text()));
   // The last two are an SDK's own: the reply's headers, and a copy of the conversation.

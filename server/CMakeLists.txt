@@ -4,7 +4,7 @@ include(openapi.cmake)
 add_library(oncelog_http access.cc config.cc config_tools.cc console.cc dispatch.cc http.cc screen.cc
   tls.cc together.cc)
 target_link_libraries(oncelog_http
-  PUBLIC oncelog_engine
+  PUBLIC oncelog_engine oncelog_secrets
   PRIVATE oncelog_console Boost::url OpenSSL::SSL tomlplusplus::tomlplusplus)
 
 add_library(oncelog_server app.cc serve.cc)

@@ -20,7 +20,7 @@ struct AppOptions {
   std::filesystem::path index_directory = {};
   std::vector<service::Recipient> recipients = {};
   prices::Configured prices = {};
-  service::Finder secrets = service::CredentialFinder();
+  Finder secrets = CredentialFinder();
 };
 // An engine with all features, ready to serve.
 Result<std::unique_ptr<service::Engine>> OpenApp(service::Engine::Options options,

@@ -12,18 +12,18 @@
 namespace oncelog::server {
 namespace {
 
-service::Finder ReadSecrets(Section& section) {
-  std::vector<service::Finder> finders;
-  if (section.Flag("credentials", true)) finders.push_back(service::CredentialFinder());
+Finder ReadSecrets(Section& section) {
+  std::vector<Finder> finders;
+  if (section.Flag("credentials", true)) finders.push_back(CredentialFinder());
   for (std::size_t number = 1; const std::string& pattern : section.Texts("patterns")) {
-    Result<service::Finder> finder = service::PatternFinder(pattern);
+    Result<Finder> finder = PatternFinder(pattern);
     if (finder) finders.push_back(std::move(*finder));
     if (!finder)
       section.Refuse("patterns", fmt::format("number {} {}", number, finder.error().message));
     ++number;
   }
   section.RefuseTheRest();
-  return service::AllOf(std::move(finders));
+  return AllOf(std::move(finders));
 }
 
 namespace fs = std::filesystem;

@@ -8,11 +8,11 @@
 #include "base/result.h"
 #include "prices/prices.h"
 #include "recovery/tools.h"
+#include "secrets/finders.h"
 #include "server/access.h"
 #include "server/tls.h"
 #include "service/admin/retention.h"
 #include "service/features/notify/recipient.h"
-#include "service/features/secrets/finders.h"
 
 namespace oncelog::server {
 
@@ -30,7 +30,7 @@ struct Config {
   bool search = true;
   std::string search_directory;
   recovery::Tools tools;
-  service::Finder secrets = service::CredentialFinder();
+  Finder secrets = CredentialFinder();
   Tokens tokens;
   Tls tls;
   service::Retention retention;

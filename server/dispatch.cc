@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "server/console.h"
-#include "service/features/secrets/secrets.h"
+#include "service/runs/reply_mask.h"
 
 namespace oncelog::server {
 namespace {
@@ -126,12 +126,13 @@ asio::awaitable<Response> Dispatch(service::Engine& engine, service::Caller call
                     .last_event_id = std::move(request.last_event_id),
                     .wanted = std::move(request.wanted)};
   if (auto entered = Enter(*route, names, exchange); !entered) co_return Problem(entered.error());
-  const bool masked = exchange.query.Flag("mask");
+  const auto* mask =
+      exchange.query.Flag("mask") ? engine.parts().Find<service::ReplyMask>() : nullptr;
   Result<std::string> body = co_await route->handle(exchange);
-  if (body && masked && exchange.content_type != "application/json")
+  if (body && mask != nullptr && exchange.content_type != "application/json")
     body = Fail(Code::kInvalid, "mask is for pages of JSON");
-  const std::function<void()> mask = [&] { body = MaskedReply(engine, *body); };
-  if (body && masked) co_await engine.Offload(mask);
+  const std::function<void()> apply = [&] { body = mask->apply(*body); };
+  if (body && mask != nullptr) co_await engine.Offload(apply);
   if (body) {
     const unsigned status =
         body->empty() && exchange.content_type == "application/json" ? 204 : 200;

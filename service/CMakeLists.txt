@@ -7,7 +7,7 @@ oncelog_part(runs runs)
 target_link_libraries(oncelog_runs PUBLIC oncelog_engine oncelog_formats)
 
 oncelog_part(features features/*)
-target_link_libraries(oncelog_features PUBLIC oncelog_runs PRIVATE ${CCTZ} ${RE2})
+target_link_libraries(oncelog_features PUBLIC oncelog_runs oncelog_secrets PRIVATE ${CCTZ})
 
 oncelog_part(feed feed)
 target_link_libraries(oncelog_feed PUBLIC oncelog_runs oncelog_search PRIVATE oncelog_rocks)

@@ -176,12 +176,12 @@ class Recorder {
   const std::size_t look_back_;
   bool replaying_;
   Fit fit_ = Fit::kFits;
+  bool warned_of_time_ = false;
 
   // The record that has begun. It takes a place only once it changes the run.
   std::uint64_t records_ = 0;
   std::optional<Hash> next_digest_;
   Time next_time_;
-  bool warned_of_time_ = false;
   std::uint64_t places_ = 0;
   Hash chain_{};
   std::string place_;
@@ -196,12 +196,12 @@ class Recorder {
   std::optional<Turn> turn_;      // The last, until a compaction.
   std::uint64_t turn_record_ = 0;
   bool open_ = false;
-  Usage usage_;  // What no model.done has counted yet.
+  bool rewound_ = false;  // Since the last request, so that any open call may be awaited again.
+  Usage usage_;           // What no model.done has counted yet.
   double cost_usd_ = 0;
   std::deque<Call> calls_;  // Those with no result: the abandoned first, the awaited last.
   std::size_t open_calls_ = 0;
   std::unordered_set<std::string> delegations_;
-  bool rewound_ = false;  // Since the last request, so that any open call may be awaited again.
 };
 
 }  // namespace oncelog::history

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "secrets/finders.h"
 #include "service/engine/exchange.h"
-#include "service/features/secrets/finders.h"
 
 // One run's part in a redaction.
 namespace oncelog::service {

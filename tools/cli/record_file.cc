@@ -1,5 +1,6 @@
 #include "tools/cli/record_file.h"
 
+#define ZLIB_CONST
 #include <zlib.h>
 #include <zstd.h>
 

@@ -48,7 +48,7 @@ class Notifier {
 
   Result<void> Enrol() {
     for (const Recipient& recipient : Configured()) {
-      const Result<void> loaded = Outbox(engine_, recipient).Load();
+      Result<void> loaded = Outbox(engine_, recipient).Load();
       if (!loaded && !Runs::WasOvertaken(loaded)) return loaded;
     }
     return {};

@@ -5,7 +5,7 @@
 
 #include "base/hash.h"
 #include "base/json_writer.h"
-#include "service/features/secrets/finders.h"
+#include "secrets/finders.h"
 
 namespace oncelog::service {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "projector/draft.h"
-#include "service/features/secrets/finders.h"
+#include "secrets/finders.h"
 
 // Taking secrets out of JSON and out of events. All else keeps its spelling.
 namespace oncelog::service {

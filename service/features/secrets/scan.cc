@@ -101,7 +101,7 @@ Result<std::string> ScanRun(const log::Log& log, const std::string& run, const s
 
 Result<std::string> ScanFeed(const log::Log& log, const std::string& cursor, Scanner& scanner) {
   bool room = true;
-  const auto next = log.Follow(
+  auto next = log.Follow(
       cursor, "", [&](const Event& event, std::string_view) { return room = scanner.Add(event); });
   if (!next) return next;
   return scanner.Finish(room ? "" : *next);

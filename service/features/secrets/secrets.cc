@@ -6,6 +6,7 @@
 #include "service/features/secrets/fingerprints.h"
 #include "service/features/secrets/rewriting.h"
 #include "service/features/secrets/scan.h"
+#include "service/runs/reply_mask.h"
 
 namespace oncelog::service {
 namespace {
@@ -141,8 +142,17 @@ void FindInRecord(json::Value record, const Finder& finder, std::vector<Holder>&
   });
 }
 
+// A page of events or rows, or a call.
+std::string MaskedReply(const Masks& masks, std::string_view reply) {
+  std::vector<Holder> holders;
+  if (const auto finder = masks.configured(); *finder)
+    FindInRecord(json::Value(reply), *finder, holders);
+  return WithoutSecrets(reply, holders);
+}
+
 void StartSecrets(Engine& engine) {
   auto& masks = engine.parts().Make<Masks>();
+  engine.parts().Make<ReplyMask>().apply = std::bind_front(MaskedReply, std::cref(masks));
   engine.OnDurable([&](const Staged& staged, const State& before, const State& after) {
     if (&before != &after && staged.batch.extensions.front().run == kRedactedRun)
       masks.NoteRedacted();
@@ -156,13 +166,6 @@ void StartSecrets(Engine& engine) {
 
 void ConfigureSecrets(Engine& engine, Finder finder) {
   engine.parts().Get<Masks>().Configure(std::move(finder));
-}
-
-std::string MaskedReply(Engine& engine, std::string_view reply) {
-  std::vector<Holder> holders;
-  const auto finder = engine.parts().Get<Masks>().configured();
-  if (*finder) FindInRecord(json::Value(reply), *finder, holders);
-  return WithoutSecrets(reply, holders);
 }
 
 const Feature& SecretsFeature() {

@@ -73,7 +73,7 @@ struct Redact : Remote {
     const auto reply = api.Post(
         "/v1/redact", json::ObjectOf("match", text, "runs", json::OnlyIf(!runs.empty(), runs),
                                      "reason", IfGiven(reason), "dry_run", dry_run));
-    const Result<int> printed = Print(reply, std::bind_front(&Redact::PrintInWords, this));
+    Result<int> printed = Print(reply, std::bind_front(&Redact::PrintInWords, this));
     if (!printed || dry_run) return printed;
     return json::Value(*reply)["left_count"].Integer() == 0 ? 0 : 1;
   }

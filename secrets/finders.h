@@ -8,7 +8,7 @@
 #include "base/result.h"
 
 // Finding secrets in a text. Each takes time in proportion to the text.
-namespace oncelog::service {
+namespace oncelog {
 
 struct Secret {
   std::size_t begin = 0;
@@ -32,4 +32,4 @@ Finder AllOf(std::vector<Finder> finders);
 // In order, with those that overlap as one.
 std::vector<Secret> SecretsIn(std::string_view text, const Finder& finder);
 
-}  // namespace oncelog::service
+}  // namespace oncelog

@@ -1,4 +1,4 @@
-#include "service/features/secrets/finders.h"
+#include "secrets/finders.h"
 
 #include <rapidjson/stringbuffer.h>
 #include <re2/re2.h>
@@ -9,7 +9,7 @@
 #include "base/json_writer.h"
 #include "projector/redaction.h"
 
-namespace oncelog::service {
+namespace oncelog {
 namespace {
 
 // Group 1 is the secret. A '%' stands for the start of a word, also after an escape or a terminal's
@@ -177,4 +177,4 @@ std::vector<Secret> SecretsIn(std::string_view text, const Finder& finder) {
   return joined;
 }
 
-}  // namespace oncelog::service
+}  // namespace oncelog
