@@ -395,6 +395,7 @@ TEST_P(Property, AnExportGivesAnotherStoreTheSameRun) {
   history_.spawns = false;  // They would be other runs' exports.
   Steps(200);
   Rig other;
+  other.Wait(rig_.clock->Now() - other.clock->Now());  // Or it would correct the run's times.
   const Seq version = Get("")["version"].Integer().value_or(0);
   for (Seq after = 0; after < version; after += 37) {
     std::string lines;
@@ -416,7 +417,7 @@ TEST_P(Property, AnExportGivesAnotherStoreTheSameRun) {
   std::vector<Value> own = added["events"].Items();
   // Text that was under way is dropped with its lease.
   std::erase_if(own, [&](Value event) { return open && event["type"].is("stream.closed"); });
-  ASSERT_EQ(own.size(), open ? 1U : 0U);
+  ASSERT_EQ(own.size(), open ? 1U : 0U) << added.body;
   EXPECT_TRUE(!open || own.front()["type"].is("run.restored"));
   EXPECT_TRUE(other.Post("/v1/verify", "")["ok"].is_true());
   EXPECT_EQ(ViewsAt(other, version), ViewsAt(rig_, version));

@@ -356,7 +356,7 @@ class FullTranscriptTest(SharedCase):
 class RedactedTest(Case):
     def test_all_that_came_from_the_text_goes_and_the_sums_stay(self):
         server, secret = self.serve(), "Q" + secrets.token_hex(12)
-        server.append("r", configured(labels={"project": "/w"}, agent={"model": secret}))
+        server.append("r", configured(labels={"project": "/w"}, agent={"system": secret}))
         server.append("r", user(f"get{secret}Now"))
         server.append("r", *spent(1), intent("a", "Bash", {"command": f"use {secret}"}))
         server.append("r", *did("a", "failed"), *(user("More.") for _ in range(250)), *spent(2))
