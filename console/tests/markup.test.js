@@ -16,11 +16,14 @@ const agent = {
 const labels = { [marked("label")]: marked("labelled") };
 await server.append(run, [
   event("run.configured", { agent, labels, env: { [marked("env")]: 1 } }),
-  event("user.message", { content: marked("user"), author: marked("author") }),
-  user([
-    { type: "text", text: links },
-    { type: "media", media_type: "image/svg+xml", data: btoa(`<svg>${marked("svg")}</svg>`) },
-  ]),
+  user(marked("user")),
+  event("user.message", {
+    author: marked("author"),
+    content: [
+      { type: "text", text: links },
+      { type: "media", media_type: "image/svg+xml", data: btoa(`<svg>${marked("svg")}</svg>`) },
+    ],
+  }),
   { ...event(`x.${marked("type")}`, { x: marked("data") }), meta: { x: marked("meta") } },
 ]);
 const epoch = await server.resume(run, marked("worker"));
