@@ -62,7 +62,10 @@ function Slider({ run, query, at, version, latest }: Tab): VNode {
   // The thumb moves at once and the address after a pause, since browsers limit its changes.
   const [held, setHeld] = useState<number>();
   const timer = useRef(0);
-  useEffect(() => setHeld(undefined), [query]);
+  // The address of an earlier move may arrive during the next.
+  useEffect(() => {
+    if (!timer.current) setHeld(undefined);
+  }, [query]);
   useEffect(() => () => clearTimeout(timer.current), []);
   const seq = held ?? at ?? version;
   const move = (to: number): void => {
@@ -70,6 +73,7 @@ function Slider({ run, query, at, version, latest }: Tab): VNode {
     clearTimeout(timer.current);
     const moved = { ...query, at: to < version ? to : null, seq: null, q: null, to: null };
     timer.current = setTimeout(() => {
+      timer.current = 0;
       const href = runLink(run, moved);
       if (href === location.hash) setHeld(undefined);
       else replace(href);
