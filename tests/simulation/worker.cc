@@ -154,6 +154,14 @@ void Worker::Take(const Answer& answer) {
   const Pending pending = *pending_;
   const Value sent(pending.request.body);
   const bool fenced = answer.status == 409 && answer.code() == "fenced";
+  // Since the view, an earlier worker's result may have set a retry. Nothing else excuses this.
+  if (answer.status == 409 && answer.code() == "not_callable" &&
+      answer["call"]["next"].is("wait_retry")) {
+    const std::string late =
+        fmt::format("/v1/runs/{}/events?type=tool.result&after={}", run_, viewed_version_);
+    pending_ = {Kind::kLateResults, {"GET", late}};
+    return;
+  }
   Require(answer.status == 200 || fenced, "{} {:.300} got {}", pending.request.target, sent.text(),
           answer.body);
   if (fenced) return Die();
@@ -166,6 +174,9 @@ void Worker::Take(const Answer& answer) {
     ledger_.SawView(pending.request.target, answer);
     if (answer["lease"]["epoch"].Integer() != static_cast<std::int64_t>(epoch_)) return Die();
     view_ = answer.body;
+    viewed_version_ = answer["version"].Integer().value_or(0);
+  } else if (pending.kind == Kind::kLateResults) {
+    Require(answer["events"].text() != "[]", "{} was refused a call that it had seen free", name_);
   } else if (pending.kind == Kind::kAsk) {
     ledger_.Acknowledged(run_, sent["id"].String());
     if (answer["execute"].is_true()) {

@@ -62,7 +62,7 @@ class Worker {
 
  private:
   enum class Goal : std::uint8_t { kPay, kEnd, kLeave };
-  enum class Kind : std::uint8_t { kResume, kView, kAppend, kAsk, kRecover };
+  enum class Kind : std::uint8_t { kResume, kView, kLateResults, kAppend, kAsk, kRecover };
   struct Pending {
     Kind kind;
     Request request;
@@ -90,7 +90,8 @@ class Worker {
 
   std::optional<Pending> pending_;
   Epoch epoch_ = 0;
-  std::string view_;        // Of the run, if it has done nothing since.
+  std::string view_;  // Of the run, if it has done nothing since.
+  std::int64_t viewed_version_ = 0;
   std::string permission_;  // The view of a call that it may run.
 };
 
