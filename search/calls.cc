@@ -13,6 +13,7 @@ Conditions ConditionsOf(const CallsQuery& query) {
   where.AddNamed("t.tool", query.tools);
   if (!query.states.empty())
     where.Add(fmt::format("t.state IN ({})", fmt::join(query.states, ", ")));
+  if (query.doubted) where.Add("t.doubts > 0");
   if (!query.kinds.empty()) where.Add(fmt::format("t.kind IN ({})", fmt::join(query.kinds, ", ")));
   if (query.min_duration_ms || query.max_duration_ms) {
     where.Add("t.duration BETWEEN ? AND ?", {Signed(query.min_duration_ms.value_or(0)),
@@ -27,10 +28,16 @@ Result<void> WriteCalls(json::Writer& out, Database& database, const log::Log& l
                         const CallsQuery& query) {
   const Result<Place> from = PlaceOf(query.cursor, 3);
   if (!from) return Fail(from);
-  const char* key = query.slowest_first ? "t.duration" : "t.at";
+  const char* key = query.order == CallsQuery::kSlowest ? "t.duration" : "t.at";
+  const bool rising = query.order == CallsQuery::kEarliest;
+  const std::string_view source = "FROM tallies t JOIN runs r ON r.id = t.run";
   Conditions where = ConditionsOf(query);
+  if (query.count)
+    out.Field("total",
+              database.Number(fmt::format("SELECT count(*) {} WHERE {}", source, where.sql),
+                              where.values));
   if (!from->empty())
-    where.Add(fmt::format("({}, t.run, t.seq) <= (?, ?, ?)", key),
+    where.Add(fmt::format("({}, t.run, t.seq) {} (?, ?, ?)", key, rising ? ">=" : "<="),
               {from->at(0), from->at(1), from->at(2)});
 
   enum Column : std::uint8_t { kKey, kRunId, kSeq, kRun, kChanged, kState, kAt, kDuration, kModel };
@@ -71,11 +78,10 @@ Result<void> WriteCalls(json::Writer& out, Database& database, const log::Log& l
   };
   out.BeginArray("calls");
   database.Run(
-      fmt::format(
-          "SELECT {0}, t.run, t.seq, r.name, t.changed, t.state, t.at, t.duration, "
-          "(SELECT text FROM names WHERE id = t.model) FROM tallies t JOIN runs r ON r.id = t.run "
-          "WHERE {1} ORDER BY {0} DESC, t.run DESC, t.seq DESC",
-          key, where.sql),
+      fmt::format("SELECT {0}, t.run, t.seq, r.name, t.changed, t.state, t.at, t.duration, "
+                  "(SELECT text FROM names WHERE id = t.model) {1} "
+                  "WHERE {2} ORDER BY {0} {3}, t.run {3}, t.seq {3}",
+                  key, source, where.sql, rising ? "ASC" : "DESC"),
       where.values, add);
   out.EndArray().Field("cursor", next);
   return status ? database.status() : status;

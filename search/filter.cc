@@ -18,6 +18,19 @@ Conditions::Conditions(const Filter& filter, std::string_view first_time,
         "text = ?))",
         {label});
   }
+  AddNamed("t.model", filter.models);
+  for (const std::string_view lacking : filter.without) {
+    if (lacking == "model") {
+      Add("t.model IS NULL");
+    } else if (lacking == "label") {
+      Add("NOT EXISTS (SELECT 1 FROM labels WHERE run = r.id)");
+    } else {
+      const std::string_view name = lacking.substr(lacking.find(':') + 1);
+      Add(fmt::format("NOT EXISTS (SELECT 1 FROM labels l WHERE l.run = r.id AND {})",
+                      kLabelIsNamed),
+          {Signed(name.size()), name, name});
+    }
+  }
   if (filter.since) Add(fmt::format("{} >= ?", last_time), {*filter.since});
   if (filter.until) Add(fmt::format("{} < ?", first_time), {*filter.until});
 }

@@ -17,10 +17,18 @@ struct Filter {
   std::vector<std::string> labels;
   std::optional<Millis> since;
   std::optional<Millis> until;
+  // Of turns and calls alone.
+  std::vector<std::string> models = {};
+  std::vector<std::string> without = {};  // Each is `model`, `label` or `label:NAME`.
 };
 
 // A page ends early once it has taken so much reading from the log.
 inline constexpr std::size_t kPageReadBytesMax = 64 * kMiB;
+
+// Of labels `l`. Its values are the name's length, and then the name twice.
+inline constexpr std::string_view kLabelIsNamed =
+    "l.name_bytes = ? AND l.label IN (SELECT id FROM names WHERE text >= ? || ':' AND text < ? || "
+    "';')";
 
 // A WHERE clause, with the runs as `r`. Users' text is only ever a value, and must outlive it.
 struct Conditions {

@@ -32,10 +32,13 @@ struct StatsQuery {
   Filter filter;
   std::vector<std::string> by;
   Zone zone;
+  std::vector<std::string> tools = {};  // With any, turns do not count.
 };
 Result<void> WriteStats(json::Writer& out, Database& database, const StatsQuery& query);
 
 struct CallsQuery {
+  enum Order : std::uint8_t { kLatest, kEarliest, kSlowest };
+
   Filter filter;
   std::vector<std::string> tools;
   std::vector<int> states;  // As in fb::CallState,
@@ -43,9 +46,11 @@ struct CallsQuery {
   std::string target;       // A part of it.
   std::optional<std::uint64_t> min_duration_ms;
   std::optional<std::uint64_t> max_duration_ms;
-  bool slowest_first = false;
+  Order order = kLatest;
   std::string cursor;
   std::size_t limit = kPageItemsDefault;
+  bool doubted = false;  // Only those that were ever in doubt.
+  bool count = false;
 };
 Result<void> WriteCalls(json::Writer& out, Database& database, const log::Log& log,
                         const CallsQuery& query);
@@ -53,7 +58,7 @@ Result<void> WriteCalls(json::Writer& out, Database& database, const log::Log& l
 struct RunsQuery {
   Filter filter;  // A run matches if it was under way at some time between its two.
   fb::Outcome outcome = fb::Outcome::none;
-  bool dearest_first = false;
+  std::string order;  // As the route names it.
   std::string cursor;
 };
 struct KnownRun {
@@ -65,7 +70,7 @@ struct KnownRun {
   fb::Outcome outcome = fb::Outcome::none;
   std::string cursor;  // To go on from this one.
 };
-// Visits runs from the cursor on, the latest or the dearest first, until `visit` returns false.
+// Visits runs from the cursor on, in that order, until `visit` returns false.
 Result<void> ForEachRun(Database& database, const RunsQuery& query,
                         const std::function<bool(const KnownRun&)>& visit);
 // Its title, times, outcome and usage.

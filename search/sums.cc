@@ -64,18 +64,30 @@ Result<Grouping> GroupingOf(const std::vector<std::string>& words) {
     if (name == word) continue;
     const std::string_view label = word.substr(name.size() + 1);
     by.label = fmt::format("{}:", label);
-    by.join +=
-        " AND l.name_bytes = ? AND l.label IN (SELECT id FROM names WHERE text >= ? || ':' AND "
-        "text < ? || ';')";
+    by.join += fmt::format(" AND {}", kLabelIsNamed);
     by.values = {Signed(label.size()), label, label};
   }
   return by;
 }
 
+// Of runs `r`. The highest comes first.
+std::string SortKeyOf(std::string_view order) {
+  const auto summed = [](std::string_view sum) {
+    return fmt::format("(SELECT CAST({} AS INT) FROM tallies WHERE run = r.id)", sum);
+  };
+  // In billionths of a dollar, so that a cursor can hold it.
+  if (order == "cost") return summed("1e9 * total(cost_usd)");
+  if (order == "calls") return summed("count(tool)");
+  if (order == "failures")
+    return summed(fmt::format("total(state = {})", int(fb::CallState::failed)));
+  return order == "started" ? "min(coalesce(r.began, r.at), r.at)" : "r.at";
+}
+
 }  // namespace
 
 Result<void> WriteStats(json::Writer& out, Database& database, const StatsQuery& query) {
-  const Conditions where(query.filter);
+  Conditions where(query.filter);
+  where.AddNamed("t.tool", query.tools);
   database.Define("day_of", [zone = query.zone](Millis at) { return DayIn(zone, at); });
   const Result<Grouping> grouping = GroupingOf(query.by);
   if (!grouping) return Fail(grouping);
@@ -119,11 +131,7 @@ Result<void> ForEachRun(Database& database, const RunsQuery& query,
   Conditions where(query.filter, "coalesce(r.began, r.at)", "r.at");
   if (query.outcome != fb::Outcome::none)
     where.Add("r.outcome = ?", {static_cast<std::int64_t>(query.outcome)});
-  // In billionths of a dollar, so that a cursor can hold it.
-  const char* key =
-      query.dearest_first
-          ? "(SELECT CAST(1e9 * total(cost_usd) AS INT) FROM tallies WHERE run = r.id)"
-          : "r.at";
+  const std::string key = SortKeyOf(query.order);
   if (!from->empty()) where.Add("(key, r.id) <= (?, ?)", {from->at(0), from->at(1)});
   database.Run(
       fmt::format("SELECT name, id, coalesce(began, at), at, iif(title != 0, title, task), "

@@ -59,6 +59,19 @@ Async<std::string> GetMetrics(Exchange& exchange) {
   });
 }
 
+Async<std::string> GetCaller(Exchange& exchange) {
+  const service::Caller& caller = exchange.caller;
+  json::Writer out;
+  out.BeginObject().Field("name", caller.name.empty() ? std::nullopt : std::optional(caller.name));
+  out.BeginArray("scopes");
+  for (const std::string_view scope : service::kScopeNames) {
+    if ((caller.scopes & service::ScopeNamed(scope)) != 0) out.Add(scope);
+  }
+  out.EndArray().Field("prefix", caller.prefix);
+  out.Field("search", exchange.engine.parts().Find<service::Indexer>() != nullptr);
+  co_return out.EndObject().Finish();
+}
+
 Async<std::string> GetOpenApi(Exchange& /*exchange*/) { co_return std::string(OpenApi()); }
 
 }  // namespace
@@ -68,6 +81,7 @@ service::Features AllFeatures() {
   static const Feature kServer{.routes = {
                                    {"POST", "/v1/together", {kWrite | kApprove}, PostTogether},
                                    {"GET", "/metrics", {kRead | kAdmin, true}, GetMetrics},
+                                   {"GET", "/v1/caller", {}, GetCaller},
                                    {"GET", "/healthz", {}, GetHealth},
                                    {"GET", "/openapi.json", {}, GetOpenApi},
                                }};

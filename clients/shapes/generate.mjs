@@ -21,19 +21,20 @@ const inPython = (about, body) => `# ${MARK}\n"""${about}"""\n\n${body}`;
 const inTypeScript = (about, body) =>
   prettier.format(`// ${MARK}\n// ${about}\n${body}\n`, { parser: "typescript", printWidth: 100 });
 
+const CONSOLES = ["Waiting", "Caller"];
 const ofPython = declarations({
   // Requests are keyword arguments there, and a transcript is a plain dict.
-  wanted: allBut("Message", "ToolCall", "Transcript", "TranscriptPage", "RecentRun")
+  wanted: allBut("Message", "ToolCall", "Transcript", "TranscriptPage", "RecentRun", ...CONSOLES)
     .filter((name) => !SHAPES[name].input)
     .concat("NewEvent", "CallAnswer"),
   renamed: { CallAnswer: "Answer", Rewound: "Rewind", StoredBlob: "Blob" },
   loose: ["Agent", "Block", "Native"],
 });
-const ofTypeScript = declarations({ wanted: allBut("Cut"), renamed: { Call: "CallView" } });
+const ofTypeScript = declarations({ wanted: allBut("Cut", ...CONSOLES), renamed: { Call: "CallView" } });
 const ofConsole = declarations({
   wanted: [
     ...["Alert", "Approval", "Doubt", "Event", "ListedRun", "Recovered"],
-    ...["SearchPage", "Stats", "TranscriptPage"],
+    ...["FoundCall", "SearchPage", "Stats", "TranscriptPage", ...CONSOLES],
   ],
   renamed: { RunView: "Run" },
 });

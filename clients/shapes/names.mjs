@@ -88,6 +88,8 @@ const runs = {
   Receipt: { of: item(reply("append"), "events") },
   Appended: { as: withFields(reply("append"), { transcript: { type: "object" } }) },
   Alert: { of: item(reply("listAlerts"), "alerts") },
+  Waiting: { of: reply("countWaiting") },
+  Caller: { of: reply("caller") },
 };
 
 const features = {

@@ -189,6 +189,8 @@ export interface Approval extends Call {
   run: string;
   /** When it was asked for. */
   since: string;
+  /** Its run's. */
+  version: number;
 }
 
 export interface Doubt extends Call {
@@ -196,6 +198,8 @@ export interface Doubt extends Call {
   run: string;
   /** When it fell in doubt. */
   since: string;
+  /** Its run's. */
+  version: number;
 }
 
 export interface Event {
@@ -449,6 +453,24 @@ export interface Recovered extends Run {
   settled: Call[];
 }
 
+export type CallKind = "command" | "read" | "edit" | "web" | "other";
+
+export interface FoundCall {
+  run: string;
+  call: string;
+  /** Of its intent. */
+  seq: number;
+  tool: string;
+  kind: CallKind;
+  target: string | null;
+  state: CallState;
+  /** Its intent's own time. */
+  at: string;
+  /** From the first attempt to the close. Null if it is open, or was not timed. */
+  duration_ms: number | null;
+  model: string | null;
+}
+
 export interface Hit {
   run: string;
   seq: number;
@@ -528,4 +550,31 @@ export interface TranscriptPage extends Transcript {
   offset: number;
   /** With limit: how many messages there are in all. */
   total: number;
+}
+
+export interface Waiting {
+  doubts: {
+    tool: string;
+    count: number;
+  }[];
+  approvals: {
+    tool: string;
+    count: number;
+  }[];
+  alerts: {
+    kind: string;
+    count: number;
+  }[];
+  /** It changes when a list does, or a run with a listed call gains an event. */
+  mark: string;
+}
+
+export interface Caller {
+  /** The token's. Null with no tokens. */
+  name: string | null;
+  scopes: ("read" | "write" | "approve" | "admin")[];
+  /** Of the runs that it reaches. */
+  prefix: string;
+  /** Whether the server has the search index. */
+  search: boolean;
 }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -30,6 +32,12 @@ inline std::string_view TriggerName(std::string_view run) {
 // The server's own runs tell of all others, so no prefix takes them in.
 inline bool IsWithin(std::string_view prefix, std::string_view run) {
   return prefix.empty() || (run.starts_with(prefix) && !IsServers(run));
+}
+
+// The prefix of the runs that have both. Nothing if no run can.
+inline std::optional<std::string> BothPrefixes(const std::string& one, const std::string& other) {
+  const auto& [shorter, longer] = std::minmax(one, other);
+  return longer.starts_with(shorter) ? std::optional(longer) : std::nullopt;
 }
 
 // Who is asking. As it is made, it stands for the server, or for anyone where there are no tokens.

@@ -81,12 +81,42 @@ std::vector<int> ReadChoices(Query& query, std::string_view name,
   return places;
 }
 
+// With what only turns and calls have.
+search::Filter ReadTallyFilter(Exchange& exchange) {
+  search::Filter filter = ReadFilter(exchange);
+  filter.models = ReadAny(exchange.query, "model");
+  filter.without = ReadAny(exchange.query, "without");
+  for (const std::string& lacking : filter.without) {
+    if (lacking != "model" && lacking != "label" && !lacking.starts_with("label:"))
+      exchange.query.Refuse("without", "takes model, label or label:NAME");
+  }
+  return filter;
+}
+
+bool FiltersByIndex(const search::RunsQuery& asked) {
+  return asked.filter.since || asked.filter.until || asked.outcome != fb::Outcome::none;
+}
+
+Result<std::uint64_t> CountKnownRuns(search::Database& database, const log::Log& log,
+                                     const RunQuery& query, search::RunsQuery asked) {
+  if (query.by_id() && !FiltersByIndex(asked)) return CountRuns(log, query);
+  asked.cursor = asked.order = "";
+  std::uint64_t total = 0;
+  Result<std::optional<std::string>> summary;
+  const auto listed = ForEachRun(database, asked, [&](const search::KnownRun& run) {
+    summary = SummaryIfMatching(log, query, run.name);
+    if (summary && summary->has_value()) ++total;
+    return summary.has_value();
+  });
+  if (!listed) return Fail(listed);
+  return summary ? Result<std::uint64_t>(total) : Fail(summary);
+}
+
 // In the order of the log's own list, so that no run is missed while the index lags.
 Result<void> WriteRunsWithDetails(json::Writer& out, search::Database& database,
                                   const log::Log& log, const RunQuery& query,
                                   search::RunsQuery asked) {
-  const bool filters =
-      asked.filter.since || asked.filter.until || asked.outcome != fb::Outcome::none;
+  const bool filters = FiltersByIndex(asked);
   asked.cursor.clear();
   return WriteRunsById(out, log, query, [&](std::string_view run) {
     asked.filter.run = run;
@@ -142,8 +172,8 @@ Async<std::string> GetSearch(Exchange& exchange) {
 }
 
 Async<std::string> GetStats(Exchange& exchange) {
-  search::StatsQuery asked{ReadFilter(exchange), ReadListed(exchange.query, "by"),
-                           ReadZone(exchange.query)};
+  search::StatsQuery asked{ReadTallyFilter(exchange), ReadListed(exchange.query, "by"),
+                           ReadZone(exchange.query), ReadAny(exchange.query, "tool")};
   if (asked.by.empty()) asked.by = {"day"};
   return AskIndex(exchange, [asked](json::Writer& out, search::Database& database) {
     return WriteStats(out, database, asked);
@@ -153,8 +183,8 @@ Async<std::string> GetStats(Exchange& exchange) {
 Async<std::string> GetAllCalls(Exchange& exchange) {
   Query& query = exchange.query;
   const auto* states = fb::EnumNamesCallState();
-  const search::CallsQuery asked{
-      ReadFilter(exchange),
+  search::CallsQuery asked{
+      ReadTallyFilter(exchange),
       ReadAny(query, "tool"),
       ReadChoices(
           query, "state",
@@ -163,9 +193,15 @@ Async<std::string> GetAllCalls(Exchange& exchange) {
       query.Text("target"),
       query.Count("min_duration_ms"),
       query.Count("max_duration_ms"),
-      query.Word("order", {"latest", "slowest"}) == "slowest",
+      search::CallsQuery::kLatest,
       query.Text("cursor"),
-      query.Limit()};
+      query.Limit(),
+      query.Flag("doubted"),
+      query.Flag("count")};
+  const std::string order = query.Word("order", {"latest", "earliest", "slowest"});
+  if (order == "earliest") asked.order = search::CallsQuery::kEarliest;
+  if (order == "slowest") asked.order = search::CallsQuery::kSlowest;
+  if (asked.count && !asked.target.empty()) query.Refuse("count", "cannot go with target");
   return AskIndex(exchange, [&exchange, asked](json::Writer& out, search::Database& database) {
     return search::WriteCalls(out, database, exchange.engine.log(), asked);
   });
@@ -173,17 +209,23 @@ Async<std::string> GetAllCalls(Exchange& exchange) {
 
 Async<std::string> GetIndexedRuns(Exchange& exchange, const RunQuery& query) {
   using enum fb::Outcome;
-  search::RunsQuery asked{ReadFilter(exchange), none, query.order == "cost", query.cursor};
+  search::RunsQuery asked{ReadFilter(exchange), none, query.order, query.cursor};
   const std::string word = exchange.query.Word("outcome", {"completed", "failed", "cancelled"});
   for (const fb::Outcome outcome : {completed, failed, cancelled}) {
     if (word == EnumNameOutcome(outcome)) asked.outcome = outcome;
   }
-  return AskIndex(exchange,
-                  [&exchange, query, asked](json::Writer& out, search::Database& database) {
-                    const log::Log& log = exchange.engine.log();
-                    return query.by_id() ? WriteRunsWithDetails(out, database, log, query, asked)
-                                         : WriteSortedRuns(out, database, log, query, asked);
-                  });
+  return AskIndex(
+      exchange,
+      [&exchange, query, asked](json::Writer& out, search::Database& database) -> Result<void> {
+        const log::Log& log = exchange.engine.log();
+        if (query.count) {
+          const Result<std::uint64_t> total = CountKnownRuns(database, log, query, asked);
+          if (!total) return Fail(total);
+          out.Field("total", *total);
+        }
+        return query.by_id() ? WriteRunsWithDetails(out, database, log, query, asked)
+                             : WriteSortedRuns(out, database, log, query, asked);
+      });
 }
 
 }  // namespace oncelog::service

@@ -82,6 +82,10 @@ Result<EventPage> ReadFeed(const log::Log& log, EventQuery& query, Meter& meter)
   return page;
 }
 
+bool IsAbout(const Event& event, std::string_view call) {
+  return call == (event->kind() == fb::Kind::tool_intent ? event.id() : Text(event->call()));
+}
+
 Result<EventPage> ReadRun(const log::Log& log, EventQuery& query, Meter& meter) {
   const Result<Event> last = LastEvent(log, query.run);
   if (!last) return Fail(last);
@@ -89,6 +93,11 @@ Result<EventPage> ReadRun(const log::Log& log, EventQuery& query, Meter& meter) 
   page.version = (*last)->seq();
   log::Range range = query.range;
   range.before = std::min(range.before, page.version + 1);
+  if (!query.call.empty()) {
+    const auto intent = log.Find(query.run, query.call);
+    if (!intent) return Fail(intent);
+    range.after = std::max(range.after, intent->value_or(page.version + 1) - 1);
+  }
   // The last event that a watcher has had may be the end.
   const Seq had = query.until_end != nullptr ? range.after : 0;
   if (had != 0) --range.after;
@@ -97,7 +106,8 @@ Result<EventPage> ReadRun(const log::Log& log, EventQuery& query, Meter& meter) 
     (range.descending ? query.range.before : query.range.after) = event->seq();
     if (query.until_end != nullptr && event->kind() == fb::Kind::run_ended)
       query.range.before = event->seq() + 1;
-    if (!event.stripped() && event->seq() != had)
+    if (!event.stripped() && event->seq() != had &&
+        (query.call.empty() || IsAbout(event, query.call)))
       room = AddToPage(query, event, std::to_string(event->seq()), meter, page);
     return room.value_or(false);
   });
@@ -167,7 +177,9 @@ asio::awaitable<std::optional<std::string>> NextFrames(Engine& engine,
 
 EventQuery ReadEventQuery(Exchange& exchange) {
   Query& query = exchange.query;
-  EventQuery events{exchange.run, {}, query.Text("cursor"), query.Limit(), exchange.caller.prefix};
+  EventQuery events{exchange.run,         {},
+                    query.Text("cursor"), query.Limit(),
+                    query.Text("call"),   exchange.caller.prefix};
   events.range.after = query.Count("after").value_or(0);
   events.range.before = query.Count("before").value_or(events.range.before);
   events.range.descending = query.Word("order", {"asc", "desc"}) == "desc";

@@ -11,6 +11,7 @@ struct EventQuery {
   log::Range range;
   std::string cursor;
   std::size_t limit = kPageItemsDefault;
+  std::string call = {};     // Only what is about this one.
   std::string prefix = {};   // Of the runs that the feed shows.
   bool internal = false;     // Whether it shows the server's own too.
   bool stream = false;       // Server-sent events.

@@ -14,6 +14,7 @@ struct RunQuery {
   std::string within;     // The caller's own prefix.
   bool restored = false;  // Only those that have gone back in time, and are not yet trusted.
   std::string order = {};
+  bool count = false;  // Whether the page is to say how many match in all.
 
   bool by_id() const { return order.empty() || order == "id"; }
 };
@@ -24,18 +25,22 @@ using IndexedRuns = std::function<Async<std::string>(Exchange&, const RunQuery&)
 // Each `label`, and `project` as the label of that name.
 std::vector<std::string> ReadLabelFilters(Query& query);
 
+// The run's entry in the list of runs, if it matches.
+Result<std::optional<std::string>> SummaryIfMatching(const log::Reader& log, const RunQuery& query,
+                                                     std::string_view run);
 // If the run matches, writes its line of the list, and leaves that object open.
 Result<bool> BeginIfMatching(const log::Reader& log, const RunQuery& query, std::string_view run,
                              json::Writer& out);
 // The members of a page. `begin` does for each candidate what BeginIfMatching does.
 Result<void> WriteRunsById(json::Writer& out, const log::Reader& log, const RunQuery& query,
                            const std::function<Result<bool>(std::string_view run)>& begin);
+// How many match, wherever the cursor stands.
+Result<std::uint64_t> CountRuns(const log::Reader& log, const RunQuery& query);
 Async<std::string> GetRuns(Exchange& exchange);
 
-// A page of the calls in that state, of the runs in that table. It leaves out records of the past.
-Async<std::string> GetWaiting(Exchange& exchange, char table, CallState state);
-
 std::vector<recovery::Alert> AllAlerts(Engine& engine);
+// Those that the caller may see, as far as every server of the store knows. It may block.
+Result<std::vector<recovery::Alert>> AlertsFor(const Exchange& exchange);
 Async<std::string> GetAlerts(Exchange& exchange);
 
 }  // namespace oncelog::service

@@ -8,6 +8,7 @@
 #include "service/runs/recover.h"
 #include "service/runs/transcripts.h"
 #include "service/runs/views.h"
+#include "service/runs/waiting.h"
 
 namespace oncelog::service {
 namespace {
@@ -17,7 +18,11 @@ Async<std::string> GetRunEvents(Exchange& exchange) {
 }
 
 Async<std::string> GetDoubts(Exchange& exchange) {
-  return GetWaiting(exchange, index::kWatched, CallState::maybe_done);
+  return GetWaiting(exchange, kInDoubt, CallState::maybe_done);
+}
+
+index::Entries DoubtEntries(std::string_view run, const State& state) {
+  return WaitingEntries(kInDoubt, CallState::maybe_done, run, state);
 }
 
 }  // namespace
@@ -36,7 +41,7 @@ const Feature& RunsFeature() {
                {kRead},
                GetRuns,
                {"status", "label", "project", "prefix", "restored", "outcome", "since", "until",
-                "tz", "details", "order", "cursor", "limit"}},
+                "tz", "details", "order", "count", "cursor", "limit"}},
               {"GET", "/v1/runs/{run}", {kRead}, GetRun, {"at"}},
               {"GET",
                "/v1/runs/{run}/transcript",
@@ -47,7 +52,7 @@ const Feature& RunsFeature() {
                "/v1/runs/{run}/events",
                {kRead},
                GetRunEvents,
-               {"after", "before", "order", "type", "limit", "wait_ms", "mask"}},
+               {"after", "before", "order", "type", "call", "limit", "wait_ms", "mask"}},
               {"GET", "/v1/runs/{run}/events/{id}", {kRead}, GetEvent},
               {"GET", "/v1/runs/{run}/calls", {kRead}, GetCalls, {"at", "after", "limit"}},
               {"GET", "/v1/runs/{run}/calls/{call}", {kRead}, GetCall, {"mask"}},
@@ -58,9 +63,11 @@ const Feature& RunsFeature() {
                {"tool", "prefix", "older_than_ms", "cursor", "limit"}},
               {"GET", "/v1/alerts", {kRead}, GetAlerts},
           },
+      .tables = {{kInDoubt}},
       .start = StartRecovery,
       .before = CheckCallEvent,
       .after = CancelIfUnfinished,
+      .changes = index::Changes<DoubtEntries>,
   };
   return kFeature;
 }

@@ -236,6 +236,8 @@ class Approval(Call):
     run: str
     # When it was asked for.
     since: str
+    # Its run's.
+    version: int
 
 
 class Doubt(Call):
@@ -243,6 +245,8 @@ class Doubt(Call):
     run: str
     # When it fell in doubt.
     since: str
+    # Its run's.
+    version: int
 
 
 class Asked(Call):

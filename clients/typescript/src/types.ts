@@ -337,6 +337,8 @@ export interface Approval extends CallView {
   run: string;
   /** When it was asked for. */
   since: string;
+  /** Its run's. */
+  version: number;
 }
 
 export interface Doubt extends CallView {
@@ -344,6 +346,8 @@ export interface Doubt extends CallView {
   run: string;
   /** When it fell in doubt. */
   since: string;
+  /** Its run's. */
+  version: number;
 }
 
 export interface AskRequest {

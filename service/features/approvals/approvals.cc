@@ -2,6 +2,7 @@
 
 #include "projector/features/approvals.h"
 #include "service/runs/lists.h"
+#include "service/runs/waiting.h"
 
 namespace oncelog::service {
 namespace {
@@ -85,13 +86,42 @@ Result<void> ExpireApprovals(Transaction& transaction) {
 }
 
 index::Entries AwaitingEntries(std::string_view run, const State& state) {
-  const auto count = std::ranges::count(state.calls, CallState::awaiting_approval, &Call::state);
-  if (count == 0) return {};
-  return {{Key(kAwaiting, run), std::to_string(count)}};
+  return WaitingEntries(kAwaiting, CallState::awaiting_approval, run, state);
 }
 
 Async<std::string> GetApprovals(Exchange& exchange) {
   return GetWaiting(exchange, kAwaiting, CallState::awaiting_approval);
+}
+
+// How much needs a person. It loads no run, so a page may ask often.
+Result<std::string> Summary(const Exchange& exchange) {
+  json::Writer out;
+  out.BeginObject();
+  std::string all;
+  for (const auto& [name, table] : {std::pair("doubts", kInDoubt), {"approvals", kAwaiting}}) {
+    const auto counts = CountWaiting(exchange.engine.log(), table, exchange.caller.prefix);
+    if (!counts) return Fail(counts);
+    out.BeginArray(name);
+    for (const auto& [tool, count] : counts->by_tool)
+      out.BeginObject().Field("tool", tool, "count", count).EndObject();
+    out.EndArray();
+    all += counts->places;
+  }
+  const auto alerts = AlertsFor(exchange);
+  if (!alerts) return Fail(alerts);
+  std::map<fb::AlertKind, std::uint64_t> by_kind;
+  for (const recovery::Alert& alert : *alerts) {
+    ++by_kind[alert.kind];
+    all += Key(static_cast<char>(alert.kind), alert.run, alert.call, alert.since);
+  }
+  out.BeginArray("alerts");
+  for (const auto& [kind, count] : by_kind)
+    out.BeginObject().Field("kind", EnumNameAlertKind(kind), "count", count).EndObject();
+  return out.EndArray().Field("mark", ShortHex(Sha256(all))).EndObject().Finish();
+}
+
+Async<std::string> GetSummary(Exchange& exchange) {
+  return Answer(exchange, Engine::kRequests, [&exchange] { return Summary(exchange); });
 }
 
 }  // namespace
@@ -102,12 +132,11 @@ Result<void> Hold(Transaction& transaction, const Call& call, std::string_view w
 }
 
 Result<std::uint64_t> CountAwaiting(const log::Reader& log) {
-  std::uint64_t count = 0;
-  const auto scanned = log.Scan(Key(kAwaiting), "", [&](std::string_view, std::string_view calls) {
-    count += ParseCount(calls).value_or(0);
-    return true;
-  });
-  return scanned ? Result<std::uint64_t>(count) : Fail(scanned);
+  const auto counts = CountWaiting(log, kAwaiting, "");
+  if (!counts) return Fail(counts);
+  std::uint64_t all = 0;
+  for (const auto& [tool, count] : counts->by_tool) all += count;
+  return all;
 }
 
 const Feature& ApprovalsFeature() {
@@ -116,7 +145,8 @@ const Feature& ApprovalsFeature() {
                   "/v1/approvals",
                   {kRead | kApprove},
                   GetApprovals,
-                  {"tool", "prefix", "older_than_ms", "cursor", "limit"}}},
+                  {"tool", "prefix", "older_than_ms", "cursor", "limit"}},
+                 {"GET", "/v1/waiting", {kRead | kApprove}, GetSummary}},
       .tables = {{kAwaiting}},
       .before = DecideApproval,
       .after_batch = HoldTurnedAway,

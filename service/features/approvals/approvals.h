@@ -5,7 +5,7 @@
 // Calls that wait for a person.
 namespace oncelog::service {
 
-inline constexpr char kAwaiting = 'z';  // The runs whose calls await approval, and how many do.
+inline constexpr char kAwaiting = 'z';  // The runs whose calls await approval.
 
 Result<std::uint64_t> CountAwaiting(const log::Reader& log);
 
