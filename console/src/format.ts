@@ -1,4 +1,4 @@
-// Numbers, times and events in words. Times are UTC, as are the days of the statistics.
+// Numbers, times and events in words. Times and days are those of the reader's zone.
 import { spelled, whole } from "./json";
 import type { Event, Usage } from "./types";
 
@@ -24,8 +24,12 @@ export const cost = ({ cost_usd, unpriced_turns }: Usage): string =>
 export const tokens = (usage: Usage): number =>
   usage.input + usage.output + usage.cache_read + usage.cache_write;
 
-export const timestamp = (time: string | number): string =>
-  new Date(time).toISOString().replace("T", " ").slice(0, -5);
+export const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
+
+/** Swedish writes a time as ISO 8601 does: 2027-01-31 14:05:09. */
+const CLOCK = new Intl.DateTimeFormat("sv-SE", { dateStyle: "short", timeStyle: "medium" });
+
+export const timestamp = (time: string | number): string => CLOCK.format(new Date(time));
 
 export function duration(ms: number): string {
   if (ms < 1000) return `${Math.round(ms)} ms`;

@@ -4,6 +4,10 @@ import { useEffect, useState } from "preact/hooks";
 export interface Loaded<T> {
   value?: T;
   error?: Error;
+  /** Loads it again, behind the last value. */
+  retry?: () => void;
+  /** A load that `retry` began is under way. */
+  retrying?: boolean;
 }
 
 /**
@@ -17,7 +21,10 @@ export function useLoad<T>(
   revision?: unknown,
 ): Loaded<T> {
   const name = JSON.stringify(key);
-  const [state, setState] = useState<Loaded<T> & { name?: string; revision?: unknown }>({});
+  const [state, setState] = useState<
+    Loaded<T> & { name?: string; revision?: unknown; tries?: number }
+  >({});
+  const [tries, setTries] = useState(0);
   const [asked, setAsked] = useState(revision);
   if (asked !== revision && state.name === name && state.revision === asked) setAsked(revision);
   useEffect(() => {
@@ -29,6 +36,7 @@ export function useLoad<T>(
         ...result,
         name,
         revision: asked,
+        tries,
       }));
     };
     load(abort.signal).then(
@@ -36,8 +44,10 @@ export function useLoad<T>(
       (error: Error) => done({ error }),
     );
     return () => abort.abort();
-  }, [name, asked]);
-  return state.name === name ? state : {};
+  }, [name, asked, tries]);
+  const retry = (): void => setTries((count) => count + 1);
+  if (state.name !== name) return { retry };
+  return { value: state.value, error: state.error, retry, retrying: state.tries !== tries };
 }
 
 /** False while the tab is in the background, where it should hold no connection. */

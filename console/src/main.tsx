@@ -1,14 +1,17 @@
 // The page's frame: navigation, the token, and the view that the address names.
 import { render, type VNode } from "preact";
 import { useErrorBoundary, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { token } from "./api";
+import { get, token } from "./api";
+import { SignedIn } from "./caller";
 import { Inbox } from "./inbox/inbox";
+import { useLoad } from "./load";
 import { link, type Route, useRoute } from "./route";
 import { RunPage } from "./run/page";
 import { Runs } from "./runs";
 import { Search } from "./search";
 import { Stats } from "./stats";
-import { Failure } from "./widgets";
+import type { Caller } from "./types";
+import { Failure, Pending } from "./widgets";
 
 const PAGES = [
   { page: "", title: "Needs a person", View: Inbox },
@@ -54,12 +57,13 @@ function App(): VNode {
   const main = useRef<HTMLElement>(null);
   const [locked, setLocked] = useState(false);
   token.onRefused = () => setLocked(true);
+  const caller = useLoad((signal) => get<Caller>(["caller"], {}, signal), []);
   const place = `${route.page}/${route.run ?? ""}`;
   useLayoutEffect(() => {
     const title = route.run ?? PAGES.find(({ page }) => page === route.page)?.title;
     document.title = title ? `${title} · oncelog` : "oncelog";
     (main.current?.querySelector<HTMLElement>(".search input") ?? main.current)?.focus();
-  }, [place]);
+  }, [place, caller.value]);
   useLayoutEffect(() => scrollTo(0, 0), [place, route.query.cursor]);
   return (
     <>
@@ -78,7 +82,15 @@ function App(): VNode {
         {token.get() && <button onClick={() => token.set(null)}>Sign out</button>}
       </header>
       <main ref={main} tabIndex={-1}>
-        {locked ? <SignIn /> : <Page key={place} route={route} />}
+        {locked ? (
+          <SignIn />
+        ) : caller.value ? (
+          <SignedIn.Provider value={caller.value}>
+            <Page key={place} route={route} />
+          </SignedIn.Provider>
+        ) : (
+          <Pending of={caller} />
+        )}
       </main>
     </>
   );

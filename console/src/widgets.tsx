@@ -2,7 +2,7 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useState } from "preact/hooks";
 import { Refusal } from "./api";
-import { counted } from "./format";
+import { counted, timestamp } from "./format";
 import type { Loaded } from "./load";
 import { link, type Route, runLink } from "./route";
 import { Text } from "./text";
@@ -34,6 +34,16 @@ export function Badge({ state }: { state: string }): VNode {
   return <span class={`badge ${toneOf(state)}`}>{state}</span>;
 }
 
+/** A time in the reader's zone. Its title has the exact one, in UTC. */
+export function Time({ at }: { at: string | number }): VNode {
+  const exact = new Date(at).toISOString();
+  return (
+    <time dateTime={exact} title={exact}>
+      {timestamp(at)}
+    </time>
+  );
+}
+
 export function RunName({ run }: { run: string }): VNode {
   return (
     <a class="id" href={runLink(run)}>
@@ -54,20 +64,29 @@ export function Chips({ labels }: { labels: Labels }): VNode {
   );
 }
 
-export function Failure({ error }: { error?: Error }): VNode | null {
+export function Failure({ error, retry, retrying }: Omit<Loaded<unknown>, "value">): VNode | null {
   if (!error) return null;
   return (
     <p class="note bad" role="alert">
       {error instanceof Refusal && <strong>{error.code}: </strong>}
-      <Text text={error.message} />
+      <Text text={error.message} />{" "}
+      {retry && (
+        <button aria-disabled={retrying} onClick={retry}>
+          {retrying ? "Trying…" : "Try again"}
+        </button>
+      )}
     </p>
   );
 }
 
 /** What stands in for a value that has not come, or says why it is out of date. */
 export function Pending({ of }: { of: Loaded<unknown> }): VNode | null {
-  if (of.error) return <Failure error={of.error} />;
-  return of.value === undefined ? <p class="quiet loading">Loading…</p> : null;
+  if (of.error) return <Failure {...of} />;
+  return of.value === undefined || of.retrying ? (
+    <p class="quiet loading" role="status">
+      Loading…
+    </p>
+  ) : null;
 }
 
 export function Lag({ lag }: { lag?: number }): VNode | null {

@@ -10,6 +10,8 @@ import { after } from "node:test";
 import { chromium } from "playwright-core";
 
 const BINARY = process.env.ONCELOG ?? join(import.meta.dirname, "../../build/oncelog");
+// A build of the console to use in place of the one inside the server.
+const BUNDLE = process.env.CONSOLE_BUNDLE;
 // It would win over a server's own directory.
 delete process.env.ONCELOG_POSTGRES;
 
@@ -88,7 +90,7 @@ class Server {
 
   /** Opens a page. The test `t` fails if it throws, breaks its policy or asks another origin. */
   async open(t, hash = "", options = {}) {
-    const context = await browser.newContext(options);
+    const context = await browser.newContext({ timezoneId: "UTC", ...options });
     context.setDefaultTimeout(20_000);
     const faults = [];
     t.after(async () => {
@@ -105,6 +107,11 @@ class Server {
     context.on("request", (request) => {
       if (!request.url().startsWith(`${this.url}/`)) faults.push(request.url());
     });
+    if (BUNDLE) {
+      await context.route(/\/console\.(js|css)$/, (route) =>
+        route.fulfill({ path: join(BUNDLE, route.request().url().split("/").at(-1)) }),
+      );
+    }
     const page = await context.newPage();
     await page.goto(`${this.url}/${hash}`);
     return Object.assign(page, { faults });

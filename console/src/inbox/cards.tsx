@@ -35,7 +35,7 @@ function Card(props: {
           </span>
         )}
         {props.since && (
-          <time class="quiet" title={`Since ${timestamp(props.since)} UTC`}>
+          <time class="quiet" title={`Since ${timestamp(props.since)}`}>
             for {duration(Math.max(0, Date.now() - Date.parse(props.since)))}
           </time>
         )}
@@ -120,7 +120,7 @@ function Approval({ run, call, onDone }: OfCall): VNode {
         </p>
       )}
       {call.approval_expires_at && (
-        <p>With no decision, it is refused at {timestamp(call.approval_expires_at)} UTC.</p>
+        <p>With no decision, it is refused at {timestamp(call.approval_expires_at)}.</p>
       )}
       <Decide run={run} choices={approvals(call)} onDone={onDone} />
     </Card>

@@ -69,12 +69,12 @@ function Standing({ call }: { call: Call }): VNode {
       `The probe answered ${probe.answer}${probe.sealed ? ", sealed" : ""}${probe.reason ? `: ${probe.reason}` : "."}`,
     call.probed_by === "worker" &&
       "Its probe is in the worker, which asks it when it next has the run.",
-    !!call.quiet_in_ms && quiet_at && `A look from ${timestamp(quiet_at)} UTC on can settle it.`,
+    !!call.quiet_in_ms && quiet_at && `A look from ${timestamp(quiet_at)} on can settle it.`,
     call.gave_up && "Its retries have run out.",
     why && `No new attempt: ${why}.`,
     retry_at &&
       (call.may_call || call.next === "wait_retry") &&
-      `Its next attempt is due at ${timestamp(retry_at)} UTC.`,
+      `Its next attempt is due at ${timestamp(retry_at)}.`,
   ];
   return (
     <>

@@ -8,7 +8,7 @@ import { Exact, Long, Text } from "../text";
 import type { Event } from "../types";
 import { Fold } from "../widgets";
 import type { Tab } from "./tab";
-import { Virtual } from "./virtual";
+import { Virtual } from "../virtual";
 
 function Raw({ run, event }: { run: string; event: Event }): VNode {
   return (

@@ -10,7 +10,7 @@ import { Fold } from "../widgets";
 const WAITS_SHOWN = 3;
 
 function waitOf({ call, wait }: Call): string {
-  const until = wait?.until ? `until ${timestamp(wait.until)} UTC` : "with no deadline";
+  const until = wait?.until ? `until ${timestamp(wait.until)}` : "with no deadline";
   const what = wait?.signal ? `waits for the signal "${wait.signal}",` : "sleeps";
   return `Step ${call} ${what} ${until}.`;
 }
@@ -29,7 +29,7 @@ export function Program({ view }: { view: Run }): VNode {
       ))}
       {cancel && (
         <p class="note warn">
-          Asked to cancel at {timestamp(cancel.at)} UTC
+          Asked to cancel at {timestamp(cancel.at)}
           <Text text={cancel.reason ? `: ${cancel.reason}` : "."} />
         </p>
       )}

@@ -1,8 +1,8 @@
 // A list of any length, of which only the pages near the viewport are loaded and in the document.
 import type { VNode } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { useLoad } from "../load";
-import { Pending } from "../widgets";
+import { useLoad } from "./load";
+import { Pending } from "./widgets";
 
 const PAGE = 40;
 /** Pages are kept this far beyond the viewport, in pixels. */

@@ -8,9 +8,9 @@ import { runLink } from "../route";
 import { Sought, wordsOf } from "../text";
 import type { Event, Message, Run } from "../types";
 import { Pending } from "../widgets";
-import { EventLine } from "./events";
+import { EventLine } from "../run/events";
 import { Messages, transcript } from "./messages";
-import type { Tab } from "./tab";
+import type { Tab } from "../run/tab";
 
 /** `seq`, or the end of the turn that it lies in, since a transcript shows no open turn. */
 async function closed(run: string, seq: number, signal: AbortSignal): Promise<number> {

@@ -8,7 +8,7 @@ import { Sought, Text, wordsOf } from "../text";
 import type { Message, ToolCall, Transcript, TranscriptPage } from "../types";
 import { Blocks, Value } from "../value";
 import { Badge, Fold } from "../widgets";
-import { Virtual } from "./virtual";
+import { Virtual } from "../virtual";
 
 /** `limit` messages from `offset`, or the last ones. With no `at` they are the latest. */
 export const transcript = (

@@ -9,7 +9,7 @@ import { Exact, Long, Text } from "../text";
 import type { Event } from "../types";
 import { Pending } from "../widgets";
 import { Messages, Preamble, transcript } from "./messages";
-import type { Tab } from "./tab";
+import type { Tab } from "../run/tab";
 
 const FORMATS = ["anthropic", "openai-chat", "openai-responses", "gemini"];
 
