@@ -62,9 +62,9 @@ function App(): VNode {
   useLayoutEffect(() => {
     const title = route.run ?? PAGES.find(({ page }) => page === route.page)?.title;
     document.title = title ? `${title} · oncelog` : "oncelog";
-    (main.current?.querySelector<HTMLElement>(".search input") ?? main.current)?.focus();
+    const first = main.current?.querySelector<HTMLElement>(".search input") ?? main.current;
+    first?.focus({ preventScroll: true });
   }, [place, caller.value]);
-  useLayoutEffect(() => scrollTo(0, 0), [place, route.query.cursor]);
   return (
     <>
       <header class="top">
