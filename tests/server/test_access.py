@@ -46,6 +46,8 @@ RULES = {
     "GET /v1/calls": (("read",), FILTER),
     "GET /v1/stats": (("read",), FILTER),
     "GET /v1/doubts": (("read", "approve"), FILTER),
+    "GET /v1/waiting": (("read", "approve"), FILTER),
+    "GET /v1/caller": (SCOPES, FILTER),
     "GET /v1/consumers": (("read", "admin"), FILTER),
     "GET /v1/consumers/{name}": (("read", "admin"), FILTER),
     "PUT /v1/consumers/{name}": (("read", "admin"), FILTER),

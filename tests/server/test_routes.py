@@ -144,6 +144,8 @@ class RoutesTest(Case):
             self.assertTrue(self.visit("get", "/v1/stats", query=f"?by={by}")["rows"])
         self.server.leave_in_doubt("unsure")
         self.assertTrue(self.visit("get", "/v1/doubts")["calls"])
+        self.assertTrue(self.visit("get", "/v1/waiting")["doubts"])
+        self.assertTrue(self.visit("get", "/v1/caller")["search"])
         self.assertIn("title", self.visit("get", "/v1/runs", query="?order=recent")["runs"][0])
         self.assertIn("total", self.visit("get", "/v1/runs/{run}/transcript", query="?limit=1"))
         for path in ("/", "/console.js", "/console.css", "/icon.svg"):

@@ -22,6 +22,8 @@ ADMITTED_BY = {
     "POST /v1/scan": (READ, False),
     "GET /v1/doubts": (READ | {"approve"}, False),
     "GET /v1/approvals": (READ | {"approve"}, False),
+    "GET /v1/waiting": (READ | {"approve"}, False),
+    "GET /v1/caller": (ANY, False),
     "GET /v1/canonical-tasks": (READ, True),
     "PUT /v1/canonical-tasks/{name}": (WRITE, True),
     "DELETE /v1/canonical-tasks/{name}": (WRITE, True),

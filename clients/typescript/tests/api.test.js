@@ -105,6 +105,7 @@ test("every route of the server has a method", async (t) => {
   // That one is used inside the client: see together.test.js.
   const inside = ["post /v1/together"];
   const forBrowsers = ["get /", "get /console.js", "get /console.css", "get /icon.svg"];
+  forBrowsers.push("get /v1/caller", "get /v1/waiting");
   assert.deepEqual(new Set([...used, ...inside, ...forBrowsers]), new Set(routes));
 });
 

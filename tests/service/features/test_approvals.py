@@ -232,7 +232,9 @@ class ApprovalTest(SharedCase):
             self.assertEqual(seen, client.get("/v1/approvals")["calls"])
         for call in seen:
             self.assertEqual(call.pop("since"), self.own.events(call["run"])[0]["at"])
-        self.assertEqual(seen, [{**self.own.call(r, c), "run": r} for r in runs for c in "abc"])
+        self.assertEqual(
+            seen, [{**self.own.call(r, c), "run": r, "version": 3} for r in runs for c in "abc"]
+        )
         outside = self.server.get("/v1/approvals", limit=1)["cursor"]
         for call in self.own.get("/v1/approvals", cursor=outside)["calls"]:
             self.assertIn(call["run"], runs)

@@ -65,9 +65,75 @@ class ConsoleRoutesTest(SharedCase):
         since = self.server.events(self.r)[-1]["at"]
         self.add(ended("failed"))
         listed = [c for c in self.approver.get("/v1/doubts")["calls"] if c["run"] == self.r]
-        self.assertEqual(listed, [self.server.call(self.r, "a") | {"run": self.r, "since": since}])
+        more = {"run": self.r, "since": since, "version": self.server.view(self.r)["version"]}
+        self.assertEqual(listed, [self.server.call(self.r, "a") | more])
         self.add(settled("a"))
         self.assertEqual(self.doubts(), [])
+
+    def test_a_caller_is_told_its_name_scopes_and_prefix(self):
+        self.assertEqual(
+            self.server.using("own").get("/v1/caller"),
+            {"name": "own", "scopes": ["read", "write"], "prefix": OWN, "search": True},
+        )
+        self.assertEqual(self.approver.get("/v1/caller")["scopes"], ["approve"])
+
+    def test_what_waits_is_counted_by_tool_and_marked_when_it_changes(self):
+        tool, own = f'{self.r} "tool"', self.server.using("own")
+
+        def counts(client):
+            reply = client.get("/v1/waiting")
+            lists = (reply["doubts"], reply["approvals"])
+            return [sum(row["count"] for row in rows if row["tool"] == tool) for rows in lists]
+
+        def mark():
+            return own.get("/v1/waiting")["mark"]
+
+        before = mark()
+        self.server.leave_in_doubt(self.r, tool=tool)
+        self.add(
+            intent("old", tool, 1), *did("old", "unknown"), intent("b", tool, 2, approval=True)
+        )
+        self.assertEqual((counts(self.server), counts(own), mark()), ([1, 1], [0, 0], before))
+        for call in "ab":
+            self.server.leave_in_doubt(OWN + self.r, call, tool, call)
+        self.assertEqual((counts(self.server), counts(own)), ([3, 1], [2, 0]))
+        self.assertEqual(len(self.doubts(tool=tool)), 3)
+        self.assertEqual(self.doubts(tool="another"), [])
+        marks = {before, mark(), mark()}
+        self.server.append(OWN + self.r, settled("a"))
+        self.assertEqual(len(marks | {mark()}), 3)
+        self.server.erase(OWN + self.r)
+        self.assertEqual((counts(self.server), mark()), ([1, 1], before))
+
+    def test_one_calls_events_are_picked_from_its_run(self):
+        self.add(user("Go."), intent("a"), intent("b", given=1), *did("b"), *did("a", "unknown"))
+        self.add(event("x.note", call="a"), settled("a"))
+
+        def seqs(**query):
+            return [found["seq"] for found in self.server.events(self.r, **query)]
+
+        self.assertEqual(seqs(call="a"), [2, 6, 7, 9])
+        self.assertEqual(seqs(call="a", order="desc", limit=2), [9, 7])
+        self.assertEqual(seqs(call="b", after=3), [4, 5])
+        self.assertEqual(seqs(call="none"), [])
+
+    def test_a_list_of_runs_has_its_total_on_every_page(self):
+        for number in range(3):
+            self.server.append(f"{self.r}{number}", configured(labels={"odd": str(number % 2)}))
+        self.server.append(self.r + "0", ended("failed"))
+        for query, total in [
+            ({}, 3),
+            ({"order": "recent", "label": "odd:0"}, 2),
+            ({"status": "idle"}, 2),
+            ({"details": "true", "status": "idle"}, 2),
+            ({"outcome": "failed"}, 1),
+            ({"since": "2999-01-01"}, 0),
+        ]:
+            asked = {"prefix": self.r, "count": "true", "limit": 1, **query}
+            page = self.server.get("/v1/runs", **asked)
+            following = self.server.get("/v1/runs", **asked, cursor=page["cursor"] or "")
+            self.assertEqual((page["total"], following["total"]), (total, total), query)
+            self.assertEqual(self.server.using("own").get("/v1/runs", **asked)["total"], 0)
 
     def test_doubts_in_pages_under_a_prefix_and_after_an_erasure(self):
         runs = [self.r, self.r + "2", OWN + self.r]

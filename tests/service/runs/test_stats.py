@@ -48,6 +48,45 @@ class StatsTest(SharedCase):
         self.add(user("Hello."))
         self.assertEqual(self.stats(), {"rows": [], "total": sums(), "more": False, "lag": 0})
 
+    def test_each_row_is_what_its_keys_select(self):
+        self.add(
+            configured(labels={"team": "a"}),
+            *asked("big", intent("a", "get"), intent("b", "put"), cost_usd=0.25),
+            *(*did("a", "failed"), *did("b"), intent("c", "put", 1), *did("c", "unknown")),
+        )
+        self.server.append(self.r + "2", *asked("small", intent("a", "get")), *did("a"))
+        for by, name in [
+            ("model", "model"),
+            ("tool", "tool"),
+            ("label", "label"),
+            ("label:team", "label"),
+        ]:
+            for row in self.stats(by=by)["rows"]:
+                key = row.pop(name)
+                picked = {name: by.removeprefix(name)[1:] + ":" + key if ":" in by and key else key}
+                picked = picked if key else {"without": by}
+                self.assertEqual(self.stats(by="run", **picked)["total"], row, picked)
+                calls = self.server.get("/v1/calls", prefix=self.r, count="true", limit=1, **picked)
+                self.assertEqual(calls["total"], row["calls"], picked)
+
+        def found(**query):
+            page = self.server.get("/v1/calls", run=self.r, **query)
+            return [call["call"] for call in page["calls"]], page["cursor"]
+
+        self.assertEqual(found(doubted="true"), (["c"], None))
+        first, cursor = found(order="earliest", limit=2)
+        self.assertEqual(first + found(order="earliest", cursor=cursor)[0], ["a", "b", "c"])
+        for order, leader in [("calls", self.r), ("failures", self.r), ("started", self.r + "2")]:
+            self.assertEqual(
+                self.server.get("/v1/runs", prefix=self.r, order=order)["runs"][0]["run"], leader
+            )
+        self.refused(
+            self.server.request("GET", "/v1/stats?without=tool"), 400, "invalid", "without"
+        )
+        self.refused(
+            self.server.request("GET", "/v1/calls?count=true&target=x"), 400, "invalid", "count"
+        )
+
     def test_each_sum_by_day_model_and_tool(self):
         usage = {"input": 1, "output": 20, "cache_read": 300, "cache_write": 2**32}
         self.add(

@@ -49,7 +49,7 @@ struct ListCalls : Remote {
   const std::int64_t& at_most =
       Option<std::int64_t>("--max-duration", "Only calls that took no longer", {WithUnit}, -1);
   const std::string& order =
-      Text("--order", "Which come first (latest)", {OneOf({"latest", "slowest"})});
+      Text("--order", "Which come first (latest)", {OneOf({"latest", "earliest", "slowest"})});
   const std::uint64_t& limit =
       Option<std::uint64_t>("--limit", "At most this many (100)", {Positive}, 100);
   const bool& all = Flag("--all", "However many there are", {Excludes("--limit")});

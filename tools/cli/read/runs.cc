@@ -45,8 +45,9 @@ struct Runs : Remote {
   const std::string& outcome =
       Text("--outcome", "Only runs that ended so", {OneOf({"completed", "failed", "cancelled"})});
   const RunFilter runs{*this};
-  const std::string& order = Text("--order", "By id, the latest first, or the dearest first (id)",
-                                  {OneOf({"id", "recent", "cost"})});
+  const std::string& order =
+      Text("--order", "By id, or with the highest of that first (id)",
+           {OneOf({"id", "recent", "started", "cost", "calls", "failures"})});
   const std::uint64_t& limit = Option<std::uint64_t>("--limit", "At most this many", {Positive});
 
   Result<int> Run() {

@@ -194,7 +194,7 @@ class Feed(Base):
         tz: str | None = None,
         min_duration_ms: int | None = None,
         max_duration_ms: int | None = None,
-        order: Literal["latest", "slowest"] | None = None,
+        order: Literal["latest", "earliest", "slowest"] | None = None,
         page_size: int | None = None,
     ) -> AsyncIterator[FoundCall]:
         """The calls of all runs, with what each ran or touched."""

@@ -67,7 +67,7 @@ class Reads(Base):
         until: str | None = None,
         tz: str | None = None,
         details: bool = False,
-        order: Literal["id", "recent", "cost"] | None = None,
+        order: Literal["id", "recent", "started", "cost", "calls", "failures"] | None = None,
         page_size: int | None = None,
     ) -> AsyncIterator[ListedRun]:
         """`details` adds titles and sums, as does all else that needs the search index."""

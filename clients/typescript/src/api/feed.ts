@@ -32,7 +32,7 @@ export interface CallsQuery extends Within, Paged {
   labels?: Record<string, string>;
   min_duration_ms?: number;
   max_duration_ms?: number;
-  order?: "latest" | "slowest";
+  order?: "latest" | "earliest" | "slowest";
 }
 
 export type Grouping = "day" | "model" | "tool" | "run" | "label" | `label:${string}`;

@@ -19,6 +19,9 @@ export interface EventsQuery extends Following {
   order?: "asc" | "desc";
 }
 
+/** Each puts the highest first. */
+type RunOrder = "recent" | "started" | "cost" | "calls" | "failures";
+
 export interface RunsQuery extends Paged {
   status?: wire.Status;
   labels?: Record<string, string>;
@@ -31,7 +34,7 @@ export interface RunsQuery extends Paged {
   tz?: string;
   /** Adds titles and sums, as does all else that needs the search index. */
   details?: boolean;
-  order?: "id" | "recent" | "cost";
+  order?: "id" | RunOrder;
 }
 
 /** Where a compaction can cut. `through` is 0 when nothing can be cut. */
@@ -78,7 +81,7 @@ export class Reads extends Runs {
     return { through, tokens, kept_tokens, transcript };
   }
 
-  runs(query: RunsQuery & { order: "recent" | "cost" }): AsyncGenerator<wire.RecentRun>;
+  runs(query: RunsQuery & { order: RunOrder }): AsyncGenerator<wire.RecentRun>;
   runs(query?: RunsQuery): AsyncGenerator<wire.ListedRun>;
   runs({ signal, labels, ...filter }: RunsQuery = {}): AsyncGenerator<wire.ListedRun> {
     const label = pairs(labels);
