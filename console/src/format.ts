@@ -31,11 +31,21 @@ const CLOCK = new Intl.DateTimeFormat("sv-SE", { dateStyle: "short", timeStyle: 
 
 export const timestamp = (time: string | number): string => CLOCK.format(new Date(time));
 
+const UNITS = [
+  ["d", 86_400_000],
+  ["h", 3_600_000],
+  ["min", 60_000],
+  ["s", 1000],
+] as const;
+
+/** From a minute on it has two units, so that long times can be told apart: "3 min 12 s". */
 export function duration(ms: number): string {
-  if (ms < 1000) return `${Math.round(ms)} ms`;
-  if (ms < 120_000) return `${(ms / 1000).toFixed(1)} s`;
-  if (ms < 7_200_000) return `${Math.round(ms / 60_000)} min`;
-  return ms < 172_800_000 ? `${Math.round(ms / 3_600_000)} h` : `${Math.round(ms / 864e5)} days`;
+  if (ms < 1000) return `${Math.floor(ms)} ms`;
+  if (ms < 60_000) return `${(Math.floor(ms / 100) / 10).toFixed(1)} s`;
+  const index = UNITS.findIndex(([, size]) => ms >= size);
+  const [[large, each], [small, part]] = [UNITS[index]!, UNITS[index + 1]!];
+  const rest = Math.floor((ms % each) / part);
+  return `${count(Math.floor(ms / each))} ${large}${rest ? ` ${rest} ${small}` : ""}`;
 }
 
 /** When it happened: for imported history the source's time, where there is one. */

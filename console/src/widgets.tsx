@@ -1,6 +1,6 @@
 // Small parts that several views share.
 import type { ComponentChildren, VNode } from "preact";
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { Refusal } from "./api";
 import { counted, timestamp } from "./format";
 import type { Loaded } from "./load";
@@ -81,6 +81,13 @@ export function Failure({ error, retry, retrying }: Omit<Loaded<unknown>, "value
 
 /** What stands in for a value that has not come, or says why it is out of date. */
 export function Pending({ of }: { of: Loaded<unknown> }): VNode | null {
+  // The browser sends this when its network is back, and a run's page when the server is.
+  useEffect(() => {
+    const retry = of.error && of.retry;
+    if (!retry) return;
+    addEventListener("online", retry);
+    return () => removeEventListener("online", retry);
+  });
   if (of.error) return <Failure {...of} />;
   return of.value === undefined || of.retrying ? (
     <p class="quiet loading" role="status">

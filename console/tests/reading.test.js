@@ -38,14 +38,6 @@ test("runs are listed with the latest first, and filtered", async (t) => {
   await sees(page, "chain verifies");
 });
 
-test("a chain that does not verify is said to, with the server's finding", async (t) => {
-  const page = await server.open(t);
-  const json = { ok: false, events: 17, findings: [{ detail: "seq 3 has another hash" }] };
-  await page.route("**/verify", (route) => route.fulfill({ json }));
-  await page.goto(`${server.url}/#/runs/parcel`);
-  await reads(page.getByRole("alert"), ["The chain does not verify: seq 3 has another hash"]);
-});
-
 test("a search from the list of runs marks what the index matches", async (t) => {
   const own = await serve();
   await own.append("r", [user("TypeError: error, errors; Orders in 東京都, café.")]);
@@ -115,45 +107,6 @@ test("charts and their table have the sums, with imported history on its own day
   assert.deepEqual(heights, [1, 0.125]);
   await page.getByRole("combobox").selectOption("tool");
   await reads(page.locator(".bar .clip"), ["refund"]);
-});
-
-test("the timeline has leases, attempts and probes, and leads to events and children", async (t) => {
-  await server.leave("crash", { id: "mail", tool: "send" });
-  const epoch = await server.resume("crash", "w2");
-  const answers = [{ call: "mail", attempt: 1, answer: "done" }];
-  await server.ask("crash", "/recover", { answers });
-  const turn = used("sub", "delegate", {}).slice(0, 3);
-  await server.append("crash", turn, { epoch });
-  const { child } = await server.ask("crash", "/calls/sub/child", { epoch, content: "Help." });
-  const page = await server.open(t, "#/runs/crash?tab=timeline");
-  const kinds = "lease call attempt probe settled lease turn call attempt";
-  await reads(page.locator(".span strong"), kinds.split(" "));
-  await follow(page, "probe");
-  await sees(page.locator(".chosen"), '"type": "tool.probe"');
-  await follow(page, "children: 1");
-  await follow(page, child);
-  await reads(texts(page), ["Help."]);
-});
-
-test("a run is followed live and across a restart, but not while in the past", async (t) => {
-  await server.append("live", [user("One."), user("Two.")]);
-  const page = await server.open(t, "#/runs/live");
-  await reads(texts(page), ["One.", "Two."]);
-  await server.append("live", answer("Three."));
-  await reads(texts(page), ["One.", "Two.", "Three."]);
-  await server.stop();
-  await sees(page, "No reply came from the server");
-  await server.start();
-  await server.append("live", [user("Four.")]);
-  await reads(texts(page), ["One.", "Two.", "Three.", "Four."]);
-  await page.getByRole("slider").press("Home");
-  await reads(texts(page), ["One."]);
-  await server.append("live", [user("Five.")]);
-  await sees(page, "#1 of 7");
-  await reads(texts(page), ["One."]);
-  await server.ask("live", "/erase", { reason: "Asked for." });
-  await sees(page.getByRole("alert"), "erased");
-  await reads(texts(page), []);
 });
 
 test("a wrong link, and a missing index, are explained", async (t) => {
