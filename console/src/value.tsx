@@ -1,51 +1,91 @@
 // A tool's input and a message's content, laid out for reading.
 import type { VNode } from "preact";
 import { useContext, useMemo } from "preact/hooks";
+import { diffOf } from "./content/diff";
+import { Folded } from "./content/opened";
+import { standsFor } from "./content/selection";
 import { compact, field } from "./format";
 import { type Member, members, parse, pretty, spelled } from "./json";
+import { download } from "./take";
 import { Exact, Long, Text } from "./text";
 import type { Message } from "./types";
-import { Fold } from "./widgets";
 
 /** What the common coding agents call the two sides of an edit. */
 const EDITS = [
   ["old_string", "new_string"],
   ["oldText", "newText"],
   ["old_str", "new_str"],
+  ["old_text", "new_text"],
 ] as const;
 
-/** The lines that both sides begin or end with are context, and the rest has changed. */
-function diffOf(before: string, after: string): string {
-  const [a, b] = [before.split("\n"), after.split("\n")];
-  const most = Math.min(a.length, b.length);
-  let [head, tail] = [0, 0];
-  while (head < most && a[head] === b[head]) head++;
-  while (head + tail < most && a.at(-1 - tail) === b.at(-1 - tail)) tail++;
-  return [
-    ...a.slice(0, head).map((line) => `  ${line}`),
-    ...a.slice(head, a.length - tail).map((line) => `- ${line}`),
-    ...b.slice(head, b.length - tail).map((line) => `+ ${line}`),
-    ...a.slice(a.length - tail).map((line) => `  ${line}`),
-  ].join("\n");
+const DEPTH_MAX = 4;
+const FIELDS_MAX = 50;
+
+function Edit({ before, after }: { before: string; after: string }): VNode {
+  return (
+    <Long diff text={useMemo(() => diffOf(before, after), [before, after])} />
+  );
+}
+
+/** Whether a program packed JSON into this text. JSON on several lines is laid out already. */
+function isPacked(text: string): boolean {
+  if (!/^[{[]/.test(text) || text.trimEnd().includes("\n")) return false;
+  try {
+    return members(parse(text) as object).length > 0;
+  } catch {
+    return false;
+  }
+}
+
+/** A program's text, as fields if it is JSON. */
+function Output({ text, depth = 0 }: { text: string; depth?: number }): VNode {
+  const exact = useContext(Exact);
+  const packed = useMemo(
+    () => !exact && depth <= DEPTH_MAX && isPacked(text),
+    [text, exact],
+  );
+  if (!packed) return <Long text={text} />;
+  return (
+    <div class={depth ? "packed" : undefined} ref={standsFor(text)}>
+      <Value json={text} depth={depth} />
+    </div>
+  );
 }
 
 /** JSON text as named fields, with strings as text and numbers as spelled. */
-export function Value({ json, depth = 0 }: { json: string; depth?: number }): VNode {
+export function Value({
+  json,
+  depth = 0,
+}: {
+  json: string;
+  depth?: number;
+}): VNode {
   const exact = useContext(Exact);
   const value = useMemo(() => parse(json), [json]);
   if (typeof value === "string") {
     // Quotes tell "5" from 5, and show the spaces at a string's ends.
-    return <Long text={exact || !value ? `"${value}"` : value} />;
+    return exact || !value ? (
+      <Long text={`"${value}"`} />
+    ) : (
+      <Output text={value} depth={depth} />
+    );
   }
-  let fields: Member[] = value && typeof value === "object" ? members(value) : [];
+  let fields: Member[] =
+    value && typeof value === "object" ? members(value) : [];
   const list = Array.isArray(value);
-  if (json.length < 100 && (!fields.length || list)) return <Long text={json} />;
-  if (!fields.length || fields.length > 50 || depth > 2) return <Long text={pretty(json)} />;
+  const simple = !fields.length || (list && (exact || !/[\\{]/.test(json)));
+  if (json.length < 100 && simple) return <Long text={json} />;
+  if (!fields.length || fields.length > FIELDS_MAX || depth > DEPTH_MAX) {
+    return <Long text={pretty(json)} />;
+  }
   const record = value as Record<string, unknown>;
   const edit = exact
     ? undefined
-    : EDITS.find((names) => names.every((name) => typeof record[name] === "string"));
-  if (edit) fields = fields.filter(([name]) => name !== edit[0] && name !== edit[1]);
+    : EDITS.find((names) =>
+        names.every((name) => typeof record[name] === "string"),
+      );
+  if (edit)
+    fields = fields.filter(([name]) => name !== edit[0] && name !== edit[1]);
   return (
     <dl class="fields">
       {fields.map(([name, text]) => (
@@ -62,7 +102,10 @@ export function Value({ json, depth = 0 }: { json: string; depth?: number }): VN
         <>
           <dt>edit</dt>
           <dd>
-            <Long diff text={diffOf(field(record, edit[0]), field(record, edit[1]))} />
+            <Edit
+              before={field(record, edit[0])}
+              after={field(record, edit[1])}
+            />
           </dd>
         </>
       )}
@@ -71,49 +114,82 @@ export function Value({ json, depth = 0 }: { json: string; depth?: number }): VN
 }
 
 type Block = Message["content"][number];
+export type Shown = string | Block[];
 
-function Piece({ block, prose }: { block: Block; prose: boolean }): VNode | null {
-  if (block.type === "tool_call") return null; // It is shown with its result.
-  if (block.type === "text") return <Long text={block.text} prose={prose} />;
-  if (block.type === "media") {
-    const name = `${block.media_type}, ${compact(block.data.length * 0.75)} bytes`;
-    return /^image\/(png|jpeg|gif|webp)$/.test(block.media_type) ? (
-      <img alt={name} src={`data:${block.media_type};base64,${block.data}`} />
-    ) : (
-      <p class="quiet">
-        <Text text={name} />
-      </p>
-    );
-  }
-  const inner = Object(block.block) as object;
-  const thought = field(inner, "thinking") || field(inner, "summary");
+const blocksOf = (content: Shown): Block[] =>
+  typeof content === "string" ? [{ type: "text", text: content }] : content;
+
+/** The text blocks, exactly, with a line break between two. */
+export const textOf = (content: Shown): string =>
+  blocksOf(content)
+    .flatMap((block) => (block.type === "text" ? [block.text] : []))
+    .join("\n");
+
+function Media({
+  media_type: type,
+  data,
+}: Extract<Block, { type: "media" }>): VNode {
+  const name = `${type}, ${compact(Math.floor(data.replace(/=+$/, "").length * 0.75))} bytes`;
+  const save = (): void => {
+    const bytes = Uint8Array.from(atob(data), (byte) => byte.charCodeAt(0));
+    download(`media.${/\/(\w+)/.exec(type)?.[1] ?? "bin"}`, bytes);
+  };
   return (
-    <Fold
-      class="thought"
-      title={
-        <Text
-          text={thought ? `Thinking: ${thought.slice(0, 200)}` : `Opaque block for ${block.format}`}
-        />
-      }
-    >
-      {thought ? <Long text={thought} prose /> : <Value json={spelled(block, "block") || "null"} />}
-    </Fold>
+    <figure class="media">
+      {/^image\/(png|jpeg|gif|webp)$/.test(type) && (
+        <img alt={name} src={`data:${type};base64,${data}`} />
+      )}
+      <figcaption class="quiet">
+        <Text text={name} />{" "}
+        <button class="small" onClick={save}>
+          Save
+        </button>
+      </figcaption>
+    </figure>
   );
 }
 
-export function Blocks({
-  content,
-  prose = false,
+function Opaque({
+  block,
+  name,
 }: {
-  content: string | Block[];
-  prose?: boolean;
+  block: Extract<Block, { type: "opaque" }>;
+  name: string;
 }): VNode {
-  const blocks: Block[] = typeof content === "string" ? [{ type: "text", text: content }] : content;
+  const exact = useContext(Exact);
+  const inner = Object(block.block) as object;
+  const thought = ["thinking", "summary", "subject", "description"]
+    .map((name) => field(inner, name))
+    .filter(Boolean)
+    .join("\n\n");
+  const title = thought
+    ? `Thinking: ${thought.slice(0, 200).replaceAll("**", "")}`
+    : `A block that only ${block.format} reads`;
   return (
-    <>
-      {blocks.map((block) => (
-        <Piece block={block} prose={prose} />
-      ))}
-    </>
+    <Folded name={name} class="thought" title={<Text text={title} />}>
+      {thought && !exact ? (
+        <Long text={thought} markdown />
+      ) : (
+        <Value json={spelled(block, "block") || "null"} />
+      )}
+    </Folded>
   );
+}
+
+/** Content: a tool's by default, a person's with `prose`, and a model's with `markdown`. */
+export function Blocks(props: {
+  content: Shown;
+  prose?: boolean;
+  markdown?: boolean;
+}): VNode {
+  const { prose, markdown } = props;
+  const draw = (block: Block, i: number): VNode | null => {
+    if (block.type === "tool_call") return null; // It is shown with its result.
+    if (block.type === "media") return <Media {...block} />;
+    if (block.type === "opaque")
+      return <Opaque block={block} name={`block ${i}`} />;
+    if (!prose && !markdown) return <Output text={block.text} />;
+    return <Long text={block.text} prose markdown={markdown} />;
+  };
+  return <>{blocksOf(props.content).map(draw)}</>;
 }

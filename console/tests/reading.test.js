@@ -44,7 +44,7 @@ test("a search from the list of runs marks what the index matches", async (t) =>
   const page = await own.open(t, "#/runs");
   await page.getByLabel("Search all runs").fill("error order* 京都 CAFE (");
   await page.keyboard.press("Enter");
-  await reads(page.locator("mark"), ["error", "Order", "京都", "café"]);
+  await reads(page.locator("mark"), ["Error", "error", "Order", "京都", "café"]);
 });
 
 test("a word in a compacted result leads to its call, and to what the model knew", async (t) => {

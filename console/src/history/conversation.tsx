@@ -13,7 +13,11 @@ import { Messages, transcript } from "./messages";
 import type { Tab } from "../run/tab";
 
 /** `seq`, or the end of the turn that it lies in, since a transcript shows no open turn. */
-async function closed(run: string, seq: number, signal: AbortSignal): Promise<number> {
+async function closed(
+  run: string,
+  seq: number,
+  signal: AbortSignal,
+): Promise<number> {
   const view = await get<Run>(["runs", run], { at: seq }, signal);
   if (view.cursor.next !== "wait_model") return seq;
   const ends = await Promise.all(
@@ -35,7 +39,12 @@ async function locate(
   const call = callOf(event);
   let seq = event.seq;
   if (event.type === "model.output" || event.type === "model.done") {
-    const query = { before: seq, type: "model.request", order: "desc", limit: 50 };
+    const query = {
+      before: seq,
+      type: "model.request",
+      order: "desc",
+      limit: 50,
+    };
     const requests = await events(run, query, signal);
     seq = requests.find(({ data }) => data.continues !== true)?.seq ?? seq;
   }
@@ -44,7 +53,11 @@ async function locate(
       ? [{ offset: 0, limit: 1 }]
       : [{ limit: 20 }, { limit: PAGE_ITEMS_MAX }];
   for (const query of queries) {
-    const { messages, offset } = await transcript(run, { at, ...query }, signal);
+    const { messages, offset } = await transcript(
+      run,
+      { at, ...query },
+      signal,
+    );
     const i = messages.findLastIndex((message) =>
       call ? message.call === call : message.seq === seq,
     );
@@ -53,7 +66,14 @@ async function locate(
   }
 }
 
-export function Conversation({ run, query, at, version, seq, running }: Tab): VNode {
+export function Conversation({
+  run,
+  query,
+  at,
+  version,
+  seq,
+  running,
+}: Tab): VNode {
   const shown = useLoad(
     async (signal) => {
       const [event] = seq ? await eventRange(run, seq - 1, seq, signal) : [];
@@ -61,11 +81,21 @@ export function Conversation({ run, query, at, version, seq, running }: Tab): VN
       const stood = event && at === seq ? then : at;
       let found = event && (await locate(run, event, then!, signal));
       const offset = found?.index ?? 0;
-      const { total, messages } = await transcript(run, { at: stood, offset, limit: 1 }, signal);
+      const { total, messages } = await transcript(
+        run,
+        { at: stood, offset, limit: 1 },
+        signal,
+      );
       const same = (a: Message, b?: Message): boolean =>
         a.call ? a.call === b?.call : a.seq === b?.seq;
       if (found && !same(found.message, messages[0])) found = undefined;
-      return { event, stood, total, index: found?.index, revision: at ?? version };
+      return {
+        event,
+        stood,
+        total,
+        index: found?.index,
+        revision: at ?? version,
+      };
     },
     [seq],
     at ?? `live ${version}`,
@@ -80,7 +110,9 @@ export function Conversation({ run, query, at, version, seq, running }: Tab): VN
           <p class="quiet">
             Event #{seq} has no message in this transcript.{" "}
             {at !== seq && (
-              <a href={runLink(run, { ...query, at: seq })}>See the run as it stood then</a>
+              <a href={runLink(run, { ...query, at: seq })}>
+                See the run as it stood then
+              </a>
             )}
           </p>
           <Sought.Provider value={wordsOf(query.q)}>

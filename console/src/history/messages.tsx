@@ -30,7 +30,11 @@ async function items(
   const read = async (offset: number, limit: number): Promise<Message[]> => {
     const found: Message[] = [];
     while (found.length < limit) {
-      const query = { at, offset: offset + found.length, limit: limit - found.length };
+      const query = {
+        at,
+        offset: offset + found.length,
+        limit: limit - found.length,
+      };
       const { messages } = await transcript(run, query, signal);
       if (!messages.length) break;
       found.push(...messages);
@@ -52,20 +56,36 @@ async function items(
   }
   const intents = new Map<string | undefined, ToolCall>();
   const note = ({ content }: Message): void => {
-    for (const block of content) if (block.type === "tool_call") intents.set(block.call, block);
+    for (const block of content)
+      if (block.type === "tool_call") intents.set(block.call, block);
   };
   before.forEach(note);
   return messages.map((message) => {
     note(message);
-    return { message, intent: message.role === "tool" ? intents.get(message.call) : undefined };
+    return {
+      message,
+      intent: message.role === "tool" ? intents.get(message.call) : undefined,
+    };
   });
 }
 
-function Entry({ run, item, chosen }: { run: string; item: Item; chosen: boolean }): VNode {
+function Entry({
+  run,
+  item,
+  chosen,
+}: {
+  run: string;
+  item: Item;
+  chosen: boolean;
+}): VNode {
   const { message, intent } = item;
   const { seq, role, state, summary, content } = message;
   const late = role === "user" && message.call;
-  const name = summary ? "summary" : late ? `late outcome of ${message.call}` : role;
+  const name = summary
+    ? "summary"
+    : late
+      ? `late outcome of ${message.call}`
+      : role;
   return (
     <article class={`message ${role}${chosen ? " chosen" : ""}`}>
       <header class="row">
@@ -73,9 +93,15 @@ function Entry({ run, item, chosen }: { run: string; item: Item; chosen: boolean
           <Text text={intent?.tool ?? name} />
         </strong>
         {state && <Badge state={state} />}
-        {summary && seq > 1 && <a href={runLink(run, { at: seq - 1 })}>See what it replaced</a>}
+        {summary && seq > 1 && (
+          <a href={runLink(run, { at: seq - 1 })}>See what it replaced</a>
+        )}
         {seq > 0 ? (
-          <a class="seq" href={momentLink(run, seq)} title="The run as it stood here">
+          <a
+            class="seq"
+            href={momentLink(run, seq)}
+            title="The run as it stood here"
+          >
             #{seq}
           </a>
         ) : (
@@ -83,8 +109,18 @@ function Entry({ run, item, chosen }: { run: string; item: Item; chosen: boolean
         )}
       </header>
       {intent && <Value json={spelled(intent, "input")} />}
-      <div class={role === "tool" ? `result${message.stand_in ? " quiet" : ""}` : undefined}>
-        <Blocks content={content} prose={role !== "tool"} />
+      <div
+        class={
+          role === "tool"
+            ? `result${message.stand_in ? " quiet" : ""}`
+            : undefined
+        }
+      >
+        <Blocks
+          content={content}
+          prose={role !== "tool"}
+          markdown={role === "assistant"}
+        />
       </div>
     </article>
   );
@@ -117,7 +153,10 @@ export function Messages(props: {
       revision={[at, props.revision]}
       load={(...page) => items(run, at, page)}
       draw={(item, index) => (
-        <Sought.Provider key={item.message.seq} value={index === start ? wordsOf(props.q) : null}>
+        <Sought.Provider
+          key={item.message.seq}
+          value={index === start ? wordsOf(props.q) : null}
+        >
           <Entry run={run} item={item} chosen={index === start} />
         </Sought.Provider>
       )}

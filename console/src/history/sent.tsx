@@ -14,20 +14,49 @@ import type { Tab } from "../run/tab";
 const FORMATS = ["anthropic", "openai-chat", "openai-responses", "gemini"];
 
 /** One that `continues` is a later piece of a turn, and sent nothing. */
-async function requests(run: string, range: Query, signal: AbortSignal): Promise<Event[]> {
-  const found = await events(run, { ...range, type: "model.request", limit: 100 }, signal);
+async function requests(
+  run: string,
+  range: Query,
+  signal: AbortSignal,
+): Promise<Event[]> {
+  const found = await events(
+    run,
+    { ...range, type: "model.request", limit: 100 },
+    signal,
+  );
   return found.filter(({ data }) => data.continues !== true);
 }
 
-function Body({ run, at, format }: { run: string; at: number; format: string }): VNode {
+function Body({
+  run,
+  at,
+  format,
+}: {
+  run: string;
+  at: number;
+  format: string;
+}): VNode {
   const body = useLoad(
     async (signal) =>
-      pretty(whole(await get<object>(["runs", run, "transcript"], { at, format }, signal))),
+      pretty(
+        whole(
+          await get<object>(
+            ["runs", run, "transcript"],
+            { at, format },
+            signal,
+          ),
+        ),
+      ),
     [at, format],
   );
   if (!body.value) return <Pending of={body} />;
   return (
-    <div class="scroller card" tabIndex={0} role="region" aria-label="Request body">
+    <div
+      class="scroller card"
+      tabIndex={0}
+      role="region"
+      aria-label="Request body"
+    >
       <Exact.Provider value={true}>
         <Long text={body.value} diff={false} />
       </Exact.Provider>
@@ -43,7 +72,9 @@ export function Sent({ run, query, at, version }: Tab): VNode {
         requests(run, { before: seq + 1, order: "desc" }, signal),
         requests(run, { after: seq }, signal),
       ]);
-      const head = request && (await transcript(run, { at: request.seq, limit: 1 }, signal));
+      const head =
+        request &&
+        (await transcript(run, { at: request.seq, limit: 1 }, signal));
       return { request, previous, next, head };
     },
     [],
@@ -52,17 +83,28 @@ export function Sent({ run, query, at, version }: Tab): VNode {
   if (!sent.value) return <Pending of={sent} />;
   const { request, previous, next, head } = sent.value;
   const step = (to: Event | undefined, label: string): VNode | undefined =>
-    to && <a href={runLink(run, { tab: "sent", at: to.seq, format: query.format })}>{label}</a>;
+    to && (
+      <a href={runLink(run, { tab: "sent", at: to.seq, format: query.format })}>
+        {label}
+      </a>
+    );
   if (!request || !head) {
-    return <p class="quiet">The model had not been asked yet. {step(next, "Next request")}</p>;
+    return (
+      <p class="quiet">
+        The model had not been asked yet. {step(next, "Next request")}
+      </p>
+    );
   }
   return (
     <>
       <Pending of={sent} />
       <div class="row request">
         <span>
-          Request <a href={runLink(run, { tab: "events", seq: request.seq })}>#{request.seq}</a> to{" "}
-          <Text text={field(request.data, "model") || "the model"} /> at{" "}
+          Request{" "}
+          <a href={runLink(run, { tab: "events", seq: request.seq })}>
+            #{request.seq}
+          </a>{" "}
+          to <Text text={field(request.data, "model") || "the model"} /> at{" "}
           {timestamp(ownTime(request))}: {counted(head.total, "message")}
         </span>
         {step(previous, "Previous request")}
@@ -70,7 +112,9 @@ export function Sent({ run, query, at, version }: Tab): VNode {
         <select
           aria-label="Format"
           value={query.format ?? ""}
-          onChange={(e) => replace(runLink(run, { ...query, format: e.currentTarget.value }))}
+          onChange={(e) =>
+            replace(runLink(run, { ...query, format: e.currentTarget.value }))
+          }
         >
           <option value="">as messages</option>
           {FORMATS.map((format) => (
@@ -80,7 +124,8 @@ export function Sent({ run, query, at, version }: Tab): VNode {
       </div>
       {request.imported && (
         <p class="quiet">
-          Rebuilt from an imported file, which may lack parts of the real request.
+          Rebuilt from an imported file, which may lack parts of the real
+          request.
         </p>
       )}
       {query.format ? (

@@ -1,0 +1,93 @@
+// A model's Markdown, as nodes made from a lexer's tokens. Links, images and HTML stay as typed.
+import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
+import type { ComponentChildren, VNode } from "preact";
+import { useMemo } from "preact/hooks";
+import { Text } from "./characters";
+import { standsFor } from "./selection";
+
+/** Some texts take a lexer quadratic time, so a longer one stays as typed. */
+const LENGTH_MAX = 30_000;
+
+const all = (tokens: Token[]): ComponentChildren =>
+  (tokens as MarkedToken[]).map(one);
+
+function table({ header, rows }: Tokens.Table): VNode {
+  return (
+    <table>
+      <tr>
+        {header.map((cell) => (
+          <th>{all(cell.tokens)}</th>
+        ))}
+      </tr>
+      {rows.map((row) => (
+        <tr>
+          {row.map((cell) => (
+            <td>{all(cell.tokens)}</td>
+          ))}
+        </tr>
+      ))}
+    </table>
+  );
+}
+
+function one(token: MarkedToken): ComponentChildren {
+  const ref = standsFor(token.raw, true);
+  switch (token.type) {
+    case "space":
+      return null;
+    case "paragraph":
+      return <p ref={ref}>{all(token.tokens)}</p>;
+    case "heading":
+      return (
+        <p ref={ref} class="heading">
+          {all(token.tokens)}
+        </p>
+      );
+    case "blockquote":
+      return <blockquote ref={ref}>{all(token.tokens)}</blockquote>;
+    case "list":
+      return token.ordered ? (
+        <ol>{all(token.items)}</ol>
+      ) : (
+        <ul>{all(token.items)}</ul>
+      );
+    case "list_item":
+      return (
+        <li ref={ref} value={/^\s*(\d+)/.exec(token.raw)?.[1]}>
+          {all(token.tokens)}
+        </li>
+      );
+    case "table":
+      return <div ref={ref}>{table(token)}</div>;
+    case "hr":
+      return <hr ref={ref} />;
+    case "strong":
+      return <strong ref={ref}>{all(token.tokens)}</strong>;
+    case "em":
+      return <em ref={ref}>{all(token.tokens)}</em>;
+    case "code":
+    case "codespan": {
+      const Tag = token.type === "code" ? "pre" : "code";
+      return (
+        <Tag ref={ref}>
+          <Text text={token.text} />
+        </Tag>
+      );
+    }
+    case "text":
+      return token.tokens ? all(token.tokens) : <Text text={token.raw} />;
+    default:
+      return <Text text={token.raw} />;
+  }
+}
+
+export function Markdown({ text }: { text: string }): VNode {
+  const nodes = useMemo(() => {
+    try {
+      return text.length > LENGTH_MAX ? null : all(Lexer.lex(text));
+    } catch {
+      return null; // It is nested too deep.
+    }
+  }, [text]);
+  return nodes ? <>{nodes}</> : <Text text={text} />;
+}
