@@ -18,15 +18,15 @@ test("a run's page gives its input, what it waits for and until when, and its ca
   const page = await server.open(t, "#/runs/ticket");
   await sees(
     page,
-    'Step answer waits for the signal "<i>reply</i>", until 2099-01-02 03:04:05 UTC.',
+    'Step answer waits for the signal "<i>reply</i>", until 2099-01-02 03:04:05.',
   );
-  await sees(page, "Step pause sleeps until 2099-06-07 08:09:10 UTC.");
+  await sees(page, "Step pause sleeps until 2099-06-07 08:09:10.");
   await sees(page, 'Step go waits for the signal "go", with no deadline.');
-  await page.getByText("Input", { exact: true }).click();
-  await sees(page, "<b>41</b>");
+  await page.getByText("Input: ").click();
+  await sees(page.locator(".notice dd"), "<b>41</b>");
 
   await server.append("ticket", [event("cancel.requested", { reason: "Withdrawn" })]);
-  await sees(page, /Asked to cancel at .* UTC: Withdrawn/);
+  await sees(page, /Asked to cancel at .*: Withdrawn/);
   await page.getByText("Step pause sleeps").waitFor({ state: "detached" });
 });
 

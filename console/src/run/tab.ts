@@ -1,6 +1,8 @@
 // What the page of a run gives to each of its tabs.
+import type { Loaded } from "../load";
 import type { Route } from "../route";
 import type { Run } from "../types";
+import type { Summed } from "./digest";
 
 export interface Tab {
   run: string;
@@ -16,4 +18,8 @@ export interface Tab {
   seq?: number;
   /** Whether a worker held it when it was opened. A list then starts at its end. */
   running: boolean;
+  /** The summary and the timeline of `view`. */
+  digest: Summed;
+  /** The ids of its children, with those that an import named. */
+  offspring: Loaded<string[]>;
 }

@@ -1,100 +1,171 @@
-// The Timeline tab: turns, calls, attempts, leases and probes against time.
+// The Timeline tab: turns, calls, attempts, waits, leases and probes against time, as one list.
 import type { VNode } from "preact";
-import { eventRange, get } from "../api";
-import { count, duration, ownTime, timestamp } from "../format";
-import { useLoad } from "../load";
-import { runLink, seqOf } from "../route";
-import { Text } from "../text";
-import type { Call, Event, Run } from "../types";
-import { Badge, Pending, toneOf } from "../widgets";
-import { type Span, spansOf } from "./spans";
+import { useMemo, useRef } from "preact/hooks";
+import type { Query } from "../api";
+import { count, counted } from "../format";
+import { replace, runLink, useKept } from "../route";
+import { Virtual } from "../virtual";
+import { Pending } from "../widgets";
+import type { Digest } from "./digest";
+import { exactTime, type Note } from "./notes";
+import { Row, type Scale } from "./row";
+import { kindOf, KINDS, orderOf, ORDERS, pricingOf, selected } from "./selection";
+import type { Span } from "./spans";
 import type { Tab } from "./tab";
 
-const EVENTS = 400;
-/** A longer pause is drawn as this long, or a night's break would flatten all else. */
+/** A longer pause in the work is drawn as this long, or a night's break would flatten all else. */
 const PAUSE_MS = 30_000;
+/** The time before these was spent on a turn or a call. */
+const WORKED = /^(model\.(output|done)|stream\.text|tool\.(intent|result))$/;
 
-/** Where each event lies on the axis, from 0 to 100, by its seq. */
-function positions(events: Event[]): Map<number, number> {
-  let latest = events[0] ? ownTime(events[0]) : 0;
-  let x = 0;
-  const raw = events.map((event) => {
-    x += Math.min(Math.max(ownTime(event) - latest, 0), PAUSE_MS);
-    latest = ownTime(event);
-    return [event.seq, x] as const;
+function byTime(notes: Note[]): Scale {
+  let [x, latest] = [0, Infinity];
+  const xs = notes.map((note) => {
+    const time = exactTime(note);
+    if (time === undefined) return x;
+    x += Math.min(Math.max(time - latest, 0), WORKED.test(note.type) ? Infinity : PAUSE_MS);
+    latest = time;
+    return x;
   });
-  return new Map(raw.map(([seq, at]) => [seq, (100 * at) / (x || 1)]));
+  const place = ({ seq }: Note): number => (100 * xs[seq - 1]!) / x;
+  return ({ first, start = first, last }) =>
+    x ? [place(start), last ? place(last) : 100] : undefined;
 }
 
-function Row(props: { run: string; span: Span; state: string; x: Map<number, number> }): VNode {
-  const { first, last, kind, name, depth } = props.span;
-  const from = props.x.get(first.seq)!;
-  const to = last ? props.x.get(last.seq)! : 100;
-  const ms = last ? ownTime(last) - ownTime(first) : 0;
-  return (
-    <li class={`span ${depth ? "part" : ""}`}>
-      <time class="quiet" title={timestamp(ownTime(first))}>
-        {timestamp(ownTime(first)).slice(-8)}
-      </time>
-      <a class="clip" href={runLink(props.run, { tab: "events", seq: first.seq })}>
-        <strong>{kind}</strong> <Text text={name} />
-      </a>
-      <span>{props.state && <Badge state={props.state} />}</span>
-      <span class="quiet">{ms > 0 && duration(ms)}</span>
-      <span class="track">
-        <span
-          class={`${kind === "turn" ? "busy" : toneOf(props.state)} ${last ? "" : "open"}`}
-          style={{ left: `${from}%`, width: `${to - from}%` }}
-        />
-      </span>
-    </li>
-  );
+function byMeasure(spans: Span[], measure: (span: Span) => number | undefined): Scale {
+  const most = spans.reduce((found, span) => Math.max(found, measure(span) ?? 0), 0);
+  return (span) => (most && measure(span) ? [0, (100 * measure(span)!) / most] : undefined);
 }
 
-export function Timeline({ run, query, at, version }: Tab): VNode {
-  const end = at ?? version;
-  const last = Math.min(seqOf(query.to) ?? end, end);
-  const loaded = useLoad(
-    async (signal) => {
-      const events = await eventRange(run, Math.max(0, last - EVENTS), last, signal);
-      const spans = spansOf(events);
-      const view = await get<Run>(["runs", run], { at: last }, signal);
-      const after = Math.max(0, view.cursor.step - EVENTS);
-      const page = { at: last, after, limit: EVENTS };
-      const { calls } = await get<{ calls: Call[] }>(["runs", run, "calls"], page, signal);
-      const states = new Map([...calls, ...view.calls].map(({ call, state }) => [call, state]));
-      return { events, spans, states, x: positions(events) };
-    },
-    [query.to],
-    last,
-  );
-  if (!loaded.value) return <Pending of={loaded} />;
-  const { events, spans, states, x } = loaded.value;
-  const [from, to] = [events[0], events.at(-1)];
+/** A menu of the values that some row has, each with its number of rows. */
+function tally(values: (string | undefined)[], all: string): [string, string][] {
+  const counts = new Map<string, number>();
+  for (const value of values) if (value) counts.set(value, (counts.get(value) ?? 0) + 1);
+  const names = [...counts.keys()].sort();
+  return [
+    ["", all],
+    ...names.map((name): [string, string] => [name, `${name} (${count(counts.get(name)!)})`]),
+  ];
+}
+
+const titles = (table: Record<string, { title: string }>): [string, string][] =>
+  Object.entries(table).map(([name, { title }]) => [name, title]);
+
+function Controls({ run, query, spans }: Tab & { spans: Span[] }): VNode {
+  const kind = kindOf(query);
+  const ofKind = spans.filter(KINDS[kind]!.has);
+  const menu = (
+    label: string,
+    name: string,
+    options: [string, string][],
+    more: Query = {},
+  ): VNode | false => {
+    const value = { kind, order: orderOf(query) }[name] ?? query[name] ?? "";
+    if (!options.some(([each]) => each === value)) options.push([value, `${value} (0)`]);
+    const choose = (to: string): void => replace(runLink(run, { ...query, ...more, [name]: to }));
+    return (
+      options.length > 1 && (
+        <select aria-label={label} value={value} onChange={(e) => choose(e.currentTarget.value)}>
+          {options.map(([each, words]) => (
+            <option value={each}>{words}</option>
+          ))}
+        </select>
+      )
+    );
+  };
+  const tools = ofKind.map(({ first, name }) => first.call && name);
+  const pricings = kind === "turn" ? ofKind.map(pricingOf) : [];
   return (
     <>
-      <Pending of={loaded} />
-      <p class="row quiet">
-        {from && to && (
-          <span>
-            Events {count(from.seq)} to {count(to.seq)}, from {timestamp(ownTime(from))} UTC. A
-            pause is drawn as {PAUSE_MS / 1000} s at most.
-          </span>
-        )}
-        {last > EVENTS && <a href={runLink(run, { ...query, to: last - EVENTS })}>Earlier</a>}
-        {last < end && (
-          <a href={runLink(run, { ...query, to: last + EVENTS < end ? last + EVENTS : null })}>
-            Later
-          </a>
-        )}
-      </p>
-      <div class="scroller" tabIndex={0} role="region" aria-label="Timeline">
-        <ol class="spans">
-          {spans.map((span) => (
-            <Row run={run} span={span} state={states.get(span.call ?? "") ?? span.state} x={x} />
-          ))}
-        </ol>
-      </div>
+      {menu("Kind", "kind", titles(KINDS), { state: null, tool: null, pricing: null })}
+      {menu(
+        "State",
+        "state",
+        tally(
+          ofKind.map(({ state }) => state),
+          "Any state",
+        ),
+        { kind },
+      )}
+      {menu("Tool", "tool", tally(tools, "Any tool"))}
+      {menu("Pricing", "pricing", tally(pricings, "Any pricing"))}
+      {menu("Order", "order", titles(ORDERS))}
     </>
   );
+}
+
+/**
+ * The rows that `wanted` has or has had since `choice` changed. As the run goes on, each keeps its
+ * place and new ones come last, so that nothing moves or vanishes under the reader.
+ */
+function useSteady(spans: Span[], wanted: Span[], choice: string): Span[] {
+  const seqs = useMemo(() => new Set<number>(), [choice]);
+  return useMemo(() => {
+    for (const { first } of wanted) seqs.add(first.seq);
+    const bySeq = new Map(spans.map((span) => [span.first.seq, span]));
+    return [...seqs].flatMap((seq) => bySeq.get(seq) ?? []);
+  }, [wanted, seqs]);
+}
+
+function Rows(tab: Tab & { of: Digest }): VNode {
+  const { run, query, at, seq, running } = tab;
+  const { notes, spans, rewound } = tab.of;
+  const [sorts, setSorts] = useKept("timeline updates", 0);
+  const order = orderOf(query);
+  const filter = JSON.stringify([kindOf(query), order, query.state, query.tool, query.pricing]);
+  const wanted = useMemo(() => selected(spans, query), [spans, filter]);
+  const rows = useSteady(spans, wanted, `${filter} ${sorts} ${at && notes.length}`);
+  const measured = order !== "" && order !== "latest";
+  const scale = useMemo(
+    () => (measured ? byMeasure(rows, ORDERS[order]!.by) : byTime(notes)),
+    [rows],
+  );
+  const call = seq && notes[seq - 1]?.call;
+  const chosen = rows.find(({ first }) => (call ? first.call === call : first.seq === seq));
+  const follows = order === "" && (at !== undefined || running);
+  const start = chosen && !measured ? rows.indexOf(chosen) : follows ? "end" : "top";
+  const revision = useRef({ rows, count: 0 }).current;
+  if (revision.rows !== rows) Object.assign(revision, { rows, count: revision.count + 1 });
+  return (
+    <>
+      <div class="controls">
+        <Controls {...tab} spans={spans} />
+        <span class="quiet" role="status">
+          {counted(rows.length, "row")}
+        </span>
+        {rows.some((row, index) => row !== wanted[index]) && (
+          <button onClick={() => setSorts(sorts + 1)}>Update the list</button>
+        )}
+        {!measured && (
+          <span class="quiet axis">A pause is drawn as {PAUSE_MS / 1000} s at most</span>
+        )}
+      </div>
+      {rows.length ? (
+        <Virtual
+          label="Timeline"
+          of={[filter, sorts]}
+          count={rows.length}
+          height={27}
+          start={start}
+          revision={revision.count}
+          load={(offset, limit) => Promise.resolve(rows.slice(offset, offset + limit))}
+          draw={(span) => (
+            <Row
+              key={span.first.seq}
+              {...{ run, at, span, scale, rewound }}
+              chosen={span === chosen}
+            />
+          )}
+        />
+      ) : (
+        <p class="quiet">No row matches.</p>
+      )}
+    </>
+  );
+}
+
+export function Timeline(tab: Tab): VNode | null {
+  const { value, error } = tab.digest;
+  // The heading has the error.
+  return value ? <Rows {...tab} of={value} /> : error ? null : <Pending of={tab.digest} />;
 }
