@@ -1,31 +1,19 @@
 // What needs a person: doubts, approvals and alerts, and who may decide.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { button, event, follow, oncelog, reads, sees, serve, used, user } from "./harness.js";
+import { cardOf, decide, shows, signIn } from "./cards.js";
+import { button, event, oncelog, reads, sees, serve, used, user } from "./harness.js";
 
 const server = await serve();
-const cardOf = (page, run) =>
-  page.getByRole("article").filter({ has: page.getByRole("link", { name: run, exact: true }) });
 
-async function decide(card, label, fields = {}) {
-  await button(card, label).click();
-  for (const [name, text] of Object.entries(fields)) await card.getByLabel(name).fill(text);
-  await button(card, `Confirm: ${label.toLowerCase()}`).click();
-  await card.waitFor({ state: "detached" });
-}
-
-test("an empty store says how to begin, and its command works", async (t) => {
+test("a store with no runs says how to begin, and then that nothing waits", async (t) => {
   const page = await server.open(t);
   await sees(page, "There are no runs yet");
-  await follow(page, "Runs");
-  await page.getByRole("heading", { name: "Runs", exact: true }).waitFor();
-  const command = await page.getByText("oncelog append").textContent();
-  oncelog(...command.replaceAll("'", "").split(" ").slice(1));
-  await follow(page, "Needs a person");
+  await server.append("hello", [user("Hello.")]);
   await sees(page, "Nothing needs a person");
 });
 
-test("a doubt shows its evidence, and each button settles it its own way", async (t) => {
+test("a doubt says what happened, what to check and what each choice does", async (t) => {
   const ways = [
     ["It happened", "done", "done"],
     ["It failed", "failed", "failed"],
@@ -37,16 +25,25 @@ test("a doubt shows its evidence, and each button settles it its own way", async
   }
   const page = await server.open(t);
   const { key } = await server.ask("done", "/calls/mail");
-  for (const text of ['"ada"', key, "attempted by mailer, epoch 1", "released, with no result"]) {
-    await sees(cardOf(page, "done"), text);
-  }
-  await sees(cardOf(page, "done"), "No new attempt: a repeat is unsafe");
+  await shows(
+    cardOf(page, "done"),
+    '"ada"',
+    "Nobody knows whether this took effect",
+    `Look for it in the service behind the tool, by its input or by its idempotency key ${key}`,
+    "The worker mailer began an attempt",
+    "The worker left the run, with no result",
+    "A repeat is not safe",
+    "It counts as done, and is not run again",
+    "It may be run again",
+  );
+  assert.doesNotMatch(await page.locator("main").innerText(), /maybe_done|epoch|lease|tool\.\w/);
   assert.equal(await button(cardOf(page, "done"), "Probe again").count(), 0);
   for (const [label, outcome, state] of ways) {
     await decide(cardOf(page, outcome), label, { Reason: "I looked." });
     const { data } = await server.last(outcome);
-    assert.deepEqual(data, { call: "mail", attempt: 1, outcome, reason: "I looked." });
-    assert.equal((await server.ask(outcome, "/calls/mail")).state, state);
+    const { key, state: now } = await server.ask(outcome, "/calls/mail");
+    assert.deepEqual(data, { call: "mail", attempt: 1, key, outcome, reason: "I looked." });
+    assert.equal(now, state);
   }
 });
 
@@ -69,7 +66,8 @@ test("a card gives the error, the probe's answer and the retry", async (t) => {
   for (const run of Object.keys(ends)) await sees(cardOf(page, run), "Last error: <b>busy</b>");
   await sees(cardOf(page, "later"), "Its next attempt is due at");
   await sees(cardOf(page, "spent"), "Its retries have run out");
-  await sees(cardOf(page, "probed"), "The probe answered absent: the request may still be on");
+  await sees(cardOf(page, "probed"), "The probe found no trace of it: the request may still be on");
+  await shows(cardOf(page, "later"), "Attempt 1 ended with no clear answer, and was told to wait");
   await button(cardOf(page, "probed"), "Probe again").click();
   await sees(page, "Still in doubt");
 });
@@ -78,10 +76,10 @@ test("a doubt of imported history is settled from its run", async (t) => {
   const events = [user("Go."), ...used("c", "shell", "ls", undefined, "unknown")];
   await server.append("old", events, { imported: true });
   const page = await server.open(t, "#/runs/old");
-  await follow(page, "To decide");
+  await page.getByRole("link", { name: /^To decide/ }).click();
   await decide(cardOf(page, "old"), "It happened", { Result: "a.txt" });
-  await follow(page, "Transcript");
-  await reads(page.locator(".result"), ["a.txt"]);
+  assert.equal((await server.ask("old", "/calls/c")).content, "a.txt");
+  await sees(cardOf(page, "old"), "You decided: It happened");
 });
 
 test("a call is approved, refused, or changed with its numbers as spelled", async (t) => {
@@ -124,8 +122,8 @@ test("a decision is for the input that was shown, and a refusal of it is said", 
     await route.continue();
   });
   await button(page, "Confirm: approve").click();
-  await cardOf(page, "moved").waitFor({ state: "detached" });
-  await sees(page, "Not recorded in moved: Approve. It has changed since it was shown");
+  await sees(cardOf(page, "moved"), "Your decision was not recorded");
+  await sees(cardOf(page, "moved").locator(".outcome"), 'changed its input to {"cents":500}');
   assert.deepEqual(sent, { call: "pay", key, decision: "approve" });
   assert.equal((await server.last("moved")).data.decision, "change");
 });
@@ -149,53 +147,77 @@ test("an alert is acknowledged by keyboard alone", async (t) => {
   await server.append("twice", [late], { epoch: 1 });
   const page = await server.open(t);
   await sees(page, "An effect may have happened twice");
-  await sees(page, "tool.settled");
+  await shows(
+    cardOf(page, "twice"),
+    "The call to charge is now done",
+    "said that it did not happen",
+  );
   const focused = () => page.evaluate(() => document.activeElement.textContent);
-  for (let i = 0; i < 30 && (await focused()) !== "Acknowledge"; i++) {
+  for (let i = 0; i < 40 && (await focused()) !== "Acknowledge"; i++) {
     await page.keyboard.press("Tab");
   }
   await page.keyboard.press("Enter");
   await page.keyboard.press("Tab");
   await page.keyboard.press("Enter");
-  await cardOf(page, "twice").waitFor({ state: "detached" });
-  assert.equal(await focused(), "Recorded in twice: Acknowledge.");
+  await sees(cardOf(page, "twice"), "Recorded: Acknowledge.");
+  assert.equal(await focused(), "Confirm: acknowledge");
   assert.deepEqual((await server.last("twice")).data, { kind: "contradiction", call: "c" });
 });
 
-test("a token is asked for, bounds what is shown and done, and signs the decision", async (t) => {
-  const grants = ["worker read,write", "reader read", "approver read,approve --runs a-"];
-  const [worker, reader, approver] = grants.map((grant) =>
+test("a token gets only the buttons that it may use, and signs its decisions", async (t) => {
+  const grants = [
+    "worker read,write",
+    "reader read",
+    "approver read,approve --runs a-",
+    "blind approve",
+  ];
+  const tokens = grants.map((grant) =>
     JSON.parse(oncelog("token", "--json", ...grant.replace(" ", " --scopes ").split(" "))),
   );
-  const guarded = await serve([worker, reader, approver].map(({ config }) => config).join("\n"));
+  const [worker, reader, approver, blind] = tokens;
+  const probe = `[tools.mail]\nprobe_command = ["echo", '{"answer":"unknown"}']`;
+  const guarded = await serve([...tokens.map(({ config }) => config), probe].join("\n"));
   guarded.token = worker.token;
-  for (const run of ["a-1", "b-1"])
-    await guarded.leave(run, { id: "c", tool: run, approval: true });
+  for (const run of ["a-1", "b-1"]) {
+    await guarded.leave(run, { id: "c", tool: "pay", approval: true });
+  }
+  for (const run of ["b-2", "b-3"]) await guarded.leave(run, { id: "c", tool: "mail" });
+  await guarded.append("b-4", [user("Go.")]);
+  const epoch = await guarded.resume("b-4");
+  await guarded.ask("b-4", "/lease", { epoch, release: true, park: true });
   const page = await guarded.open(t);
-  const signIn = async (token) => {
-    await page.getByLabel("Token").fill(token);
-    await Promise.all([page.waitForEvent("load"), page.keyboard.press("Enter")]);
-  };
-  await signIn("wrong");
-  await sees(page, "does not know that token");
+  const offers = (titles, buttons) =>
+    reads(page.locator("h3"), titles).then(() => reads(page.locator(".pile button"), buttons));
+  const all = ["mail", "mail", "pay", "pay", "A run is parked"];
 
-  await signIn(reader.token);
-  await reads(page.locator("h3"), ["a-1", "b-1"]);
-  await button(cardOf(page, "a-1"), "Approve").click();
-  await button(page, "Confirm: approve").click();
-  await sees(page.getByRole("alert"), "forbidden");
+  await signIn(page, "wrong");
+  await sees(page, "does not know that token");
+  await signIn(page, reader.token);
+  await offers(all, []);
+  await sees(cardOf(page, "a-1"), "To decide this takes a token with the scope approve");
   await button(page, "Sign out").click();
 
-  await signIn(approver.token);
-  await reads(page.locator("h3"), ["a-1"]);
+  await signIn(page, worker.token);
+  await offers(all, ["Probe again", "Probe again", "Acknowledge"]);
+  await button(page, "Sign out").click();
+
+  await signIn(page, approver.token);
+  await offers(["pay"], ["Approve", "Change", "Refuse"]);
+  await sees(page, "Approvals 1");
   await decide(cardOf(page, "a-1"), "Approve");
   assert.equal((await guarded.last("a-1")).actor, "approver");
-  await page.goto(`${guarded.url}/#/runs/a-1?tab=events`);
-  await sees(page, "tool.approval");
-  await guarded.append("a-1", [user("Still followed.")]);
-  await sees(page, "Still followed.");
-  await page.goto(`${guarded.url}/#/runs/b-1`);
-  await sees(page.getByRole("alert"), "forbidden");
+  await button(page, "Sign out").click();
+
+  const forbidden = [];
+  page.on("response", (reply) => reply.status() === 403 && forbidden.push(reply.url()));
+  await signIn(page, blind.token);
+  await reads(page.locator("h3"), ["mail", "mail", "pay"]);
+  await decide(cardOf(page, "b-1"), "Refuse");
+  await decide(cardOf(page, "b-2"), "It failed");
+  assert.equal((await guarded.last("b-1")).actor, "blind");
+  await page.getByRole("link", { name: "Alerts 1" }).click();
+  await sees(page, "To see the alerts takes a token with the scope read");
+  assert.deepEqual(forbidden, []);
 });
 
 test("a call that was always turned away says so", async (t) => {
@@ -207,7 +229,7 @@ test("a call that was always turned away says so", async (t) => {
   }
   await server.append("away", events, { epoch });
   const card = cardOf(await server.open(t), "away");
-  await sees(card, "Its last 100 attempts were turned away");
+  await shows(card, "Its last 100 attempts were turned away", "Its earlier events are in its run");
   await decide(card, "Approve");
   assert.equal((await server.ask("away", "/calls/c")).may_call, true);
 });
@@ -226,8 +248,7 @@ test("a call whose once another tenant took says so", async (t) => {
   guarded.token = b.token;
   await guarded.leave("b-1", call);
   const page = await guarded.open(t);
-  await page.getByLabel("Token").fill(b.token);
-  await page.keyboard.press("Enter");
+  await signIn(page, b.token);
   await sees(cardOf(page, "b-1"), /another tenant's call, or .* an approver changed/);
   await decide(cardOf(page, "b-1"), "Approve");
   assert.equal((await guarded.ask("b-1", "/calls/c")).may_call, true);
@@ -258,4 +279,34 @@ test("the clock's alert has no run, and cannot be acknowledged", async (t) => {
   const card = page.getByRole("article").filter({ hasText: "The server's clock jumped" });
   await sees(card, "Check the clock");
   assert.equal(await card.locator("a, button").count(), 0);
+});
+
+test("an approval says that its step was skipped, or that its input no longer fits", async (t) => {
+  const mail = { tool: "send", input: "ada", passed: 0 };
+  let epoch = await server.resume("renamed");
+  await server.ask("renamed", "/calls", { epoch, id: "mail", attempt_id: "a1", ...mail });
+  const result = event("tool.result", { call: "mail", attempt: 1, outcome: "done" });
+  await server.append("renamed", [result], { epoch });
+  await server.leave("renamed", { id: "notify", ...mail });
+
+  await server.leave("unfit", { id: "pay", tool: "refund", approval: true });
+  await server.append("unfit", [event("tool.approval", { call: "pay", decision: "approve" })]);
+  epoch = await server.resume("unfit");
+  const unfit = event("tool.unfit", { call: "pay", content: "currency is required" });
+  await server.append("unfit", [unfit], { epoch });
+
+  const page = await server.open(t, "#/?list=approvals");
+  await sees(cardOf(page, "renamed"), "The program has skipped that earlier step");
+  await sees(cardOf(page, "unfit"), "Its tool does not take this input");
+  await sees(cardOf(page, "unfit"), "currency is required");
+});
+
+test("an input that was redacted is marked", async (t) => {
+  const input = { password: "[redacted by oncelog]" };
+  await server.leave("masked", { id: "c", tool: "log_in", input });
+  const card = cardOf(await server.open(t, "#/?tool=log_in"), "masked");
+  await shows(
+    card,
+    "Part of this input was redacted. If it runs, the tool gets [redacted by oncelog]",
+  );
 });

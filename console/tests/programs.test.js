@@ -29,24 +29,3 @@ test("a run's page gives its input, what it waits for and until when, and its ca
   await sees(page, /Asked to cancel at .*: Withdrawn/);
   await page.getByText("Step pause sleeps").waitFor({ state: "detached" });
 });
-
-test("an approval says that its step was skipped, or that its input no longer fits", async (t) => {
-  const mail = { tool: "send", input: "ada", passed: 0 };
-  let epoch = await server.resume("renamed");
-  await server.ask("renamed", "/calls", { epoch, id: "mail", attempt_id: "a1", ...mail });
-  const result = event("tool.result", { call: "mail", attempt: 1, outcome: "done" });
-  await server.append("renamed", [result], { epoch });
-  await server.leave("renamed", { id: "notify", ...mail });
-
-  await server.leave("unfit", { id: "pay", tool: "refund", approval: true });
-  await server.append("unfit", [event("tool.approval", { call: "pay", decision: "approve" })]);
-  epoch = await server.resume("unfit");
-  const unfit = event("tool.unfit", { call: "pay", content: "currency is required" });
-  await server.append("unfit", [unfit], { epoch });
-
-  const page = await server.open(t);
-  const cardOf = (run) => page.getByRole("article").filter({ hasText: `in ${run}` });
-  await sees(cardOf("renamed"), "The program has skipped that earlier step");
-  await sees(cardOf("unfit"), "Its tool does not take this input");
-  await sees(cardOf("unfit"), "currency is required");
-});

@@ -1,66 +1,17 @@
-// The buttons that settle something. Each opens a form that says what will follow.
+// A card's choices, and the form that confirms one. All that the server can bring about is drawn
+// in room that was there before.
 import type { VNode } from "preact";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { post, refused } from "../api";
-import { parse, pretty, spelled } from "../json";
-import { Exact, INVISIBLE } from "../text";
-import type { Call } from "../types";
-import { Value } from "../value";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { useCaller } from "../caller";
+import { parse } from "../json";
+import { Text } from "../text";
 import { Failure } from "../widgets";
-
-export interface Choice {
-  label: string;
-  consequence: string;
-  type: string;
-  data: object;
-  /** The text fields of `data` that the person may fill in. */
-  asks?: ("content" | "reason")[];
-  /** JSON text for the person to edit, and to send as `input`. */
-  input?: string;
-  risky?: boolean;
-}
-
-export function settlements({ call, attempt }: Call): Choice[] {
-  const settle = (outcome: string, label: string, consequence: string): Choice => ({
-    label,
-    consequence,
-    type: "tool.settled",
-    data: { call, attempt, outcome },
-    asks: outcome === "done" || outcome === "failed" ? ["content", "reason"] : ["reason"],
-    risky: outcome === "not_done",
-  });
-  return [
-    settle("done", "It happened", "The call becomes done, and is not run again."),
-    settle("failed", "It failed", "The call becomes failed, and is not run again."),
-    settle(
-      "not_done",
-      "It did not happen",
-      `The call may be run again. If attempt ${attempt} did take effect, or is still on its way, the effect happens twice.`,
-    ),
-    settle("abandoned", "Go on without knowing", "The call is abandoned, and is not run again."),
-  ];
-}
-
-export function approvals(view: Call): Choice[] {
-  const decide = (decision: string, label: string, consequence: string): Choice => ({
-    label,
-    consequence,
-    type: "tool.approval",
-    // The key changes with the input, so the decision counts only for the one on the card.
-    data: { call: view.call, key: view.key, decision },
-    asks: ["reason"],
-  });
-  const escape = (text: string): string =>
-    text.replace(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
-  return [
-    decide("approve", "Approve", "The tool may run with the input above."),
-    {
-      ...decide("change", "Change", "The tool may run with this input instead, under a new key."),
-      input: pretty(spelled(view, "input")).replace(new RegExp(INVISIBLE, "gu"), escape),
-    },
-    decide("refuse", "Refuse", "The call is cancelled, and the model reads the reason."),
-  ];
-}
+import { type Choice, choicesOf, mayDecide } from "./choices";
+import { type Desk, type Draft, type Item, useRedraw } from "./desk";
+import { Input, Json, Name } from "./parts";
+import { decide, resend } from "./send";
+import { receiptOf, Verdict } from "./verdict";
+import { alertWords } from "./words";
 
 const PROMPTS = { content: "Result, for the model (optional)", reason: "Reason (optional)" };
 
@@ -73,101 +24,148 @@ function faultOf(text: string): Error | undefined {
   }
 }
 
-/** Hears what came of a decision. */
-export type Done = (said: string, tone?: "good" | "bad") => void;
-
 interface Props {
-  run: string;
-  onDone: Done;
+  desk: Desk;
+  item: Item;
 }
 
-function Form({ run, choice, onDone }: Props & { choice: Choice }): VNode {
-  const form = useRef<HTMLFormElement>(null);
-  const [input, setInput] = useState(choice.input);
-  const [state, setState] = useState<{ busy?: boolean; error?: Error }>({});
-  // One id for this decision, however often it is sent. crypto.randomUUID needs HTTPS.
-  const [id] = useState(() => `console-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`);
-  useLayoutEffect(() => form.current?.querySelector<HTMLElement>("textarea, input")?.focus(), []);
+function Form({ desk, item, choice }: Props & { choice: Choice }): VNode {
+  const { matter, draft, sent } = item;
+  const redraw = useRedraw();
+  const type = (name: keyof Draft, text: string): void => {
+    draft[name] = text;
+    redraw();
+  };
+  const input = choice.input && (draft.input ?? choice.input);
   const fault = input === undefined ? undefined : faultOf(input);
+  const again = sent?.state === "unanswered";
+  const ready = again || (item.open && !fault);
   const onSubmit = (event: SubmitEvent): void => {
     event.preventDefault();
-    if (state.busy || fault) return;
-    const typed = [...new FormData(form.current!)].filter(([, value]) => value);
-    let data = JSON.stringify({ ...choice.data, ...Object.fromEntries(typed) });
-    if (input !== undefined) data = `${data.slice(0, -1)},"input":${input}}`;
-    setState({ busy: true });
-    post(
-      ["runs", run, "events"],
-      `{"events":[{"id":"${id}","type":"${choice.type}","data":${data}}]}`,
-    ).then(
-      () => onDone(`Recorded in ${run}: ${choice.label}.`),
-      (error: Error) => {
-        setState({ error });
-        // The card is out of date and about to go, so the refusal is also said where it stays.
-        if (!refused(error, "wrong_state")) return;
-        const why = `It has changed since it was shown (${error.message}). Look at it again.`;
-        onDone(`Not recorded in ${run}: ${choice.label}. ${why}`, "bad");
-      },
-    );
+    if (again) resend(desk, [item]);
+    else if (ready) decide(desk, [item], draft);
   };
+  const receipt = receiptOf(item);
   return (
-    <form ref={form} class="decision" onSubmit={onSubmit}>
-      <p class={choice.risky ? "note bad" : undefined}>{choice.consequence}</p>
+    <form class="decision" onSubmit={onSubmit}>
+      <p>
+        <strong>
+          {choice.label}:{" "}
+          <Name text={matter.list === "alerts" ? alertWords(matter.group).title : matter.group} />
+        </strong>{" "}
+        in <Name text={matter.run} />. {choice.consequence}
+      </p>
+      {matter.list !== "alerts" && <Input call={matter.call} />}
+      {choice.risk && <p class="note bad">{choice.risk}</p>}
       {input !== undefined && (
         <>
           <label>
-            <span>Input, as JSON</span>
+            <span>Input to run instead, as JSON</span>
             <textarea
               rows={Math.min(input.split("\n").length + 1, 16)}
               spellcheck={false}
+              readOnly={!item.open}
               value={input}
-              onInput={(event) => setInput(event.currentTarget.value)}
+              onInput={(event) => type("input", event.currentTarget.value)}
             />
           </label>
-          <Exact.Provider value={true}>
-            {fault ? <Failure error={fault} /> : <Value json={input.trim()} />}
-          </Exact.Provider>
+          {fault ? <Failure error={fault} /> : <Json json={input.trim()} />}
         </>
       )}
-      {choice.asks?.map((name) => (
+      {choice.asks.map((name) => (
         <label>
           <span>{PROMPTS[name]}</span>
-          <input name={name} autocomplete="off" />
+          <input
+            autocomplete="off"
+            readOnly={!item.open}
+            value={draft[name] ?? ""}
+            onInput={(event) => type(name, event.currentTarget.value)}
+          />
         </label>
       ))}
-      <Failure error={state.error} />
-      <button
-        class={choice.risky ? "primary risky" : "primary"}
-        aria-disabled={state.busy || !!fault}
-      >
-        Confirm: {choice.label.toLowerCase()}
-      </button>
+      <div class="confirm">
+        <button class={choice.risk ? "primary risky" : "primary"} aria-disabled={!ready}>
+          {again ? "Send again" : `Confirm: ${choice.label.toLowerCase()}`}
+        </button>
+        <p role="status" class={`receipt ${receipt?.tone ?? ""}`}>
+          {receipt && <Text text={receipt.words} />}
+        </p>
+      </div>
     </form>
   );
 }
 
-export function Decide(props: Props & { choices: Choice[]; children?: VNode | false }): VNode {
-  const [chosen, setChosen] = useState<string>();
-  const choice = props.choices.find(({ label }) => label === chosen);
-  const onKeyDown = (event: KeyboardEvent): void => {
-    if (event.key !== "Escape") return;
-    (event.currentTarget as Element).querySelector<HTMLElement>("[aria-expanded=true]")?.focus();
-    setChosen(undefined);
-  };
+/** Lies over the choices once they are of no use. */
+function Outcome({ item, choice }: { item: Item; choice?: Choice }): VNode {
+  const box = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => {
+    const covered = box.current!.parentElement!.contains(document.activeElement);
+    if (covered) box.current!.focus({ preventScroll: true });
+  }, []);
+  const own = item.sent?.state === "recorded" && choice;
   return (
-    <div onKeyDown={onKeyDown}>
-      <div class="row buttons">
-        {props.choices.map(({ label }) => (
-          <button
-            aria-expanded={label === chosen}
-            onClick={() => setChosen(label === chosen ? undefined : label)}
-          >
-            {label}
-          </button>
-        ))}
-        {props.children}
+    <div ref={box} tabIndex={-1} class={`outcome note ${own ? "good" : "warn"}`}>
+      {own ? (
+        <div>
+          <strong>You decided: {own.label}.</strong> {own.consequence}
+        </div>
+      ) : (
+        <Verdict item={item} />
+      )}
+    </div>
+  );
+}
+
+export function Decide({ desk, item }: Props): VNode {
+  const root = useRef<HTMLDivElement>(null);
+  const redraw = useRedraw();
+  const all = choicesOf(item.matter);
+  const choices = mayDecide(useCaller(), item.matter.list) ? all : [];
+  const choice = choices.find(({ label }) => label === item.draft.label);
+  // Only a press moves the focus, and not a return to the page.
+  const pressed = useRef(false);
+  useLayoutEffect(() => {
+    const form = pressed.current ? root.current!.querySelector("form") : null;
+    pressed.current = false;
+    form?.scrollIntoView({ block: "nearest" });
+    form?.querySelector<HTMLElement>("textarea, input")?.focus();
+  });
+  const choose = (label?: string): void => {
+    if (!item.open) return;
+    item.draft.label = label;
+    item.sent = undefined;
+    pressed.current = true;
+    redraw();
+  };
+  const onKeyDown = (event: KeyboardEvent): void => {
+    if (event.key !== "Escape" || !item.open) return;
+    root.current!.querySelector<HTMLElement>("[aria-expanded=true]")?.focus();
+    choose();
+  };
+  const covered = item.over && item.sent?.state !== "sending";
+  return (
+    <div ref={root} onKeyDown={onKeyDown}>
+      <div class="choosing" aria-live="polite">
+        <div class={covered ? "choices unlit" : "choices"}>
+          {choices.map((each) => (
+            <div>
+              <button
+                aria-expanded={each === choice}
+                aria-disabled={!item.open}
+                onClick={() => choose(each === choice ? undefined : each.label)}
+              >
+                {each.label}
+              </button>
+              <small>{each.consequence}</small>
+            </div>
+          ))}
+          {choices.length < all.length && (
+            <p class="quiet">To decide this takes a token with the scope approve.</p>
+          )}
+        </div>
+        {covered && <Outcome item={item} choice={choice} />}
       </div>
-      {choice && <Form key={chosen} run={props.run} choice={choice} onDone={props.onDone} />}
+      {choice && <Form key={choice.label} desk={desk} item={item} choice={choice} />}
     </div>
   );
 }

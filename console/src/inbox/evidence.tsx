@@ -1,150 +1,120 @@
 // What the log knows of a call, for the person who decides on it.
-import type { VNode } from "preact";
+import type { ComponentChildren, VNode } from "preact";
 import { events, get } from "../api";
-import { callOf, field, gist, ownTime, timestamp } from "../format";
-import { spelled } from "../json";
-import { useLoad } from "../load";
-import { momentLink, runLink } from "../route";
-import { Exact, Text } from "../text";
+import { useMay } from "../caller";
+import { field, ownTime } from "../format";
+import { runLink } from "../route";
+import { Text } from "../text";
 import type { Call, Event } from "../types";
-import { Value } from "../value";
-import { Badge, Pending } from "../widgets";
+import { Pending, Time } from "../widgets";
+import type { Item } from "./desk";
+import { Input, Name } from "./parts";
+import { useInView, useLoadWhen } from "./seen";
+import { eventWords, standingOf, stateWords } from "./words";
 
-/** No route lists one call's events, so this many are read from its intent on, and from the end. */
-const REACH = 200;
+/** A card has this many of its call's latest events. */
+const EVENTS = 40;
 
-interface History {
-  intent: number;
-  lines: { event: Event; words: string }[];
-  gap: boolean;
+interface Line {
+  event: Event;
+  words: string;
 }
 
-async function history(run: string, call: string, signal: AbortSignal): Promise<History> {
-  const intent = await get<Event>(["runs", run, "events", call], {}, signal);
-  const early = await events(run, { after: intent.seq, limit: REACH }, signal);
-  const after = early.at(-1)?.seq ?? intent.seq;
-  const late = (await events(run, { after, order: "desc", limit: REACH }, signal)).reverse();
-  const leases = await events(run, { type: "lease.began", order: "desc", limit: REACH }, signal);
-  const lines = [{ event: intent, words: "" }];
-  let unanswered = false;
-  for (const event of [...early, ...late]) {
-    const own = callOf(event) === call;
-    if (own && event.type === "tool.call") {
-      const lease = leases.find(({ seq, epoch }) => seq < event.seq && epoch === event.epoch);
-      const worker = lease ? `by ${field(lease.data, "worker")}, ` : "";
-      const words = event.epoch ? `${worker}epoch ${event.epoch}` : "with no lease";
-      lines.push({ event, words: `attempted ${words}` });
-      unanswered = true;
-    } else if (own) {
-      lines.push({ event, words: gist(event) });
-      unanswered &&= event.type !== "tool.result";
-    } else if (unanswered && ["lease.ended", "run.ended", "run.restored"].includes(event.type)) {
-      lines.push({ event, words: `${gist(event)}, with no result` });
-      unanswered = false;
-    }
-  }
-  return { intent: intent.seq, lines, gap: !!late[0] && late[0].seq > after + 1 };
-}
-
-function Twin({ run, call }: { run: string; call: string }): VNode {
-  const twin = useLoad(
-    (signal) => get<Call>(["runs", run, "calls", call], {}, signal),
-    [run, call],
+async function storyOf(run: string, call: string, signal: AbortSignal): Promise<Line[]> {
+  const latest = { order: "desc", limit: EVENTS };
+  const own = (await events(run, { ...latest, call }, signal)).reverse();
+  const last = own.findLast(({ type, epoch }) => type === "tool.call" && epoch);
+  const [began = [], ended = []] = await Promise.all(
+    last
+      ? [
+          events(run, { ...latest, type: "lease.began", before: last.seq }, signal),
+          events(run, { type: "lease.ended", after: last.seq, limit: 1 }, signal),
+        ]
+      : [],
   );
-  return (
-    <div class="note warn">
-      An earlier call had the same tool and input: <Text text={`${call} in ${run}`} />{" "}
-      {twin.value && <Badge state={twin.value.state} />} Running this one may repeat its effect.
-      <Pending of={twin} />
-    </div>
-  );
+  const answer = last && own.find(({ type, seq }) => type === "tool.result" && seq > last.seq);
+  const cutOff = ended.filter(({ seq }) => !answer || seq < answer.seq);
+  return [...own, ...cutOff]
+    .sort((a, b) => a.seq - b.seq)
+    .map((event, i, all) => {
+      const lease = began.find(({ epoch }) => epoch === event.epoch);
+      return { event, words: eventWords(event, all[i - 1], lease && field(lease.data, "worker")) };
+    });
 }
 
-/** Why the call has no outcome, as far as the server knows. */
-function Standing({ call }: { call: Call }): VNode {
-  const { probe, why, retry_at, quiet_at } = call;
-  const lines = [
-    call.error !== undefined && `Last error: ${field(call, "error")}`,
-    probe &&
-      `The probe answered ${probe.answer}${probe.sealed ? ", sealed" : ""}${probe.reason ? `: ${probe.reason}` : "."}`,
-    call.probed_by === "worker" &&
-      "Its probe is in the worker, which asks it when it next has the run.",
-    !!call.quiet_in_ms && quiet_at && `A look from ${timestamp(quiet_at)} on can settle it.`,
-    call.gave_up && "Its retries have run out.",
-    why && `No new attempt: ${why}.`,
-    retry_at &&
-      (call.may_call || call.next === "wait_retry") &&
-      `Its next attempt is due at ${timestamp(retry_at)}.`,
-  ];
+interface Found {
+  story: Line[];
+  /** For an alert, which names its call and no more. */
+  view?: Call;
+  twin?: Call;
+}
+
+async function find({ matter }: Item, call: string, signal: AbortSignal): Promise<Found> {
+  const { run } = matter;
+  const read = (run: string, call: string): Promise<Call> =>
+    get(["runs", run, "calls", call], {}, signal);
+  const story = await storyOf(run, call, signal);
+  if (matter.list === "alerts") return { story, view: await read(run, call) };
+  const { twin, twin_run } = matter.call;
+  // The twin's run may be erased, or out of the token's reach.
+  const earlier = twin ? await read(twin_run ?? run, twin).catch(() => undefined) : undefined;
+  return { story, twin: earlier };
+}
+
+/** A box whose size does not depend on what is in it, so that news moves nothing. */
+export function Evidence(props: { item: Item; call: string; children?: ComponentChildren }): VNode {
+  const { item, call } = props;
+  const { matter } = item;
+  const mayRead = useMay("read");
+  const [box, inView] = useInView<HTMLElement>();
+  const revision = `${matter.version} ${item.over}`;
+  const found = useLoadWhen(mayRead && inView, (signal) => find(item, call, signal), revision);
+  const { story = [], view, twin } = found.value ?? {};
+  const standing = matter.list === "alerts" || item.over ? [] : standingOf(matter.call);
   return (
-    <>
-      {lines.map(
-        (line) =>
-          line && (
+    <section ref={box} class="evidence">
+      <header class="row">
+        <h4>What happened</h4>
+        {mayRead && <a href={runLink(matter.run, { call })}>See it in its run</a>}
+      </header>
+      <div tabIndex={0} role="group" aria-label="What happened">
+        {view && (
+          <>
             <p>
-              <Text text={line} />
+              The call to{" "}
+              <strong>
+                <Name text={view.tool} />
+              </strong>{" "}
+              is now {stateWords(view)}.
             </p>
-          ),
-      )}
-    </>
-  );
-}
-
-/** It reads the call's events again when `revision` changes. */
-export function Evidence(props: { run: string; call: Call; revision?: unknown }): VNode {
-  const { run, call } = props;
-  const past = useLoad(
-    (signal) => history(run, call.call, signal),
-    [run, call.call],
-    props.revision,
-  );
-  return (
-    <>
-      <div class="asked">
-        <Exact.Provider value={true}>
-          <Value json={spelled(call, "input")} />
-        </Exact.Provider>
-      </div>
-      {call.twin && <Twin run={call.twin_run ?? run} call={call.twin} />}
-      <p class="row quiet">
-        <span>
-          call <Text text={call.call} />
-        </span>
-        {!call.recorded && (
-          <span>
-            key <code class="key">{call.key}</code>
-          </span>
+            <Input call={view} />
+          </>
         )}
-        <span>repeat: {call.repeat}</span>
-        {call.attempt > 0 && <span>attempt {call.attempt}</span>}
-        {call.once && (
-          <span>
-            once: <Text text={call.once} />
-          </span>
-        )}
-        {call.changed && <span>an approver changed its input</span>}
-        {call.gone_past && <span>the model has gone past it</span>}
-        {past.value && <a href={momentLink(run, past.value.intent)}>See what led to it</a>}
-      </p>
-      <Standing call={call} />
-      <Pending of={past} />
-      <ol class="history">
-        {past.value?.lines.map(({ event, words }) => (
-          <li>
-            <time>{timestamp(ownTime(event))}</time>
-            <a href={runLink(run, { tab: "events", seq: event.seq })}>{event.type}</a>
-            <span>
-              <Text text={event.actor ? `${words} (token ${event.actor})` : words} />
-            </span>
-          </li>
+        {standing.map((line) => (
+          <p>
+            <Text text={line} />
+          </p>
         ))}
-      </ol>
-      {past.value?.gap && (
-        <p class="note warn">
-          The run has gone on for long, so events of this call may be missing here. The run's Events
-          tab has them all.
-        </p>
-      )}
-    </>
+        {twin && <p>The earlier call is now {stateWords(twin)}.</p>}
+        {props.children}
+        {!mayRead && <p class="quiet">Its events need a token with the scope read.</p>}
+        <Pending of={found} />
+        <ol class="story">
+          {story[0] && story[0].event.type !== "tool.intent" && (
+            <li class="quiet">Its earlier events are in its run.</li>
+          )}
+          {story.map(({ event, words }) => (
+            <li key={event.seq}>
+              <a href={runLink(matter.run, { tab: "events", seq: event.seq })}>
+                <Time at={ownTime(event)} />
+              </a>
+              <span>
+                <Text text={words} /> {event.redacted && <span class="badge warn">redacted</span>}
+              </span>
+            </li>
+          ))}
+        </ol>
+      </div>
+    </section>
   );
 }

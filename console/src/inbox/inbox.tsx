@@ -1,97 +1,89 @@
 // The home page: calls in doubt, approvals and alerts.
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
+import { useMemo, useRef } from "preact/hooks";
 import { get } from "../api";
-import { count } from "../format";
-import { type Loaded, useLoad, useTicks } from "../load";
-import { link } from "../route";
-import type { Alert, Approval, Doubt } from "../types";
-import { Failure, Welcome } from "../widgets";
-import { Alerted, cardOf, useReceipt } from "./cards";
-import type { Done } from "./decide";
+import { useMay } from "../caller";
+import { useLoad, useTicks } from "../load";
+import { link, type Route } from "../route";
+import type { Waiting } from "../types";
+import { Pending, Welcome } from "../widgets";
+import { Board } from "./board";
+import { useDesk } from "./desk";
+import { type Look, look, type View } from "./look";
+import { Tally } from "./tally";
 
-const PAGE = 10;
+const POLL_MS = 3000;
 
-interface Listing<T> extends Loaded<{ items: T[]; more: boolean }> {
-  wanted: number;
-  showMore: () => void;
+function viewOf({ query }: Route): View {
+  const list = (["doubts", "approvals", "alerts"] as const).find((each) => each === query.list);
+  return { list, name: (list === "alerts" ? query.kind : query.tool) || undefined };
 }
 
-/** The first items of a list, and more on request. */
-function useListing<T>(route: string, revision: number): Listing<T> {
-  const [wanted, setWanted] = useState(PAGE);
-  const loaded = useLoad(
-    async (signal) => {
-      const items: T[] = [];
-      let cursor: string | null | undefined;
-      do {
-        type Page = { calls?: T[]; alerts?: T[]; cursor?: string | null };
-        const paging = route === "alerts" ? {} : { cursor, limit: 100 };
-        const page = await get<Page>([route], paging, signal);
-        for (const item of page.calls ?? page.alerts ?? []) items.push(item);
-        cursor = page.cursor;
-      } while (cursor && items.length <= wanted);
-      return { items, more: !!cursor };
-    },
-    [route],
-    `${revision} ${wanted}`,
+/** Says that nothing waits, or how to begin. It asks for the runs only until there is one. */
+function Calm({ ticks }: { ticks: number }): VNode {
+  const mayRead = useMay("read");
+  const known = useRef(!mayRead);
+  const begun = useLoad(
+    async (signal) =>
+      (known.current ||=
+        (await get<{ runs: unknown[] }>(["runs"], { limit: 1 }, signal)).runs.length > 0),
+    [],
+    ticks,
   );
-  return { ...loaded, wanted, showMore: () => setWanted(wanted + PAGE) };
-}
-
-const size = ({ value }: Listing<unknown>): string =>
-  value ? `${count(value.items.length)}${value.more ? "+" : ""}` : "";
-
-function Section<T>(props: { title: string; list: Listing<T>; card: (item: T) => VNode }): VNode {
-  const { title, list, card } = props;
-  const items = list.value?.items ?? [];
+  if (begun.value === undefined) return <Pending of={begun} />;
+  if (!begun.value) return <Welcome />;
   return (
-    <section aria-label={title} hidden={!list.error && !items.length}>
-      <h2>
-        {title} <span class="quiet">{size(list)}</span>
-      </h2>
-      <Failure error={list.error} />
-      {items.slice(0, list.wanted).map(card)}
-      {items.length > list.wanted && <button onClick={list.showMore}>Show more</button>}
-    </section>
+    <p class="card">
+      Nothing needs a person: no worker's call is in doubt, none awaits approval, and no alert
+      stands. {mayRead && <a href={link("runs")}>See the runs</a>}
+    </p>
   );
 }
 
-export function Inbox(): VNode {
-  const [ticks, refresh] = useTicks(3000);
-  const [receipt, say] = useReceipt();
-  const doubts = useListing<Doubt>("doubts", ticks);
-  const waiting = useListing<Approval>("approvals", ticks);
-  const alerts = useListing<Alert>("alerts", ticks);
-  const calm = [doubts, waiting, alerts].every(
-    (list) => !list.error && list.value?.items.length === 0,
+function Empty({ counts, view, ticks }: { counts: Waiting; view: View; ticks: number }): VNode {
+  const { doubts, approvals, alerts } = counts;
+  const hidden = !useMay("read") && (view.list === "alerts" || (!view.list && !view.name));
+  if (!doubts.length && !approvals.length && !alerts.length) return <Calm ticks={ticks} />;
+  return (
+    <p class="card">
+      {hidden && alerts.length
+        ? "To see the alerts takes a token with the scope read."
+        : "Nothing of this kind needs a person."}
+    </p>
   );
-  const first = useLoad((signal) => get<{ runs: [] }>(["runs"], { limit: 1 }, signal), [], ticks);
-  const onDone: Done = (words, tone) => {
-    say(words, tone);
-    refresh();
-  };
-  const card = (call: Approval | Doubt): VNode => cardOf(call.run, call, onDone);
+}
+
+export function Inbox({ route }: { route: Route }): VNode {
+  const view = viewOf(route);
+  const name = JSON.stringify(view);
+  const mayRead = useMay("read");
+  const [ticks, refresh] = useTicks(POLL_MS);
+  const desk = useDesk(name, refresh);
+  const last = (): Look | undefined => desk.listing as Look | undefined;
+  const loaded = useLoad((signal) => look(view, mayRead, last(), signal), [desk.key], ticks);
+  useMemo(() => desk.see(loaded.value), [loaded.value]);
+  const seen = last();
+  // The counts are the same in every view, so they stay while another one loads.
+  const counts = useRef<Waiting>();
+  counts.current = seen?.counts ?? counts.current;
+  const cut = Object.keys(seen?.cut ?? {}).length > 0;
   return (
     <>
-      <h1>Needs a person</h1>
-      {receipt}
-      {first.value?.runs.length === 0 ? (
-        <Welcome />
-      ) : (
-        calm && (
-          <p class="card">
-            Nothing needs a person: no worker's call is in doubt, none awaits approval, and no alert
-            stands. <a href={link("runs")}>See the runs</a>
-          </p>
-        )
-      )}
-      <Section title="Calls in doubt" list={doubts} card={card} />
-      <Section title="Approvals" list={waiting} card={card} />
-      <Section
-        title="Alerts"
-        list={alerts}
-        card={(alert) => <Alerted key={JSON.stringify(alert)} alert={alert} onDone={onDone} />}
+      <div class="ends">
+        <h1>Needs a person</h1>
+        {(view.list ?? view.name) && <a href={link("")}>Show everything</a>}
+      </div>
+      <Tally counts={counts.current} view={view} />
+      <Board
+        key={desk.key}
+        desk={desk}
+        status={
+          <>
+            <Pending of={{ ...loaded, value: seen }} />
+            {cut && <p class="quiet">Not all are listed. Choose a tool, or decide these first.</p>}
+          </>
+        }
+        empty={seen && !loaded.error && <Empty counts={seen.counts} view={view} ticks={ticks} />}
       />
     </>
   );
