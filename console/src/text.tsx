@@ -19,10 +19,7 @@ const STEP = 100_000;
 function slice(stretches: Stretch[], from: number, to: number): Stretch[] {
   let at = 0;
   return stretches.flatMap((stretch) => {
-    const text = stretch.text.slice(
-      Math.max(0, from - at),
-      Math.max(0, to - at),
-    );
+    const text = stretch.text.slice(Math.max(0, from - at), Math.max(0, to - at));
     at += stretch.text.length;
     return text ? [{ ...stretch, text }] : [];
   });
@@ -32,9 +29,7 @@ function slice(stretches: Stretch[], from: number, to: number): Stretch[] {
 function foldOf(text: string, lines: number): number {
   const head = text.slice(0, lines * 120).split("\n", lines);
   const end = head.join("\n").length;
-  return text.length - end < 100 && !text.includes("\n\n", end)
-    ? text.length
-    : end;
+  return text.length - end < 100 && !text.includes("\n\n", end) ? text.length : end;
 }
 
 interface Props {
@@ -45,20 +40,18 @@ interface Props {
   markdown?: boolean;
   /** Whether it is a diff. By default its first lines tell. */
   diff?: boolean;
+  /** It begins unfolded. */
+  open?: boolean;
 }
 
 /** Text that is folded after some lines, unless a sought word or a decision needs it. */
-export function Long({ text, markdown, prose = markdown, diff }: Props): VNode {
+export function Long({ text, markdown, prose = markdown, diff, open }: Props): VNode {
   const sought = useContext(Sought);
   const exact = useContext(Exact);
   const { stretches, plain, changes, patch } = useMemo(() => {
     const terminal = !exact && !markdown && isTerminal(text);
     const patch = !terminal && (diff ?? (!prose && isDiff(text)));
-    const stretches = terminal
-      ? coloured(text)
-      : patch
-        ? linesOf(text)
-        : [{ text }];
+    const stretches = terminal ? coloured(text) : patch ? linesOf(text) : [{ text }];
     const plain = terminal ? stretches.map((each) => each.text).join("") : text;
     return {
       stretches,
@@ -67,25 +60,19 @@ export function Long({ text, markdown, prose = markdown, diff }: Props): VNode {
       changes: patch ? changesIn(stretches) : null,
     };
   }, [text, exact, markdown, prose, diff]);
-  const matches = useMemo(
-    () => matchesIn(plain, sought),
-    [plain, sought?.source],
-  );
+  const matches = useMemo(() => matchesIn(plain, sought), [plain, sought?.source]);
   const match = longest(matches, ({ from, to }) => to - from);
 
-  const fold =
-    patch && !changes
-      ? plain.length
-      : foldOf(plain, markdown ? 60 : prose ? 24 : 8);
+  const fold = patch && !changes ? plain.length : foldOf(plain, markdown ? 60 : prose ? 24 : 8);
   const first = match && match.to > STEP ? Math.max(0, match.from - 2000) : 0;
   const [opened, setOpened] = useOpened<[from: number, to: number] | null>(
     `${exact} ${text.length} ${text.slice(0, 20)}`,
-    exact || match ? [first, first + STEP] : null,
+    exact || match || open ? [first, first + STEP] : null,
   );
   const folded = opened ? null : changes;
   const [from, to] = opened ?? [0, fold];
   const more = folded !== null || to < plain.length;
-  const less = opened && !exact && (changes !== null || fold < plain.length);
+  const less = opened && !exact && !open && (changes !== null || fold < plain.length);
 
   // Folding would otherwise leave the reader far below the text.
   const button = useRef<HTMLButtonElement>(null);
@@ -96,20 +83,12 @@ export function Long({ text, markdown, prose = markdown, diff }: Props): VNode {
   }, [!opened]);
 
   // A match that spans markup can be marked only in the text as typed.
-  const spans = matches.some((each) =>
-    /[\n*_`|\\]/.test(plain.slice(each.from, each.to)),
-  );
+  const spans = matches.some((each) => /[\n*_`|\\]/.test(plain.slice(each.from, each.to)));
   const styled = markdown && !exact && !spans && from === 0;
   return (
-    <div
-      class={styled ? "prose markdown" : prose ? "prose" : "mono"}
-      ref={standsFor(text)}
-    >
+    <div class={styled ? "prose markdown" : prose ? "prose" : "mono"} ref={standsFor(text)}>
       {from > 0 && (
-        <button
-          class="more"
-          onClick={() => setOpened([Math.max(0, from - STEP), to])}
-        >
+        <button class="more" onClick={() => setOpened([Math.max(0, from - STEP), to])}>
           Show earlier ({count(from)} characters)
         </button>
       )}
@@ -122,9 +101,7 @@ export function Long({ text, markdown, prose = markdown, diff }: Props): VNode {
         <button
           ref={button}
           class="more"
-          onClick={() =>
-            setOpened(more ? [from, (opened ? to : 0) + STEP] : null)
-          }
+          onClick={() => setOpened(more ? [from, (opened ? to : 0) + STEP] : null)}
         >
           {folded
             ? `Show all ${count(stretches.length)} lines`

@@ -1,136 +1,133 @@
-// The Transcript tab: the conversation as it stood, and the message of a chosen event.
+// The Transcript tab: the run's whole history, made from its events and in their order.
 import type { VNode } from "preact";
-import { eventRange, events, get } from "../api";
-import { callOf } from "../format";
-import { PAGE_ITEMS_MAX } from "../limits";
+import { useMemo, useRef } from "preact/hooks";
+import { Within } from "../content/opened";
 import { useLoad } from "../load";
-import { runLink } from "../route";
-import { Sought, wordsOf } from "../text";
-import type { Event, Message, Run } from "../types";
-import { Pending } from "../widgets";
-import { EventLine } from "../run/events";
-import { Messages, transcript } from "./messages";
+import { runLink, useKept } from "../route";
 import type { Tab } from "../run/tab";
+import { Text, wordsOf } from "../text";
+import type { Run } from "../types";
+import { Virtual } from "../virtual";
+import { Pending } from "../widgets";
+import { Scene, type Standing } from "./card";
+import { entriesOf, type Entry } from "./entries";
+import { Drawn } from "./entry";
+import { MessageCard, messagesOf, type Told } from "./messages";
+import { importedChildren, isRewound, pick, type Rewind, rewindsOf, transcript } from "./record";
 
-/** `seq`, or the end of the turn that it lies in, since a transcript shows no open turn. */
-async function closed(
-  run: string,
-  seq: number,
-  signal: AbortSignal,
-): Promise<number> {
-  const view = await get<Run>(["runs", run], { at: seq }, signal);
-  if (view.cursor.next !== "wait_model") return seq;
-  const ends = await Promise.all(
-    ["model.done", "lease.ended", "run.ended"].map((type) =>
-      events(run, { after: seq, type, limit: 1 }, signal),
-    ),
-  );
-  const end = Math.min(...ends.flat().map((event) => event.seq));
-  return Number.isFinite(end) ? end : seq;
-}
-
-/** The index of an event's message in the transcript at `at`, where it is among the last. */
-async function locate(
-  run: string,
-  event: Event,
-  at: number,
-  signal: AbortSignal,
-): Promise<{ index: number; message: Message } | undefined> {
-  const call = callOf(event);
-  let seq = event.seq;
-  if (event.type === "model.output" || event.type === "model.done") {
-    const query = {
-      before: seq,
-      type: "model.request",
-      order: "desc",
-      limit: 50,
-    };
-    const requests = await events(run, query, signal);
-    seq = requests.find(({ data }) => data.continues !== true)?.seq ?? seq;
-  }
-  const queries =
-    event.type === "compaction"
-      ? [{ offset: 0, limit: 1 }]
-      : [{ limit: 20 }, { limit: PAGE_ITEMS_MAX }];
-  for (const query of queries) {
-    const { messages, offset } = await transcript(
-      run,
-      { at, ...query },
-      signal,
-    );
-    const i = messages.findLastIndex((message) =>
-      call ? message.call === call : message.seq === seq,
-    );
-    if (i >= 0) return { index: offset + i, message: messages[i]! };
-    if (offset === 0) break;
-  }
-}
-
-export function Conversation({
-  run,
-  query,
-  at,
-  version,
-  seq,
-  running,
-}: Tab): VNode {
-  const shown = useLoad(
-    async (signal) => {
-      const [event] = seq ? await eventRange(run, seq - 1, seq, signal) : [];
-      const then = event && (await closed(run, event.seq, signal));
-      const stood = event && at === seq ? then : at;
-      let found = event && (await locate(run, event, then!, signal));
-      const offset = found?.index ?? 0;
-      const { total, messages } = await transcript(
-        run,
-        { at: stood, offset, limit: 1 },
-        signal,
-      );
-      const same = (a: Message, b?: Message): boolean =>
-        a.call ? a.call === b?.call : a.seq === b?.seq;
-      if (found && !same(found.message, messages[0])) found = undefined;
-      return {
-        event,
-        stood,
-        total,
-        index: found?.index,
-        revision: at ?? version,
-      };
-    },
-    [seq],
-    at ?? `live ${version}`,
-  );
-  if (!shown.value) return <Pending of={shown} />;
-  const { event, stood, total, index, revision } = shown.value;
+function Parent({ view }: { view: Run }): VNode | null {
+  const parent = view.parent ?? view.labels.parent;
+  const call = view.parent_call ?? view.labels.parent_call;
+  if (!parent || !call) return null;
   return (
-    <>
-      <Pending of={shown} />
-      {event && index === undefined && (
-        <div class="preamble">
-          <p class="quiet">
-            Event #{seq} has no message in this transcript.{" "}
-            {at !== seq && (
-              <a href={runLink(run, { ...query, at: seq })}>
-                See the run as it stood then
-              </a>
-            )}
-          </p>
-          <Sought.Provider value={wordsOf(query.q)}>
-            <EventLine run={run} event={event} chosen />
-          </Sought.Provider>
-        </div>
+    <p class="quiet clip">
+      A sub-agent.{" "}
+      <a href={runLink(parent, { call })}>
+        Go to its call in <Text text={parent} />
+      </a>
+    </p>
+  );
+}
+
+export function Conversation({ run, query, view, latest, at, version, seq, running }: Tab): VNode {
+  const end = at ?? version;
+  const { call, q } = query;
+  // Back must find the list that was left, even if the run has ended since.
+  const [followed, keep] = useKept<boolean | null>("followed", null);
+  if (followed === null) keep(running);
+  const opened = useLoad(
+    async (signal) => {
+      const reading = { run, end, signal };
+      const [picked, imported, origin] = await Promise.all([
+        pick(reading, seq, call),
+        importedChildren(reading),
+        latest.forked_from && transcript(run, { at: 1, limit: 1 }, signal),
+      ]);
+      return { ...picked, imported, inherited: origin?.total ?? 0 };
+    },
+    [seq, call],
+  );
+  const { event, intent, imported, inherited = 0 } = opened.value ?? {};
+  const picked = event && event.seq <= end ? event.seq : undefined;
+  const scene = useMemo(
+    () => ({ run, at, picked, sought: wordsOf(q), imported }),
+    [at, picked, q, imported],
+  );
+  // The pages on show share one look for rewinds, and each look begins where the last one ended.
+  const rewinds = useRef<{ known: Rewind[]; end?: number; look?: Promise<Rewind[]> }>({
+    known: [],
+  });
+  if (!opened.value) return <Pending of={opened} />;
+
+  const lookForRewinds = (): Promise<Rewind[]> => {
+    const shared = rewinds.current;
+    if (shared.look && shared.end === version) return shared.look;
+    shared.end = version;
+    shared.look = rewindsOf({ run, end, signal: new AbortController().signal }, shared.known);
+    shared.look.then(
+      (found) => (shared.known = found),
+      () => (shared.look = undefined),
+    );
+    return shared.look;
+  };
+
+  type Item = { standing: Standing } & ({ entry: Entry } | { told: Told });
+  /** The list has a fork's inherited messages, and then a place for each seq. */
+  const load = async (offset: number, limit: number, signal: AbortSignal): Promise<Item[]> => {
+    const [after, last] = [Math.max(0, offset - inherited), offset + limit - inherited];
+    const [messages, entries, undone] = await Promise.all([
+      messagesOf(run, 1, offset, Math.min(limit, inherited - offset), signal),
+      entriesOf({ run, end, at, signal }, after, last, { seq: picked, call: intent?.id }),
+      lookForRewinds(),
+    ]);
+    return [
+      ...messages.map((told, i): Item => ({
+        told,
+        standing: { id: `inherited ${offset + i}`, aside: "inherited" },
+      })),
+      ...entries.map((entry): Item => {
+        const [{ seq }] = entry.events;
+        const chosen = entry.events.some((each) => each.seq === picked);
+        const aside = isRewound(undone, seq, end) ? "rewound" : undefined;
+        return { entry, standing: { id: `${seq}`, chosen, aside } };
+      }),
+    ];
+  };
+
+  const unpicked = at || (followed ?? running) ? "end" : "top";
+  return (
+    <Scene.Provider value={scene}>
+      <Parent view={latest} />
+      {(seq ?? call) !== undefined && !picked && (
+        <p class="note warn">
+          {event ? (
+            <>
+              Event #{event.seq} came later than this.{" "}
+              <a href={runLink(run, { ...query, at: null })}>See it in the whole run</a>
+            </>
+          ) : (
+            `This run has no such ${seq ? "event" : "call"}.`
+          )}
+        </p>
       )}
-      {stood !== at && at === seq && (
-        <p class="quiet">Shown through the end of its turn, at #{stood}.</p>
-      )}
-      <Messages
-        run={run}
-        at={stood}
-        revision={revision}
-        total={total}
-        start={index ?? (at || running ? "end" : "top")}
-        q={query.q}
-      />
-    </>
+      <Virtual
+        label="Messages"
+        of={[at, picked, q]}
+        count={inherited + end}
+        height={50}
+        start={picked ? inherited + (intent?.seq ?? picked) - 1 : unpicked}
+        revision={end}
+        load={load}
+        draw={(item) => (
+          <Within.Provider key={item.standing.id} value={item.standing.id}>
+            {"entry" in item ? <Drawn {...item} /> : <MessageCard {...item} />}
+          </Within.Provider>
+        )}
+      >
+        {view.version === end && view.cursor.next === "wait_model" && (
+          <p class="quiet">The model has been asked, and has not finished its answer.</p>
+        )}
+      </Virtual>
+    </Scene.Provider>
   );
 }

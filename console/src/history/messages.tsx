@@ -1,32 +1,30 @@
-// A transcript's messages, with each tool call beside its result.
+// A transcript's messages as a model gets them, with each tool call beside its result.
 import type { VNode } from "preact";
-import { get } from "../api";
+import { useContext } from "preact/hooks";
 import { spelled } from "../json";
 import { PAGE_ITEMS_MAX } from "../limits";
-import { momentLink, runLink } from "../route";
-import { Sought, Text, wordsOf } from "../text";
-import type { Message, ToolCall, Transcript, TranscriptPage } from "../types";
-import { Blocks, Value } from "../value";
+import { runLink } from "../route";
+import { Copy } from "../take";
+import { Text } from "../text";
+import type { Message, ToolCall, Transcript } from "../types";
+import { Blocks, textOf, Value } from "../value";
 import { Badge, Fold } from "../widgets";
-import { Virtual } from "../virtual";
+import { Card, Scene, type Standing } from "./card";
+import { transcript } from "./record";
 
-/** `limit` messages from `offset`, or the last ones. With no `at` they are the latest. */
-export const transcript = (
-  run: string,
-  query: { at?: number; offset?: number; limit: number },
-  signal: AbortSignal,
-): Promise<TranscriptPage> => get(["runs", run, "transcript"], query, signal);
-
-interface Item {
+export interface Told {
   message: Message;
+  /** What a tool's message answers. */
   intent?: ToolCall;
 }
 
-async function items(
+export async function messagesOf(
   run: string,
-  at: number | undefined,
-  [offset, limit, signal]: [number, number, AbortSignal],
-): Promise<Item[]> {
+  at: number,
+  offset: number,
+  limit: number,
+  signal: AbortSignal,
+): Promise<Told[]> {
   const read = async (offset: number, limit: number): Promise<Message[]> => {
     const found: Message[] = [];
     while (found.length < limit) {
@@ -56,8 +54,7 @@ async function items(
   }
   const intents = new Map<string | undefined, ToolCall>();
   const note = ({ content }: Message): void => {
-    for (const block of content)
-      if (block.type === "tool_call") intents.set(block.call, block);
+    for (const block of content) if (block.type === "tool_call") intents.set(block.call, block);
   };
   before.forEach(note);
   return messages.map((message) => {
@@ -69,98 +66,43 @@ async function items(
   });
 }
 
-function Entry({
-  run,
-  item,
-  chosen,
-}: {
-  run: string;
-  item: Item;
-  chosen: boolean;
-}): VNode {
-  const { message, intent } = item;
+export function MessageCard({ told, standing }: { told: Told; standing: Standing }): VNode {
+  const { run, at } = useContext(Scene);
+  const { message, intent } = told;
   const { seq, role, state, summary, content } = message;
   const late = role === "user" && message.call;
-  const name = summary
-    ? "summary"
-    : late
-      ? `late outcome of ${message.call}`
-      : role;
-  return (
-    <article class={`message ${role}${chosen ? " chosen" : ""}`}>
-      <header class="row">
-        <strong>
-          <Text text={intent?.tool ?? name} />
-        </strong>
-        {state && <Badge state={state} />}
-        {summary && seq > 1 && (
-          <a href={runLink(run, { at: seq - 1 })}>See what it replaced</a>
-        )}
-        {seq > 0 ? (
-          <a
-            class="seq"
-            href={momentLink(run, seq)}
-            title="The run as it stood here"
-          >
-            #{seq}
-          </a>
-        ) : (
-          <span class="seq">inherited</span>
-        )}
-      </header>
-      {intent && <Value json={spelled(intent, "input")} />}
-      <div
-        class={
-          role === "tool"
-            ? `result${message.stand_in ? " quiet" : ""}`
-            : undefined
-        }
-      >
-        <Blocks
-          content={content}
-          prose={role !== "tool"}
-          markdown={role === "assistant"}
-        />
-      </div>
-    </article>
+  const name = summary ? "summary" : late ? `late outcome of ${message.call}` : role;
+  const tools = content.flatMap((block) => (block.type === "tool_call" ? [block.tool] : []));
+  const notes = state ? (
+    <Badge state={state} />
+  ) : (
+    tools.length > 0 && (
+      <span class="quiet">
+        calls <Text text={tools.join(", ")} />
+      </span>
+    )
   );
-}
-
-export function Messages(props: {
-  run: string;
-  at?: number;
-  revision?: number;
-  total: number;
-  start: number | "top" | "end";
-  q?: string;
-}): VNode {
-  const { run, at, start } = props;
-  if (!props.total) {
-    return (
-      <p class="quiet">
-        There are no messages here. Calls that a program made by itself are on{" "}
-        <a href={runLink(run, { tab: "timeline", at })}>the timeline</a>.
-      </p>
-    );
-  }
+  // A summary has the seq of the last message that it stands for, and is not that event.
+  const link = seq > 0 && !summary && <a href={runLink(run, { seq, at })}>#{seq}</a>;
   return (
-    <Virtual
-      key={`${start} ${props.q}`}
-      label="Messages"
-      count={props.total}
-      height={130}
-      start={start}
-      revision={[at, props.revision]}
-      load={(...page) => items(run, at, page)}
-      draw={(item, index) => (
-        <Sought.Provider
-          key={item.message.seq}
-          value={index === start ? wordsOf(props.q) : null}
-        >
-          <Entry run={run} item={item} chosen={index === start} />
-        </Sought.Provider>
+    <Card
+      standing={standing}
+      kind={summary ? "compaction" : role}
+      title={intent?.tool ?? name}
+      notes={notes}
+      stamp={<span class="stamp">{link}</span>}
+      copy={textOf(content)}
+      copyLabel={role === "tool" ? "Copy result" : undefined}
+    >
+      {intent && <Value json={spelled(intent, "input")} />}
+      {role === "tool" ? (
+        <div class={message.stand_in ? "step result quiet" : "step result"}>
+          <Blocks content={content} />
+        </div>
+      ) : (
+        <Blocks content={content} prose markdown={role === "assistant" || summary} />
       )}
-    />
+    </Card>
   );
 }
 
@@ -170,6 +112,7 @@ export function Preamble({ of: { system, tools } }: { of: Transcript }): VNode {
     <div class="preamble">
       {system ? (
         <Fold title="System prompt">
+          <Copy text={textOf(system)} />
           <Blocks content={system} prose />
         </Fold>
       ) : (

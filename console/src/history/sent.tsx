@@ -1,120 +1,121 @@
-// The "Sent to the model" tab: the transcript at the latest model.request.
+// The "Sent to the model" tab: the transcript at one model.request.
 import type { VNode } from "preact";
-import { events, get, type Query } from "../api";
-import { counted, field, ownTime, timestamp } from "../format";
+import { useMemo } from "preact/hooks";
+import { get } from "../api";
+import { Within } from "../content/opened";
+import { counted, field, ownTime } from "../format";
 import { pretty, whole } from "../json";
 import { useLoad } from "../load";
-import { replace, runLink } from "../route";
+import { replace, runLink, useKept } from "../route";
+import type { Tab } from "../run/tab";
+import { Copy, download } from "../take";
 import { Exact, Long, Text } from "../text";
 import type { Event } from "../types";
-import { Pending } from "../widgets";
-import { Messages, Preamble, transcript } from "./messages";
-import type { Tab } from "../run/tab";
+import { Virtual } from "../virtual";
+import { Pending, Time } from "../widgets";
+import { Scene } from "./card";
+import { MessageCard, messagesOf, Preamble } from "./messages";
+import { callNow, firstRequest, pick, type Reading, requestUpTo, transcript } from "./record";
 
 const FORMATS = ["anthropic", "openai-chat", "openai-responses", "gemini"];
 
-/** One that `continues` is a later piece of a turn, and sent nothing. */
-async function requests(
-  run: string,
-  range: Query,
-  signal: AbortSignal,
-): Promise<Event[]> {
-  const found = await events(
-    run,
-    { ...range, type: "model.request", limit: 100 },
-    signal,
-  );
-  return found.filter(({ data }) => data.continues !== true);
-}
-
-function Body({
-  run,
-  at,
-  format,
-}: {
-  run: string;
-  at: number;
-  format: string;
-}): VNode {
+function Body({ run, at, format }: { run: string; at: number; format: string }): VNode {
   const body = useLoad(
     async (signal) =>
-      pretty(
-        whole(
-          await get<object>(
-            ["runs", run, "transcript"],
-            { at, format },
-            signal,
-          ),
-        ),
-      ),
+      pretty(whole(await get<object>(["runs", run, "transcript"], { at, format }, signal))),
     [at, format],
   );
-  if (!body.value) return <Pending of={body} />;
+  const text = body.value;
+  if (!text) return <Pending of={body} />;
   return (
-    <div
-      class="scroller card"
-      tabIndex={0}
-      role="region"
-      aria-label="Request body"
-    >
-      <Exact.Provider value={true}>
-        <Long text={body.value} diff={false} />
-      </Exact.Provider>
-    </div>
+    <>
+      <div class="row">
+        <Copy text={text} label="Copy body" />
+        <button class="small" onClick={() => download(`${run}-${at}-${format}.json`, text)}>
+          Download body
+        </button>
+      </div>
+      <div class="scroller card" tabIndex={0} role="region" aria-label="Request body">
+        <Exact.Provider value={true}>
+          <Long text={text} diff={false} />
+        </Exact.Provider>
+      </div>
+    </>
   );
 }
 
-export function Sent({ run, query, at, version }: Tab): VNode {
+/** The request that led to what the address picks, or else the last one, and which of these it is. */
+async function requestFor(
+  reading: Reading,
+  seq?: number,
+  call?: string,
+): Promise<{ request?: Event; why?: string }> {
+  const { event, intent } = await pick(reading, seq, call);
+  if (!event || event.seq > reading.end) {
+    const why = `The run had no such ${seq ? "event" : "call"} by #${reading.end}, so this is its last request.`;
+    return { request: await requestUpTo(reading, reading.end), why: seq || call ? why : "" };
+  }
+  if (!intent) return { request: await requestUpTo(reading, event.seq) };
+  const { turn, tool } = await callNow(reading, intent.id);
+  return {
+    request: await requestUpTo(reading, turn ?? intent.seq),
+    why: turn
+      ? `The model answered this request with the call of ${tool} at #${intent.seq}.`
+      : `The program itself called ${tool}. This is the last request before that.`,
+  };
+}
+
+export function Sent({ run, query, at, version, seq }: Tab): VNode {
+  // A live run's later requests do not take the place of the one that is being read.
+  const [openedAt, keep] = useKept("sent as of", 0);
+  if (!openedAt) keep(version);
+  const end = at ?? (openedAt || version);
   const sent = useLoad(
     async (signal) => {
-      const seq = at ?? version;
-      const [[request, previous], [next]] = await Promise.all([
-        requests(run, { before: seq + 1, order: "desc" }, signal),
-        requests(run, { after: seq }, signal),
+      const reading = { run, end, signal };
+      const { request, why } = await requestFor(reading, seq, query.call);
+      const [previous, head] = await Promise.all([
+        request && requestUpTo(reading, request.seq - 1),
+        request && transcript(run, { at: request.seq, limit: 1 }, signal),
       ]);
-      const head =
-        request &&
-        (await transcript(run, { at: request.seq, limit: 1 }, signal));
-      return { request, previous, next, head };
+      return { request, why, previous, head };
     },
-    [],
-    at ?? version,
+    [end, seq, query.call],
   );
+  const { request, why, previous, head } = sent.value ?? {};
+  const after = sent.value && (request?.seq ?? 0);
+  const later = useLoad(
+    async (signal) =>
+      (after !== undefined && (await firstRequest({ run, end, signal }, { after }))) || null,
+    [after],
+    version,
+  );
+  const scene = useMemo(() => ({ run, at }), [at]);
   if (!sent.value) return <Pending of={sent} />;
-  const { request, previous, next, head } = sent.value;
-  const step = (to: Event | undefined, label: string): VNode | undefined =>
-    to && (
-      <a href={runLink(run, { tab: "sent", at: to.seq, format: query.format })}>
-        {label}
-      </a>
-    );
+
+  const step = (to: Event | null | undefined, label: string): VNode | undefined => {
+    if (!to) return;
+    const moved = { seq: to.seq, at: at && Math.max(at, to.seq) };
+    return <a href={runLink(run, { tab: "sent", ...moved, format: query.format })}>{label}</a>;
+  };
+  const next = later.error ? <Pending of={later} /> : step(later.value, "Next request");
   if (!request || !head) {
-    return (
-      <p class="quiet">
-        The model had not been asked yet. {step(next, "Next request")}
-      </p>
-    );
+    return <div class="row quiet">The model had not been asked yet. {next}</div>;
   }
   return (
-    <>
-      <Pending of={sent} />
+    <Scene.Provider value={scene}>
       <div class="row request">
         <span>
-          Request{" "}
-          <a href={runLink(run, { tab: "events", seq: request.seq })}>
-            #{request.seq}
-          </a>{" "}
+          Request <a href={runLink(run, { tab: "events", seq: request.seq, at })}>#{request.seq}</a>{" "}
           to <Text text={field(request.data, "model") || "the model"} /> at{" "}
-          {timestamp(ownTime(request))}: {counted(head.total, "message")}
+          <Time at={ownTime(request)} />: {counted(head.total, "message")}
         </span>
         {step(previous, "Previous request")}
-        {step(next, "Next request")}
+        {next}
         <select
           aria-label="Format"
           value={query.format ?? ""}
-          onChange={(e) =>
-            replace(runLink(run, { ...query, format: e.currentTarget.value }))
-          }
+          onChange={(e) => replace(runLink(run, { ...query, format: e.currentTarget.value }))}
         >
           <option value="">as messages</option>
           {FORMATS.map((format) => (
@@ -122,10 +123,10 @@ export function Sent({ run, query, at, version }: Tab): VNode {
           ))}
         </select>
       </div>
-      {request.imported && (
+      {(why || request.imported) && (
         <p class="quiet">
-          Rebuilt from an imported file, which may lack parts of the real
-          request.
+          <Text text={why ?? ""} />{" "}
+          {request.imported && "It is rebuilt from an imported file, which may lack parts of it."}
         </p>
       )}
       {query.format ? (
@@ -133,9 +134,27 @@ export function Sent({ run, query, at, version }: Tab): VNode {
       ) : (
         <>
           <Preamble of={head} />
-          <Messages run={run} at={request.seq} total={head.total} start="end" />
+          <Virtual
+            label="Messages"
+            of={["sent", request.seq]}
+            count={head.total}
+            height={130}
+            start="end"
+            load={(...page) => messagesOf(run, request.seq, ...page)}
+            draw={(told, index) => (
+              <Within.Provider key={index} value={`sent ${request.seq} ${index}`}>
+                <MessageCard
+                  told={told}
+                  standing={{
+                    id: `${index}`,
+                    aside: told.message.seq < 0 ? "inherited" : undefined,
+                  }}
+                />
+              </Within.Provider>
+            )}
+          />
         </>
       )}
-    </>
+    </Scene.Provider>
   );
 }
