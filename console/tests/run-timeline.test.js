@@ -41,7 +41,7 @@ for (const part of [session.slice(0, 998), session.slice(998)]) {
 test("the summary leads to the duration, the slowest call and the failures", async (t) => {
   const page = await server.open(t, "#/runs/session?tab=details");
   await reads(figures(page), [
-    ...["1 h 2 min", "203 calls", "2 failed", "slowest 3 min 12 s: Bash", "204 turns"],
+    ...["lasted 1 h 2 min", "203 calls", "2 failed", "slowest 3 min 12 s: Bash", "204 turns"],
     ...["cost unknown", "204 unpriced turns"],
   ]);
   await follow(page, "2 failed");
@@ -55,8 +55,10 @@ test("the summary leads to the duration, the slowest call and the failures", asy
   await reads(column(page, ".state"), ["failed", "done", "failed", "done"]);
   await follow(page, "204 turns");
   await sees(page, "204 rows");
+  await sees(page.locator(".span"), "turn small");
+  assert.equal((await column(page, ".length").allTextContents()).join(""), "");
 
-  await follow(page, "1 h 2 min");
+  await follow(page, "lasted 1 h 2 min");
   await sees(page, "410 rows");
   await sees(page.locator(".span"), "Build it.");
   await page.getByRole("region", { name: "Timeline" }).press("End");
@@ -67,7 +69,7 @@ test("a history with only guessed times has no duration", async (t) => {
   const events = [user("When?"), ...used("c", "Read", {}, "So.")];
   await server.append("undated", at(0, events, { at_guessed: true }), { imported: true });
   const page = await server.open(t, "#/runs/undated?tab=timeline");
-  await reads(figures(page).filter({ hasText: /duration|slowest|ms/ }), ["duration unknown"]);
+  await reads(figures(page).filter({ hasText: /duration|slowest|lasted/ }), ["duration unknown"]);
   await reads(column(page, ".length"), ["", "", ""]);
   await reads(column(page, ".when"), Array(3).fill("~2020-02-03 04:05:06"));
 });
@@ -178,4 +180,22 @@ test("Back returns to the same place in the Timeline", async (t) => {
   await row.waitFor();
   await page.locator(".loading").first().waitFor({ state: "detached" });
   assert.ok(Math.abs((await row.boundingBox()).y - y) <= 2);
+});
+
+test("a very long run is read whole only when the reader asks", async (t) => {
+  await server.append("long", used("c", "Read", {}, "No.", "failed"));
+  const filler = () => Array.from({ length: 1000 }, () => event("x.filler", {}));
+  for (let i = 0; i < 20; i++) await server.append("long", filler());
+  const page = await server.open(t);
+  const asked = [];
+  page.on("request", (request) => asked.push(request.url()));
+  await page.goto(`${server.url}/#/runs/long?tab=details`);
+  await sees(page, "It has none.");
+  await button(page, "verify the chain").waitFor();
+  assert.deepEqual(
+    asked.filter((url) => /export|verify/.test(url)),
+    [],
+  );
+  await button(page, "Sum up the run").click();
+  await sees(page, "1 failed");
 });

@@ -96,6 +96,24 @@ test("children have their titles and the calls that began them, and lead back", 
   }
 });
 
+test("Back from a child returns to its place among many", async (t) => {
+  await server.append("many", [user("Split it.")]);
+  for (let n = 10; n < 35; n++) {
+    const labels = { parent: "many" };
+    await server.append(`part-${n}`, [event("run.configured", { labels }), user(`Part ${n}.`)]);
+  }
+  const page = await server.open(t, "#/runs/many?tab=details");
+  await button(page, "Show more (5 left)").click();
+  const child = page.getByRole("link", { name: "Part 33." });
+  await child.hover();
+  const { y } = await child.boundingBox();
+  await child.click();
+  await reads(page.getByRole("heading", { level: 1 }), ["Part 33."]);
+  await page.goBack();
+  await child.waitFor();
+  assert.equal((await child.boundingBox()).y, y);
+});
+
 test("a chain that does not verify is said to, with the server's finding", async (t) => {
   await server.append("broken", [user("Hello.")]);
   const page = await server.open(t);

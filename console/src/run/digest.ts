@@ -29,7 +29,7 @@ export interface Summed extends Loaded<Digest> {
 
 /** A later settlement, redaction or note does not make a run longer. */
 const WORK =
-  /^(user\.message|model\.|tool\.(intent|call|result)|lease\.began|run\.(started|ended))/;
+  /^(user\.|model\.(?!usage)|tool\.(intent|call|result)|lease\.began|run\.(started|ended))/;
 
 function lengthOf(notes: Note[]): Digest["length"] {
   const end = notes.find(({ type }) => type === "run.ended")?.seq;
@@ -37,7 +37,8 @@ function lengthOf(notes: Note[]): Digest["length"] {
   const times = work.flatMap((note) => exactTime(note) ?? []).sort((a, b) => a - b);
   const ms = times.length > 1 ? times.at(-1)! - times[0]! : undefined;
   const partial = [work[0], work.at(-1)].some((note) => note && exactTime(note) === undefined);
-  return ms === undefined || (partial && !ms) ? undefined : { ms, partial };
+  // A history that gives everything one time has not timed it.
+  return ms === undefined || (!ms && work[0]!.imported) ? undefined : { ms, partial };
 }
 
 /** Where a rewind to `seq` arrives: there, or before the turn that is open there. */

@@ -45,6 +45,7 @@ function Child({ child, run, digest, version }: Tab & { child: string }): VNode 
   const title = useLoad((signal) => titleOf(child, signal), []);
   const loaded = useLoad((signal) => get<Run>(["runs", child], {}, signal), [], version);
   const view = loaded.value;
+  const failed = [title, loaded].find(({ error }) => error);
   const call = view && parentOf(view).call;
   const began = call && digest.value?.spans.find(({ first }) => first.call === call);
   return (
@@ -53,9 +54,9 @@ function Child({ child, run, digest, version }: Tab & { child: string }): VNode 
         <a class="title" href={runLink(child)}>
           <Text text={title.value || child} />
         </a>
-        {view && <Badge state={view.outcome ?? view.status} />}
+        {view ? <Badge state={view.outcome ?? view.status} /> : <span class="quiet">Loading…</span>}
       </div>
-      <div class="row quiet">
+      <div class="about quiet">
         {call && (
           <a class="clip" href={runLink(run, { call })}>
             <Text text={`begun by ${began ? `${began.name} ${began.detail}` : `call ${call}`}`} />
@@ -68,7 +69,7 @@ function Child({ child, run, digest, version }: Tab & { child: string }): VNode 
           <Text text={child} />
         </span>
       </div>
-      <Pending of={title.error ? title : loaded} />
+      {failed && <Pending of={failed} />}
     </li>
   );
 }

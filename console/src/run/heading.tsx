@@ -78,9 +78,9 @@ export function Heading(tab: Tab): VNode {
       </div>
       <div class="about quiet">
         <Origins view={view} />
-        <Chain of={chain} version={version} />
         {search && <a href={link("search", { run })}>Search this run</a>}
         <a href={runLink(run, { tab: "details", at })}>Download</a>
+        <Chain of={chain} version={version} />
         {title !== run && (
           <span class="id">
             <Text text={run} />

@@ -21,7 +21,7 @@ export interface Span {
 }
 
 /** The time between two events, unless either's is unknown, guessed, or from another clock. */
-export function between(start?: Note, last?: Note): number | undefined {
+function between(start?: Note, last?: Note): number | undefined {
   if (!start || !last || start.imported !== last.imported) return undefined;
   const [from, to] = [exactTime(start), exactTime(last)];
   return from === undefined || to === undefined ? undefined : Math.max(0, to - from);
@@ -194,6 +194,8 @@ export function spansOf(notes: Note[], open: Call[]): Span[] {
     } else if (type === "model.request") {
       if (data.continues === true && turn) turn.last = undefined;
       else turn = add(begun(note, "turn", { name: word(note, "model"), state: "running" }));
+      // A history tells when a response came, and not when it was asked for.
+      if (note.imported) turn.start = undefined;
     } else if (turn && type === "model.done") {
       turn.name = word(note, "model") || turn.name;
       turn.charge = added(turn.charge, note.charge!);

@@ -20,12 +20,12 @@ function workIn({ spans, length, redacted }: Digest): Figure[] {
     const found = calls.filter((call) => call.state === state).length;
     return [found && `${count(found)} ${words}`, { state }, tone];
   };
-  const timed = calls.filter((call) => lengthOf(call) !== undefined);
+  const timed = calls.filter((call) => lengthOf(call));
   const [slowest] = timed.sort((a, b) => lengthOf(b)! - lengthOf(a)!);
   const errors = turns.filter(({ state }) => state === "error").length;
   const unknown = calls.length + turns.length > 0 && "duration unknown";
   return [
-    [length ? `${length.partial ? "at least " : ""}${duration(length.ms)}` : unknown, {}],
+    [length ? `lasted ${length.partial ? "at least " : ""}${duration(length.ms)}` : unknown, {}],
     [counted(calls.length, "call"), { kind: "call" }],
     inState("failed", "failed", "bad"),
     inState("maybe_done", "in doubt", "warn"),
@@ -57,6 +57,10 @@ function spentIn(usage: Usage): Figure[] {
 }
 
 export function Summary({ run, at, view, latest, digest, offspring }: Tab): VNode {
+  // The figures come together, so that none is pushed aside as the reader reaches for it.
+  if (!digest.value && !digest.error && !digest.ask) {
+    return <div class="figures quiet">Summing up…</div>;
+  }
   const children = offspring.value?.length ?? view.children.length;
   const total = costOf(view.usage_total);
   const waiting = waitingIn(latest).length;
@@ -69,9 +73,9 @@ export function Summary({ run, at, view, latest, digest, offspring }: Tab): VNod
   ];
   return (
     <ul class="figures" aria-label="Summary">
-      {!digest.value && !digest.error && (
-        <li class="quiet">
-          {digest.ask ? <button onClick={digest.ask}>Sum up the run</button> : "Summing up…"}
+      {digest.ask && (
+        <li>
+          <button onClick={digest.ask}>Sum up the run</button>
         </li>
       )}
       {figures.map(([words, query, tone]) =>

@@ -19,17 +19,20 @@ const PAUSE_MS = 30_000;
 const WORKED = /^(model\.(output|done)|stream\.text|tool\.(intent|result))$/;
 
 function byTime(notes: Note[]): Scale {
-  let [x, latest] = [0, Infinity];
-  const xs = notes.map((note) => {
-    const time = exactTime(note);
-    if (time === undefined) return x;
-    x += Math.min(Math.max(time - latest, 0), WORKED.test(note.type) ? Infinity : PAUSE_MS);
-    latest = time;
-    return x;
+  // An imported history's events are not in the order of their times.
+  const timed = notes.filter((note) => exactTime(note) !== undefined);
+  timed.sort((a, b) => a.time! - b.time!);
+  const xs = new Map<Note, number>();
+  let x = 0;
+  timed.forEach((note, i) => {
+    const gap = note.time! - (timed[i - 1] ?? note).time!;
+    xs.set(note, (x += WORKED.test(note.type) ? gap : Math.min(gap, PAUSE_MS)));
   });
-  const place = ({ seq }: Note): number => (100 * xs[seq - 1]!) / x;
-  return ({ first, start = first, last }) =>
-    x ? [place(start), last ? place(last) : 100] : undefined;
+  return ({ first, start = first, last }) => {
+    const [from, to] = [xs.get(start), last ? xs.get(last) : x];
+    if (!x || from === undefined || to === undefined) return undefined;
+    return [(100 * from) / x, (100 * Math.max(from, to)) / x];
+  };
 }
 
 function byMeasure(spans: Span[], measure: (span: Span) => number | undefined): Scale {
