@@ -69,7 +69,7 @@ export function Row(props: Props & { chosen: boolean }): VNode {
   const [all, setAll] = useKept(`parts of ${first.seq}`, false);
   const shown = all ? parts : parts.slice(0, PARTS_AT_FIRST);
   return (
-    <div class={props.chosen ? "spans chosen" : "spans"} data-key={first.seq}>
+    <div class={props.chosen ? "stretch chosen" : "stretch"} data-key={first.seq}>
       <Line {...props} />
       {shown.map((span) => (
         <Line {...props} span={span} part />
