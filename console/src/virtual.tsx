@@ -58,19 +58,12 @@ interface Place {
   last: number;
 }
 
-function usePlace({
-  label,
-  of,
-  start,
-  count,
-}: Omit<Props<never>, "load" | "draw">): Place {
+function usePlace({ label, of, start, count }: Omit<Props<never>, "load" | "draw">): Place {
   const name = JSON.stringify([of, start]);
   const [kept, keep] = useKept<Place | null>(`place in ${label}`, null);
   const shown = useRef<Place>();
   if (kept?.name === name) return (shown.current = kept);
-  const page = Math.floor(
-    (start === "top" ? 0 : start === "end" ? count : start) / PAGE,
-  );
+  const page = Math.floor((start === "top" ? 0 : start === "end" ? count : start) / PAGE);
   const fresh = {
     name,
     pin: start,
@@ -80,8 +73,7 @@ function usePlace({
     last: page,
   };
   // A link to the same list leaves it where it is.
-  const place =
-    shown.current?.name === name ? structuredClone(shown.current) : fresh;
+  const place = shown.current?.name === name ? structuredClone(shown.current) : fresh;
   keep(place);
   return (shown.current = place);
 }
@@ -101,11 +93,7 @@ function Page<T>(
     [items.value, props.place],
   );
   return (
-    <div
-      class="page"
-      data-page={page}
-      style={nodes ? {} : { height: props.guess }}
-    >
+    <div class="page" data-page={page} style={nodes ? {} : { height: props.guess }}>
       <div class="pending">
         <Pending of={items} />
       </div>
@@ -137,43 +125,30 @@ function itemInView(list: HTMLElement): HTMLElement | undefined {
     const box = item.getBoundingClientRect();
     return box.bottom > top && box.top < bottom;
   });
-  return (
-    seen.find(
-      (item) => item.getBoundingClientRect().bottom > top + height / 3,
-    ) ?? seen.at(-1)
-  );
+  return seen.find((item) => item.getBoundingClientRect().bottom > top + height / 3) ?? seen.at(-1);
 }
 
 /** The scroll that shows the chosen item, and the best match in it. */
 function scrollToChosen(list: HTMLElement): number | undefined {
   const chosen = list.querySelector(".chosen");
   if (!chosen) return undefined;
-  const mark = longest(chosen.querySelectorAll("mark"), ({ dataset }) =>
-    Number(dataset.size),
-  );
+  const mark = longest(chosen.querySelectorAll("mark"), ({ dataset }) => Number(dataset.size));
   const top = below(list, chosen) - 60;
-  return (
-    list.scrollTop +
-    (mark ? Math.max(top, below(list, mark) - list.clientHeight / 2) : top)
-  );
+  return list.scrollTop + (mark ? Math.max(top, below(list, mark) - list.clientHeight / 2) : top);
 }
 
 function selectedPages(list: HTMLElement): number[] {
   const selection = getSelection();
   if (!selection || selection.isCollapsed) return [];
   return [selection.anchorNode, selection.focusNode]
-    .flatMap((node) =>
-      node?.parentElement && list.contains(node) ? [node.parentElement] : [],
-    )
+    .flatMap((node) => (node?.parentElement && list.contains(node) ? [node.parentElement] : []))
     .map(pageOf)
     .filter((page) => page >= 0);
 }
 
 /** Stands for pages that are not in the document, also in a selection that takes it in. */
 function Gap({ height }: { height: number }): VNode {
-  const note = height
-    ? "[Part of this list was not loaded, and is left out here.]"
-    : "";
+  const note = height ? "[Part of this list was not loaded, and is left out here.]" : "";
   return <div style={{ height }} ref={standsFor(note)} />;
 }
 
@@ -189,8 +164,7 @@ export function Virtual<T>(props: Props<T>): VNode {
 
   const sizeOf = (page: number): number => Math.min(PAGE, count - page * PAGE);
   const heightOf = (page: number): number =>
-    place.heights[page] ??
-    sizeOf(page) * Math.min(props.height, TALLEST / count);
+    place.heights[page] ?? sizeOf(page) * Math.min(props.height, TALLEST / count);
   const topOf = (page: number): number => {
     let top = 0;
     for (let i = 0; i < Math.min(page, pages); i++) top += heightOf(i);
@@ -208,8 +182,7 @@ export function Virtual<T>(props: Props<T>): VNode {
     // A list that shrinks is scrolled by the browser.
     const moved = list.scrollTop - Math.min(settled.current.top, room);
     if (settled.current.place !== place || Math.abs(moved) <= 1) return false;
-    place.pin =
-      room - list.scrollTop < 4 ? "end" : list.scrollTop < 1 ? "top" : null;
+    place.pin = room - list.scrollTop < 4 ? "end" : list.scrollTop < 1 ? "top" : null;
     place.anchor.into += moved;
     return true;
   };
@@ -217,15 +190,9 @@ export function Virtual<T>(props: Props<T>): VNode {
   /** Has the pages in the document that the viewport and a selection need. */
   const cover = (list: HTMLElement): void => {
     const top = list.scrollTop;
-    const near = [
-      pageAt(top - MARGIN),
-      pageAt(top + list.clientHeight + MARGIN),
-    ];
+    const near = [pageAt(top - MARGIN), pageAt(top + list.clientHeight + MARGIN)];
     let needed = [...near, ...selectedPages(list)];
-    if (
-      needed.length > 2 &&
-      Math.max(...needed) - Math.min(...needed) > SELECTED_MAX
-    ) {
+    if (needed.length > 2 && Math.max(...needed) - Math.min(...needed) > SELECTED_MAX) {
       getSelection()?.removeAllRanges(); // Or it would lose a part unseen.
       needed = near;
     }
@@ -245,16 +212,11 @@ export function Virtual<T>(props: Props<T>): VNode {
     }
     const { pin, anchor } = place;
     const page = loaded.get(anchor.page);
-    const item =
-      page && itemsIn(page).find((each) => keyOf(each) === anchor.item);
-    let top =
-      (item ? list.scrollTop + below(list, item) : topOf(anchor.page)) +
-      anchor.into;
+    const item = page && itemsIn(page).find((each) => keyOf(each) === anchor.item);
+    let top = (item ? list.scrollTop + below(list, item) : topOf(anchor.page)) + anchor.into;
     if (page && anchor.item && !item) top = list.scrollTop;
-    if (pin === "top" || pin === "end")
-      top = pin === "top" ? 0 : list.scrollHeight;
-    if (typeof pin === "number")
-      top = scrollToChosen(list) ?? topOf(Math.floor(pin / PAGE));
+    if (pin === "top" || pin === "end") top = pin === "top" ? 0 : list.scrollHeight;
+    if (typeof pin === "number") top = scrollToChosen(list) ?? topOf(Math.floor(pin / PAGE));
     if (Math.abs(top - list.scrollTop) > 1) list.scrollTop = top;
     settled.current = { place, top: (top = list.scrollTop) };
 
@@ -262,9 +224,7 @@ export function Virtual<T>(props: Props<T>): VNode {
     if (!awaited) {
       const seen = itemInView(list);
       const under = pageAt(top);
-      place.anchor = seen
-        ? anchorAt(list, seen)
-        : { page: under, into: top - topOf(under) };
+      place.anchor = seen ? anchorAt(list, seen) : { page: under, into: top - topOf(under) };
     }
     cover(list);
   };
@@ -272,16 +232,13 @@ export function Virtual<T>(props: Props<T>): VNode {
   useLayoutEffect(() => {
     settle();
     const observer = new ResizeObserver(settle);
-    for (const node of [box.current!, ...box.current!.children])
-      observer.observe(node);
+    for (const node of [box.current!, ...box.current!.children]) observer.observe(node);
     return () => observer.disconnect();
   });
 
   /** What the reader presses or selects stays under their hand. */
   const hold = ({ target }: Event): void => {
-    const item = (target as Element).closest<HTMLElement>(
-      "[data-page] > :not(.pending)",
-    );
+    const item = (target as Element).closest<HTMLElement>("[data-page] > :not(.pending)");
     if (!item) return;
     settle();
     place.pin = null;

@@ -5,11 +5,9 @@ import { standsFor } from "./selection";
 import { type Match, matchesIn } from "./words";
 
 /** What can hide or reorder text: controls, bidi controls, tags and lone surrogates. */
-const DECEPTIVE =
-  /((?![\t\n]|\r\n)[\p{Cc}\p{Cs}\p{Bidi_Control}\u{e0000}-\u{e007f}])/u;
+const DECEPTIVE = /((?![\t\n]|\r\n)[\p{Cc}\p{Cs}\p{Bidi_Control}\u{e0000}-\u{e007f}])/u;
 /** Those, and all else that draws nothing or passes for a space. */
-export const INVISIBLE =
-  /((?![\t\n ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])/u;
+export const INVISIBLE = /((?![\t\n ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])/u;
 
 /** True where every character must show as it is: for a decision, and in a raw view. */
 export const Exact = createContext(false);
@@ -26,11 +24,7 @@ export interface Stretch {
 const spelledOut = (text: string, hidden: RegExp): ComponentChildren =>
   text.split(hidden).map((part, i) =>
     i % 2 ? (
-      <span
-        class="unseen"
-        title="A character that would not show"
-        ref={standsFor(part)}
-      >
+      <span class="unseen" title="A character that would not show" ref={standsFor(part)}>
         U+{part.codePointAt(0)!.toString(16).toUpperCase().padStart(4, "0")}
       </span>
     ) : (
@@ -44,22 +38,13 @@ export function Styled({ stretches }: { stretches: Stretch[] }): VNode {
   const all = stretches.map(({ text }) => text).join("");
   const matches = matchesIn(all, useContext(Sought));
   let [at, next] = [0, 0];
-  const through = (end: number): ComponentChildren =>
-    spelledOut(all.slice(at, (at = end)), hidden);
+  const through = (end: number): ComponentChildren => spelledOut(all.slice(at, (at = end)), hidden);
   const draw = (stretch: Stretch): ComponentChildren => {
     const end = at + stretch.text.length;
     const nodes: ComponentChildren[] = [];
-    for (
-      let match: Match | undefined;
-      (match = matches[next]) && match.from < end;
-      next++
-    ) {
+    for (let match: Match | undefined; (match = matches[next]) && match.from < end; next++) {
       nodes.push(through(Math.max(at, match.from)));
-      nodes.push(
-        <mark data-size={match.to - match.from}>
-          {through(Math.min(end, match.to))}
-        </mark>,
-      );
+      nodes.push(<mark data-size={match.to - match.from}>{through(Math.min(end, match.to))}</mark>);
       if (match.to > end) break;
     }
     nodes.push(through(end));

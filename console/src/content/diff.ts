@@ -14,16 +14,14 @@ const REPLACE = /^(\+{3,}|>{3,}) REPLACE$/m;
 
 export function isDiff(text: string): boolean {
   const start = text.slice(0, 400);
-  return (
-    /^(\*\*\* Begin Patch|diff --git |@@ -\d)/m.test(start) ||
-    SEARCH.test(start)
-  );
+  return /^(\*\*\* Begin Patch|diff --git |@@ -\d)/m.test(start) || SEARCH.test(start);
 }
 
 export function diffOf(before: string, after: string): string {
-  const [a, b] = [before, after].map((side) =>
-    side ? side.split("\n") : [],
-  ) as [string[], string[]];
+  const [a, b] = [before, after].map((side) => (side ? side.split("\n") : [])) as [
+    string[],
+    string[],
+  ];
   const changes = diffArrays(a, b, { maxEditLength: CHANGES_MAX }) ?? [
     { value: a, added: false, removed: true },
     { value: b, added: true, removed: false },
@@ -52,12 +50,9 @@ export function linesOf(diff: string): Stretch[] {
       return "heading";
     }
     const names = (at: number): boolean =>
-      Boolean(
-        lines[at]?.startsWith("--- ") && lines[at + 1]?.startsWith("+++ "),
-      );
+      Boolean(lines[at]?.startsWith("--- ") && lines[at + 1]?.startsWith("+++ "));
     if (side) return side;
-    if (/^(@@|\*\*\* |diff )/.test(line) || names(i) || names(i - 1))
-      return "heading";
+    if (/^(@@|\*\*\* |diff )/.test(line) || names(i) || names(i - 1)) return "heading";
     return { "+": "added", "-": "removed" }[line.charAt(0)] ?? "same";
   };
   return lines.map((text, i) => ({ text, class: `line ${kind(text, i)}` }));
@@ -65,14 +60,11 @@ export function linesOf(diff: string): Stretch[] {
 
 /** The first changes with a little context, or null if that would leave nothing out. */
 export function changesIn(lines: Stretch[]): Stretch[] | null {
-  const changed = (line: Stretch): boolean =>
-    /added|removed/.test(line.class ?? "");
+  const changed = (line: Stretch): boolean => /added|removed/.test(line.class ?? "");
   const shown: Stretch[] = [];
   let [skipped, whole] = [0, true];
   for (const [i, line] of lines.entries()) {
-    const near = lines
-      .slice(Math.max(0, i - CONTEXT), i + CONTEXT + 1)
-      .some(changed);
+    const near = lines.slice(Math.max(0, i - CONTEXT), i + CONTEXT + 1).some(changed);
     if (shown.length >= FOLDED_LINES) return shown;
     if (!near && line.class === "line same") {
       skipped++;
@@ -87,9 +79,7 @@ export function changesIn(lines: Stretch[]): Stretch[] | null {
     skipped = 0;
     const wide = line.text.length > FOLDED_WIDTH;
     whole &&= !wide;
-    shown.push(
-      wide ? { ...line, text: `${line.text.slice(0, FOLDED_WIDTH)}…\n` } : line,
-    );
+    shown.push(wide ? { ...line, text: `${line.text.slice(0, FOLDED_WIDTH)}…\n` } : line);
   }
   return whole ? null : shown;
 }

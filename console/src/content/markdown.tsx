@@ -8,8 +8,7 @@ import { standsFor } from "./selection";
 /** Some texts take a lexer quadratic time, so a longer one stays as typed. */
 const LENGTH_MAX = 30_000;
 
-const all = (tokens: Token[]): ComponentChildren =>
-  (tokens as MarkedToken[]).map(one);
+const all = (tokens: Token[]): ComponentChildren => (tokens as MarkedToken[]).map(one);
 
 function table({ header, rows }: Tokens.Table): VNode {
   return (
@@ -46,11 +45,7 @@ function one(token: MarkedToken): ComponentChildren {
     case "blockquote":
       return <blockquote ref={ref}>{all(token.tokens)}</blockquote>;
     case "list":
-      return token.ordered ? (
-        <ol>{all(token.items)}</ol>
-      ) : (
-        <ul>{all(token.items)}</ul>
-      );
+      return token.ordered ? <ol>{all(token.items)}</ol> : <ul>{all(token.items)}</ul>;
     case "list_item":
       return (
         <li ref={ref} value={/^\s*(\d+)/.exec(token.raw)?.[1]}>

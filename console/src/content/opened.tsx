@@ -23,11 +23,7 @@ export function Folded(props: {
 }): VNode {
   const [open, setOpen] = useOpened(props.name, props.open ?? false);
   return (
-    <details
-      class={props.class}
-      open={open}
-      onToggle={(e) => setOpen(e.currentTarget.open)}
-    >
+    <details class={props.class} open={open} onToggle={(e) => setOpen(e.currentTarget.open)}>
       <summary>{props.title}</summary>
       {open && props.children}
     </details>

@@ -22,11 +22,7 @@ function covers(range: Range, element: Element): boolean {
   while (walker.nextNode()) {
     const text = walker.currentNode as Text;
     if (isControl(text.parentNode!) || !text.length) continue;
-    if (
-      !range.isPointInRange(text, 0) ||
-      !range.isPointInRange(text, text.length)
-    )
-      return false;
+    if (!range.isPointInRange(text, 0) || !range.isPointInRange(text, text.length)) return false;
   }
   return true;
 }
@@ -45,27 +41,17 @@ function exactText(range: Range): string | null {
     if (!range.intersectsNode(node) || isControl(node)) return;
     if (node instanceof Text) {
       const from = node === range.startContainer ? range.startOffset : 0;
-      return add(
-        node.data.slice(
-          from,
-          node === range.endContainer ? range.endOffset : undefined,
-        ),
-      );
+      return add(node.data.slice(from, node === range.endContainer ? range.endOffset : undefined));
     }
     if (!(node instanceof Element)) return;
     const { display } = getComputedStyle(node);
     if (display === "none") return;
-    const edge = display.startsWith("inline")
-      ? ""
-      : display === "table-cell"
-        ? "\t"
-        : "\n";
+    const edge = display.startsWith("inline") ? "" : display === "table-cell" ? "\t" : "\n";
     const source = sources.get(node);
     const within = node.contains(range.commonAncestorContainer);
     exact ||= source !== undefined;
     if (gap !== "\n") gap = edge || gap;
-    if (source && !(source.markup && within) && covers(range, node))
-      add(source.text);
+    if (source && !(source.markup && within) && covers(range, node)) add(source.text);
     else node.childNodes.forEach(visit);
     if (gap !== "\n") gap = edge || gap;
   };

@@ -1,7 +1,6 @@
 // Finds in a text what the search index matched, by the rules of docs/reference/search.md.
 
-const bare = (text: string): string =>
-  text.normalize("NFD").replace(/\p{M}/gu, "");
+const bare = (text: string): string => text.normalize("NFD").replace(/\p{M}/gu, "");
 
 /** The accented forms of each Latin, Greek and Cyrillic letter, which the index takes as equal. */
 const ACCENTED = new Map<string, string>();
@@ -30,15 +29,12 @@ function anyForm(letter: string): string {
 }
 
 function phraseOf(term: string): string {
-  const words =
-    term.match(/[\p{L}\p{N}][\p{L}\p{N}\p{M}]*|\p{Extended_Pictographic}/gu) ??
-    [];
+  const words = term.match(/[\p{L}\p{N}][\p{L}\p{N}\p{M}]*|\p{Extended_Pictographic}/gu) ?? [];
   const hump = words.length === 1 ? `|${HUMP}` : "";
   const patterns = words.map((word, i) => {
     const last = i === words.length - 1;
     const open = last && term.endsWith("*");
-    const hash =
-      last && /^[\da-f]{6,}$/i.test(word) ? String.raw`|(?=[\da-fA-F]+\b)` : "";
+    const hash = last && /^[\da-f]{6,}$/i.test(word) ? String.raw`|(?=[\da-fA-F]+\b)` : "";
     const begins = SPACED.test(word.charAt(0));
     const ends = !open && SPACED.test(bare(word).slice(-1));
     return (
@@ -72,11 +68,5 @@ export const matchesIn = (text: string, sought: RegExp | null): Match[] =>
   }));
 
 /** The first of the longest, which is the one that a hit's snippet shows. */
-export const longest = <T>(
-  all: Iterable<T>,
-  size: (each: T) => number,
-): T | undefined =>
-  [...all].reduce<T | undefined>(
-    (a, b) => (a && size(a) >= size(b) ? a : b),
-    undefined,
-  );
+export const longest = <T>(all: Iterable<T>, size: (each: T) => number): T | undefined =>
+  [...all].reduce<T | undefined>((a, b) => (a && size(a) >= size(b) ? a : b), undefined);
