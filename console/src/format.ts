@@ -10,11 +10,14 @@ export const counted = (n: number, noun: string): string =>
 export const compact = (n: number): string =>
   n.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 });
 
+/** Only nothing is "$0.00". */
 export const dollars = (n: number): string =>
   n.toLocaleString("en-US", {
     style: "currency",
     currency: "USD",
-    maximumFractionDigits: n < 1 ? 4 : 2,
+    ...(n > 0 && n < 0.0001
+      ? { maximumSignificantDigits: 1 }
+      : { maximumFractionDigits: n < 1 ? 4 : 2 }),
   });
 
 /** Never 0 for what is unknown, and with a "+" if a part has no price. */

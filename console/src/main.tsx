@@ -2,54 +2,42 @@
 import { render, type VNode } from "preact";
 import { useErrorBoundary, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { get, token } from "./api";
-import { SignedIn } from "./caller";
+import { SignedIn, useCaller } from "./caller";
+import { Charts } from "./charts/page";
+import { CannotRead, Session, SignIn } from "./frame/session";
 import { Inbox } from "./inbox/inbox";
+import { Calls } from "./lists/calls";
+import { Runs } from "./lists/runs";
+import { Search } from "./lists/search";
 import { useLoad } from "./load";
 import { link, type Route, useRoute } from "./route";
 import { RunPage } from "./run/page";
-import { Runs } from "./runs";
-import { Search } from "./search";
-import { Stats } from "./stats";
 import type { Caller } from "./types";
-import { Failure, Pending } from "./widgets";
+import { Failure, IndexOff, Pending } from "./widgets";
 
 const PAGES = [
   { page: "", title: "Needs a person", View: Inbox },
   { page: "runs", title: "Runs", View: Runs },
-  { page: "search", title: "Search", View: Search },
-  { page: "stats", title: "Charts", View: Stats },
+  { page: "calls", title: "Calls", View: Calls, indexed: true },
+  { page: "search", title: "Search", View: Search, indexed: true },
+  { page: "stats", title: "Charts", View: Charts, indexed: true },
 ];
 
-function SignIn(): VNode {
-  const input = useRef<HTMLInputElement>(null);
-  useLayoutEffect(() => input.current?.focus(), []);
-  const onSubmit = (event: SubmitEvent): void => {
-    event.preventDefault();
-    token.set(input.current!.value.trim());
-  };
-  return (
-    <form class="card narrow" onSubmit={onSubmit}>
-      <h1>This server needs a token</h1>
-      {token.get() && <Failure error={new Error("The server does not know that token.")} />}
-      <label>
-        <span>Token</span>
-        <input ref={input} type="password" required pattern="\s*[!-~]+\s*" autocomplete="off" />
-      </label>
-      <p class="quiet">
-        It is kept in this tab only. <code>oncelog token NAME --scopes read,approve</code> makes one
-        that can read and decide.
-      </p>
-      <button class="primary">Sign in</button>
-    </form>
-  );
-}
-
 function Page({ route }: { route: Route }): VNode {
-  const [error] = useErrorBoundary() as [Error | undefined, unknown];
-  if (error) return <Failure error={error} />;
+  const caller = useCaller();
+  const [error, retry] = useErrorBoundary() as [Error | undefined, () => void];
+  if (error) return <Failure {...{ error, retry }} />;
+  if (!caller.scopes.includes("read")) return <CannotRead caller={caller} />;
   if (route.page === "runs" && route.run) return <RunPage run={route.run} query={route.query} />;
-  const View = PAGES.find(({ page }) => page === route.page)?.View;
-  return View ? <View route={route} /> : <h1>There is no such page</h1>;
+  const found = PAGES.find(({ page }) => page === route.page);
+  if (!found) return <h1>There is no such page</h1>;
+  if (!found.indexed || caller.search) return <found.View route={route} />;
+  return (
+    <>
+      <h1>{found.title}</h1>
+      <IndexOff />
+    </>
+  );
 }
 
 function App(): VNode {
@@ -79,7 +67,7 @@ function App(): VNode {
             </a>
           ))}
         </nav>
-        {token.get() && <button onClick={() => token.set(null)}>Sign out</button>}
+        <Session caller={locked ? undefined : caller.value} />
       </header>
       <main ref={main} tabIndex={-1}>
         {locked ? (

@@ -3,10 +3,14 @@
 import { useLayoutEffect, useState } from "preact/hooks";
 import { type Query, queryString } from "./api";
 
+export type Params = Record<string, string[]>;
+
 export interface Route {
   page: string;
   run?: string;
   query: Record<string, string | undefined>;
+  /** The query with every value of a parameter that is repeated. */
+  params: Params;
 }
 
 export const link = (page: string, query: Query = {}): string => `#/${page}${queryString(query)}`;
@@ -96,14 +100,16 @@ function current(): Route {
   const [, page = "", run, query] = /^#\/([^/?]*)(?:\/([^?]+))?\/?(?:\?(.*))?$/.exec(
     location.hash,
   ) ?? [""];
+  const given = new URLSearchParams(query);
   try {
     return {
       page,
       run: run && decodeURIComponent(run),
-      query: Object.fromEntries(new URLSearchParams(query)),
+      query: Object.fromEntries(given),
+      params: Object.fromEntries([...given.keys()].map((name) => [name, given.getAll(name)])),
     };
   } catch {
-    return { page: "malformed", query: {} };
+    return { page: "malformed", query: {}, params: {} };
   }
 }
 

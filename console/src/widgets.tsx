@@ -2,9 +2,9 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { Refusal } from "./api";
-import { counted, timestamp } from "./format";
+import { timestamp } from "./format";
 import type { Loaded } from "./load";
-import { link, type Route, runLink } from "./route";
+import { link, runLink } from "./route";
 import { Text } from "./text";
 import type { Labels } from "./types";
 
@@ -96,10 +96,6 @@ export function Pending({ of }: { of: Loaded<unknown> }): VNode | null {
   ) : null;
 }
 
-export function Lag({ lag }: { lag?: number }): VNode | null {
-  return lag ? <p class="note warn">The index has yet to read {counted(lag, "event")}.</p> : null;
-}
-
 export function IndexOff(): VNode {
   return (
     <p class="note warn">
@@ -122,75 +118,5 @@ export function Fold(props: {
       <summary>{props.title}</summary>
       {open && props.children}
     </details>
-  );
-}
-
-export interface Filter {
-  name: string;
-  label: string;
-  type?: "date" | "search";
-  hint?: string;
-  /** With these it is a menu of values, where "" reads as `hint`. */
-  options?: string[];
-}
-
-/** A form whose fields are the address's query. */
-export function Filters({ route, filters }: { route: Route; filters: Filter[] }): VNode {
-  const apply = (form: HTMLFormElement): void => {
-    location.hash = link(route.page, Object.fromEntries(new FormData(form)) as Route["query"]);
-  };
-  const onSubmit = (event: SubmitEvent): void => {
-    event.preventDefault();
-    apply(event.currentTarget as HTMLFormElement);
-  };
-  // The fields belong to the user between two addresses, so each is set once for an address.
-  const fill = (element: HTMLInputElement | HTMLSelectElement | null): void => {
-    if (!element || element.dataset.of === location.hash) return;
-    element.dataset.of = location.hash;
-    element.value = route.query[element.name] ?? "";
-  };
-  return (
-    <form class="filters" onSubmit={onSubmit}>
-      {filters.map(({ name, label, type, hint, options }) => (
-        <label class={type}>
-          <span>{label}</span>
-          {options ? (
-            <select name={name} ref={fill} onChange={(e) => apply(e.currentTarget.form!)}>
-              {[...new Set(["", ...options, route.query[name] ?? ""])].map((option) => (
-                <option value={option}>{option || hint}</option>
-              ))}
-            </select>
-          ) : (
-            <input name={name} ref={fill} type={type ?? "text"} placeholder={hint} />
-          )}
-        </label>
-      ))}
-      <button>Apply</button>
-    </form>
-  );
-}
-
-export function Pager({ route, cursor }: { route: Route; cursor: string | null }): VNode {
-  const to = (cursor?: string): string => link(route.page, { ...route.query, cursor });
-  return (
-    <p class="row">
-      {route.query.cursor && <a href={to()}>First page</a>}
-      {cursor && <a href={to(cursor)}>Next page</a>}
-    </p>
-  );
-}
-
-export function Welcome(): VNode {
-  const url = `--url ${location.origin}`;
-  return (
-    <section class="card">
-      <h2>There are no runs yet</h2>
-      <p>Import the histories of Claude Code, Codex or Pi:</p>
-      <pre>oncelog import {url} ~/.claude/projects</pre>
-      <p>Or begin a run by hand:</p>
-      <pre>{`oncelog append ${url} hello user.message '{"content":"Hello."}'`}</pre>
-      <p>To see a worker killed and recovered, make the demo's store and serve that:</p>
-      <pre>{"oncelog demo --data demo-data\noncelog serve --data demo-data"}</pre>
-    </section>
   );
 }
