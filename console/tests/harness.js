@@ -9,7 +9,7 @@ import { createInterface } from "node:readline";
 import { after } from "node:test";
 import { chromium } from "playwright-core";
 
-const BINARY = process.env.ONCELOG ?? join(import.meta.dirname, "../../build/oncelog");
+export const BINARY = process.env.ONCELOG ?? join(import.meta.dirname, "../../build/oncelog");
 // A build of the console to use in place of the one inside the server.
 const BUNDLE = process.env.CONSOLE_BUNDLE;
 // It would win over a server's own directory.

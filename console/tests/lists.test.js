@@ -14,7 +14,13 @@ const history = (run, at, events) =>
 await history("march", "2026-03-31T23:30:00Z", [
   labelled({ project: "/home/ada/shop" }),
   user("Fix the cart."),
-  ...used("c1", "Bash", { command: "make cart", cwd: "/tmp" }, "\u001b[31mNo cart.\u001b[0m", "failed"),
+  ...used(
+    "c1",
+    "Bash",
+    { command: "make cart", cwd: "/tmp" },
+    "\u001b[31mNo cart.\u001b[0m",
+    "failed",
+  ),
   ...used("c2", "Bash", { command: `curl -d '{"a":"b","c":"d"}' till` }, "Sent."),
 ]);
 await history("april", "2026-04-10T12:00:00Z", [
@@ -206,4 +212,13 @@ test("the next page is a few Tabs away, and Back returns to the link that was fo
   const bottom = await page.evaluate(() => scrollY);
   await page.reload();
   await page.waitForFunction((bottom) => scrollY > 0 && Math.abs(scrollY - bottom) <= 2, bottom);
+});
+
+test("a search from the list of runs marks what the index matches", async (t) => {
+  const own = await serve();
+  await own.append("r", [user("TypeError: error, errors; Orders in 東京都, café.")]);
+  const page = await own.open(t, "#/runs");
+  await page.getByLabel("Search all runs").fill("error order* 京都 CAFE (");
+  await page.keyboard.press("Enter");
+  await reads(page.locator("mark"), ["Error", "error", "Order", "京都", "café"]);
 });
