@@ -113,6 +113,16 @@ function current(): Route {
   }
 }
 
+/** A link to another subject opens at the top. A list's filters are part of its subject. */
+const subjectOf = ({ page, run, params }: Route): string =>
+  JSON.stringify([
+    page,
+    run ??
+      Object.entries(params)
+        .filter(([name]) => name !== "order")
+        .sort(),
+  ]);
+
 /** The route, for the page's frame alone. It also scrolls the window to where the entry was left. */
 export function useRoute(): Route {
   const [route, setRoute] = useState(current);
@@ -124,9 +134,7 @@ export function useRoute(): Route {
       if (entry === left && location.hash === shown.hash) return;
       const [from, to] = [shown.route, current()];
       if (entry !== left) {
-        const stays =
-          to.page === from.page && to.run === from.run && to.query.cursor === from.query.cursor;
-        returning = entry.scroll ??= stays ? scrollY : 0;
+        returning = entry.scroll ??= subjectOf(to) === subjectOf(from) ? scrollY : 0;
       }
       shown = { hash: location.hash, route: to };
       setRoute(to);

@@ -38,8 +38,8 @@ const NEW_YORK = { timezoneId: "America/New_York" };
 const MARCH = "#/stats?since=2026-03-01&until=2026-04-01";
 const chart = (page, name) => page.getByRole("figure", { name, exact: true });
 const totals = (page) => page.locator(".totals strong");
-const column = (page, n) => page.locator(`.figures tbody tr > :nth-child(${n})`);
-const names = (page) => page.locator(".figures .title");
+const column = (page, n) => page.locator(`.breakdown tbody tr > :nth-child(${n})`);
+const names = (page) => page.locator(".breakdown .title");
 const choose = (page, name, label) =>
   page.getByRole("combobox", { name, exact: true }).selectOption({ label });
 
@@ -107,13 +107,13 @@ test("in every grouping, a row's cost and calls are those of what it leads to", 
     await page.reload();
     await names(page).first().waitFor();
     const figures = await page
-      .locator(".figures tr:not(.total) :is(.cost_usd, .calls) a")
+      .locator(".breakdown tr:not(.total) :is(.cost_usd, .calls) a")
       .evaluateAll((links) => links.map((a) => [a.href, a.textContent]));
     assert.ok(figures.length > 1, query);
     for (const [href, figure] of figures) {
       await page.goto(href);
       if (href.includes("#/stats")) await reads(totals(page).first(), [figure]);
-      else await reads(page.locator(".tally"), [`${figure} call${figure === "1" ? "" : "s"}`]);
+      else await reads(page.locator(".found"), [`${figure} call${figure === "1" ? "" : "s"}`]);
     }
   }
 });
@@ -140,6 +140,15 @@ test("an unknown cost is not $0.00, and estimated and unpriced turns are named",
   await choose(page, "By", "model");
   await reads(chart(page, "Cost").getByRole("link"), ["home-made unknown"]);
   assert.doesNotMatch(await page.locator("main").textContent(), /\$0/);
+});
+
+test("tokens that no turn told are unknown, and a link from far down opens at the top", async (t) => {
+  const page = await server.open(t, "#/stats?by=model", { viewport: { width: 1280, height: 300 } });
+  const row = page.getByRole("row", { name: /^small/ });
+  await reads(row.locator(".input"), ["unknown"]);
+  await row.getByRole("link", { name: "small" }).click();
+  await reads(totals(page), ["unknown", "unknown", "1", "0"]);
+  assert.equal(await page.evaluate(() => scrollY), 0);
 });
 
 test("neither tools nor labels contradict the total", async (t) => {

@@ -18,7 +18,7 @@ const PAGES = [
   ["search?q=held", "**/v1/search?*", "1 hit"],
   ["stats", "**/v1/stats?*by=day%2Cmodel*", "1 day"],
 ];
-const tally = (page) => page.locator(".tally");
+const tally = (page) => page.locator(".found");
 
 const grant = (name, scopes, ...more) =>
   JSON.parse(oncelog("token", "--json", name, "--scopes", scopes, ...more));

@@ -37,7 +37,7 @@ await history("blog", "2026-04-11T12:00:00Z", [
 await server.append("broken", [user("Deploy."), event("run.ended", { outcome: "failed" })]);
 
 const titles = (page) => page.locator(".sheet .title");
-const tally = (page) => page.locator(".tally");
+const tally = (page) => page.locator(".found");
 const choose = (page, name, label) =>
   page.getByRole("combobox", { name, exact: true }).selectOption({ label });
 const fill = (page, name, text) => page.getByLabel(name, { exact: true }).fill(text);
@@ -90,7 +90,7 @@ test("calls are filtered by tool, kind and a part of the command", async (t) => 
   await reads(titles(page), ["bash make coupon"]);
   await choose(page, "Tool", "any");
   await reads(tally(page), ["3 calls"]);
-  await fill(page, "Command or file", "make");
+  await fill(page, "Command, file", "make");
   await choose(page, "Order", "earliest");
   await reads(titles(page), ["Bash make cart", "bash make coupon"]);
   await reads(tally(page), ["2 calls"]);
@@ -194,7 +194,7 @@ test("the next page is a few Tabs away, and Back returns to the link that was fo
   await page.keyboard.press("Enter");
   await sees(page.locator(".sheet"), "step19");
   await page.getByRole("link", { name: "Previous page" }).last().click();
-  await reads(titles(page).first(), ["step69 "]);
+  await reads(titles(page).first(), ["step69 c69"]);
 
   await follow(page, "Runs");
   const row = page.getByRole("link", { name: "Task 20." });

@@ -49,13 +49,13 @@ test("every page works on PostgreSQL, and a decision is recorded", async (t) => 
   await reads(page.locator("tbody .badge"), ["intended", "done"]);
   await open("Charts");
   await page.getByRole("link", { name: /small: \$0\.25/ }).click();
-  await reads(page.locator(".figures .title"), ["Total", "Where is it?"]);
+  await reads(page.locator(".breakdown .title"), ["Total", "Where is it?"]);
   await open("Search");
   await page.getByLabel("Words").fill("zurich");
   await page.keyboard.press("Enter");
   await reads(page.locator(".hit"), ["Held in Zürich."]);
   await open("Runs");
-  await reads(page.locator(".tally"), ["2 runs"]);
+  await reads(page.locator(".found"), ["2 runs"]);
   await follow(page, "Where is it?");
   await sees(page, "At customs.");
   for (const [tab, words] of [

@@ -3,7 +3,7 @@ import type { VNode } from "preact";
 import { count } from "../format";
 import { behind, caveats } from "../lists/sums";
 import { Text } from "../text";
-import { amount, type Group, has, type Measure, shown } from "./groups";
+import { amount, type Group, has, isUnknown, type Measure, shown } from "./groups";
 
 const BARS = 10;
 
@@ -11,6 +11,7 @@ export function Bars({ groups, of }: { groups: Group[]; of: Measure }): VNode {
   const largest = groups
     .filter(({ sums }) => has(sums, of))
     .sort((a, b) => amount(b.sums, of) - amount(a.sums, of));
+  const unknown = largest.slice(BARS).filter(({ sums }) => isUnknown(sums, of)).length;
   const most = (largest[0] && amount(largest[0].sums, of)) || 1;
   return (
     <>
@@ -29,7 +30,10 @@ export function Bars({ groups, of }: { groups: Group[]; of: Measure }): VNode {
       ))}
       {largest.length > BARS && (
         <p class="quiet">
-          The largest {BARS} of {count(largest.length)}. The table has them all.
+          The largest {BARS} of {count(largest.length)}. The table has them all
+          {unknown > 0 &&
+            `, and ${count(unknown)} of the rest ${unknown > 1 ? "are" : "is"} unknown`}
+          .
         </p>
       )}
     </>

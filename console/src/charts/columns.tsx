@@ -44,8 +44,8 @@ export function Legend({ models }: { models: Group[] }): VNode {
 }
 
 function tickName(day: Date, first: boolean): string {
-  const year = first || +utcYear.floor(day) === +day ? "numeric" : undefined;
   const whole = +utcMonth.floor(day) === +day;
+  const year = (whole && first) || +utcYear.floor(day) === +day ? "numeric" : undefined;
   return named(day, { year, month: "short", day: whole ? undefined : "numeric" });
 }
 
@@ -112,7 +112,7 @@ export function Columns(props: { calendar: Calendar; models: Group[]; of: Measur
     box.current!.querySelectorAll("a")[to]?.focus();
   };
   const hint = pieces.some((piece) => piece.class.endsWith("unknown"))
-    ? "A hollow box is a cost that is unknown."
+    ? "A hollow box is an amount that is unknown."
     : "";
   return (
     <>

@@ -2,7 +2,7 @@
 import { type TimeInterval, utcDay, utcMonday, utcMonth, utcYear } from "d3-time";
 import { compact, tokens } from "../format";
 import { dateOf, instant, isDate, named } from "../lists/dates";
-import { figure } from "../lists/sums";
+import { figure, untold } from "../lists/sums";
 import type { Params } from "../route";
 import type { StatsRow, Sums } from "../types";
 
@@ -26,12 +26,15 @@ export const TITLES: Record<Measure, string> = {
 export const amount = (sums: Sums, of: Measure | keyof Sums): number =>
   of === "tokens" ? tokens(sums) : (sums[of] ?? 0);
 
-export const shown = (sums: Sums, of: Measure): string =>
-  of === "tokens" ? compact(tokens(sums)) : figure(sums, of);
+export const isUnknown = (sums: Sums, of: Measure): boolean =>
+  of === "tokens" ? untold(sums) : sums[of] === null;
 
-/** A cost that is unknown has no length, but is not nothing. */
+export const shown = (sums: Sums, of: Measure): string =>
+  isUnknown(sums, of) ? "unknown" : of === "tokens" ? compact(tokens(sums)) : figure(sums, of);
+
+/** What is unknown has no length, but is not nothing. */
 export const has = (sums: Sums, of: Measure): boolean =>
-  amount(sums, of) > 0 || (of === "cost_usd" && sums.cost_usd === null);
+  amount(sums, of) > 0 || isUnknown(sums, of);
 
 /** The sums of groups that do not overlap. As on the server, an unknown cost never becomes 0. */
 function added(parts: Sums[]): Sums {

@@ -66,7 +66,7 @@ export function Table({ heading, total, groups, columns, params, order, titles }
     );
   };
   return (
-    <div class="figures">
+    <div class="breakdown">
       <table class="sheet" aria-label="The figures">
         <thead>
           <tr>

@@ -67,8 +67,9 @@ export function Session({ caller }: { caller?: Caller }): VNode {
             <Text text={` · ${may}`} />
           </span>
         )}
-        <span class="zone clip" title="Times and days are those of this zone">
-          Times in {ZONE}
+        <span class="zone" title="Times and days are those of this zone">
+          <span>Times in </span>
+          {ZONE}
         </span>
       </div>
       {token.get() && <button onClick={() => token.set(null)}>Sign out</button>}

@@ -62,8 +62,8 @@ function Row({ call }: { call: FoundCall }): VNode {
           <strong>
             <Text text={call.tool} />
           </strong>{" "}
-          <span class="target">
-            <Text text={call.target ?? ""} />
+          <span class={call.target ? "target" : "id quiet"}>
+            <Text text={call.target ?? call.call} />
           </span>
         </a>
       </th>
@@ -93,7 +93,7 @@ export function Calls({ route }: { route: Route }): VNode {
     toolMenu(choices.value),
     STATE,
     menu("Kind", "kind", KINDS),
-    { label: "Command or file", name: "target", hint: "a part of it" },
+    { label: "Command, file", name: "target", hint: "a part" },
     modelMenu(choices.value),
     projectMenu(choices.value?.["label:project"]),
     monthMenu(choices.value),

@@ -49,6 +49,8 @@ export const DATES: Input[] = [
 export const LABEL: Input = { label: "Label", name: "label", hint: "name:value" };
 export const PREFIX: Input = { label: "Id begins with", name: "prefix" };
 
+const NOT_FILTERS = ["q", "by", "order"];
+
 /** Those of the parameters that have these names and a value. */
 export const pick = (params: Params, names: string[]): Params =>
   Object.fromEntries(
@@ -160,7 +162,7 @@ export function Filters(props: FiltersProps & { again?: () => void }): VNode {
       </a>
     ));
   });
-  const set = Object.entries(params).filter(([name]) => name !== "q");
+  const set = Object.keys(params).filter((name) => !NOT_FILTERS.includes(name));
   return (
     <form class={`sieve ${open ? "open" : ""}`} onSubmit={onSubmit}>
       {fields.map((field) => (
@@ -179,7 +181,9 @@ export function Filters(props: FiltersProps & { again?: () => void }): VNode {
           Filters{set.length > 0 && ` (${set.length})`}
         </button>
         {chips}
-        {set.length > 0 && <a href={link(route.page, { q: params.q })}>Clear the filters</a>}
+        {set.length > 0 && (
+          <a href={link(route.page, pick(params, NOT_FILTERS))}>Clear the filters</a>
+        )}
       </div>
     </form>
   );

@@ -86,11 +86,11 @@ export function Listing(props: Props): VNode {
   const lag = reply.value?.lag;
   return (
     <>
-      <div class="heading">
+      <div class="masthead">
         <h1 ref={heading} tabIndex={-1}>
           {props.title}
         </h1>
-        <span class="tally" role="status">
+        <span class="found" role="status">
           {waiting ? "Loading…" : props.summary}
         </span>
         {reply.value && (
@@ -109,7 +109,7 @@ export function Listing(props: Props): VNode {
         {props.children}
       </div>
       {reply.value && (
-        <div class="heading" onClick={() => heading.current?.focus({ preventScroll: true })}>
+        <div class="masthead" onClick={() => heading.current?.focus({ preventScroll: true })}>
           <Pager {...props} />
         </div>
       )}

@@ -74,6 +74,8 @@ function Figures({ run, sums }: { run: string; sums?: Sums }): VNode {
 function Row({ run, params }: { run: ListedRun; params: Params }): VNode {
   const { search } = useCaller();
   const { project, ...labels } = run.labels;
+  // An imported sub-agent's two long labels say no more than a link to its call does.
+  const { parent, parent_call: call, ...own } = labels;
   const title = run.title?.trim();
   return (
     <tr>
@@ -87,7 +89,12 @@ function Row({ run, params }: { run: ListedRun; params: Params }): VNode {
               <Text text={run.run} />
             </span>
           )}
-          <Chips labels={labels} />
+          {parent && call && (
+            <a class="chip" href={runLink(parent, { call })} title={`Of ${parent}`}>
+              sub-agent
+            </a>
+          )}
+          <Chips labels={parent && call ? own : labels} />
         </div>
       </th>
       <td>

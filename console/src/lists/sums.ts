@@ -1,12 +1,18 @@
 // Sums in words, and the list that each one counts.
-import { cost, count, counted } from "../format";
+import { cost, count, counted, tokens } from "../format";
 import { link, type Params } from "../route";
 import type { Sums } from "../types";
 
 export type Sum = keyof Sums;
 
+const TOKENS: Sum[] = ["input", "output", "cache_read", "cache_write"];
+
+/** There were turns, and none of them told its tokens. */
+export const untold = (sums: Sums): boolean => sums.turns > 0 && tokens(sums) === 0;
+
 /** "≈" marks a cost with list prices in it. Where no model was asked, there is none. */
 export function figure(sums: Sums, sum: Sum): string {
+  if (TOKENS.includes(sum) && untold(sums)) return "unknown";
   if (sum !== "cost_usd") return count(sums[sum]);
   if (sums.cost_usd === 0 && !sums.turns && !sums.estimated_turns) return "–";
   return (sums.cost_usd !== null && sums.estimated_turns ? "≈" : "") + cost(sums);
