@@ -183,3 +183,25 @@ test("that many did not happen takes a reason and their number", async (t) => {
   }
   assert.equal((await server.ask("charge-0", "/calls/c0")).state, "maybe_done");
 });
+
+test("a list that is cut short says so, and a card past its end is not called decided", async (t) => {
+  await flood("ship", 20);
+  const page = await watch(server, t, "#/none");
+  let limit = 15;
+  await page.route("**/v1/doubts*", (route) =>
+    route.continue({
+      url: route
+        .request()
+        .url()
+        .replace(/limit=\d+/, `limit=${limit}`),
+    }),
+  );
+  await page.goto(`${server.url}/#/?tool=ship`);
+  for (const text of ["ship 20", "15 listed", "Not all are listed"]) await sees(page, text);
+  limit = 5;
+  await server.append("ship-0", [
+    event("tool.settled", { call: "c0", attempt: 1, outcome: "done" }),
+  ]);
+  await page.poll();
+  await sees(page, "Clear 1 decided");
+});

@@ -68,13 +68,19 @@ test("an approval that expires while its form is open stays, and says so", async
 
 test("a doubt that a probe settles meanwhile stays, also in its run's tab", async (t) => {
   await server.leave("probed", { id: "c", tool: "probed" });
-  const page = await server.open(t, "#/runs/probed?tab=decide");
+  const page = await server.open(t, "#/runs/probed?tab=decide", {
+    viewport: { width: 390, height: 1400 },
+  });
   const card = cardOf(page, "probed");
   await fillIn(card, "It did not happen", { Reason: "I found none." });
+  const before = await layoutOf(page);
   await server.ask("probed", "/recover", { answers: [{ call: "c", attempt: 1, answer: "done" }] });
   await shows(verdictOf(card), "The probe said that it happened");
   await sees(card, "Your decision was not recorded");
+  assert.deepEqual(await layoutOf(page), before);
   await server.leave("probed", { id: "d", tool: "other" });
+  await sees(page, "Show 1 new");
+  assert.deepEqual(await layoutOf(page), before);
   await button(page, "Show 1 new").click();
   await reads(page.locator("article h3"), ["other", "probed"]);
 });

@@ -33,8 +33,11 @@ function Section({ desk, group, reveal }: { desk: Desk; group: Group; reveal: Re
   return (
     <section class="pile" aria-label={`${LISTS[list]}: ${title}`}>
       <header>
-        <h2 class="clip">
-          <span class="quiet">{LISTS[list]}:</span> <Name text={title} />
+        <h2>
+          <span class="clip quiet">{LISTS[list]}:</span>{" "}
+          <span class="clip">
+            <Name text={title} />
+          </span>
         </h2>
         <span class="quiet">
           {count(waiting)}

@@ -76,7 +76,7 @@ function Errands({ desk, matter, over }: { desk: Desk; matter: CallMatter; over:
 
 function AboutCall({ matter: { list, call } }: { matter: CallMatter }): VNode {
   return (
-    <div class="about">
+    <div class="at-issue">
       <Input call={call} />
       <Cautions call={call} />
       {list === "doubts" && (
@@ -110,7 +110,7 @@ function AboutCall({ matter: { list, call } }: { matter: CallMatter }): VNode {
 function AboutAlert({ matter: { run, alert } }: { matter: AlertMatter }): VNode {
   const { kind, call, rewind_to, trigger } = alert;
   return (
-    <div class="about">
+    <div class="at-issue">
       <p>
         {alertWords(kind).meaning}{" "}
         {run && <a href={runLink(run, { tab: "timeline" })}>See the timeline</a>}

@@ -52,6 +52,11 @@ function Row({ desk, item }: { desk: Desk; item: Item }): VNode {
           {matter.since && <Time at={matter.since} />}
           {matter.list === "doubts" && <Overdue on={matter.overdue && !item.over} />}
         </div>
+        {matter.list === "doubts" && !matter.call.recorded && (
+          <code class="key quiet" title="Its idempotency key">
+            {matter.call.key}
+          </code>
+        )}
       </div>
       <div>
         {call && <Input call={call} />}

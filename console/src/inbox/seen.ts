@@ -20,9 +20,12 @@ export function useLoadWhen<T>(
   load: (signal: AbortSignal) => Promise<T>,
   revision: string,
 ): Loaded<T | null> {
-  const asked = useRef<string>();
-  if (wanted) asked.current = revision;
-  const begun = asked.current !== undefined;
-  const loaded = useLoad(async (signal) => (begun ? load(signal) : null), [begun], asked.current);
+  const { current: asked } = useRef<{ revision?: string; changes: number }>({ changes: 0 });
+  if (wanted) {
+    if ((asked.revision ?? revision) !== revision) asked.changes++;
+    asked.revision = revision;
+  }
+  const begun = asked.revision !== undefined;
+  const loaded = useLoad(async (signal) => (begun ? load(signal) : null), [begun], asked.changes);
   return begun ? loaded : { value: null };
 }

@@ -62,7 +62,7 @@ export function Verdict({ item }: { item: Item }): VNode {
   const ending = useLoadWhen(mayRead && inView, load, String(item.left));
   return (
     <div ref={line}>
-      <strong>It no longer waits.</strong>{" "}
+      <strong>No longer open.</strong>{" "}
       {ending.value?.at && (
         <>
           <Time at={ending.value.at} />{" "}

@@ -82,6 +82,9 @@ const probed = (answer: string, sealed: unknown): string =>
 const sentence = (start: string, rest?: string): string =>
   rest ? `${start}: ${rest}` : `${start}.`;
 
+/** The server's advice for a program or a configuration, at the end of a reason. */
+const HOW_TO_END = /; (settle it|make a new call|only a seal .*)$/;
+
 function whatNext(call: Call): string {
   if (call.state === "awaiting_approval") {
     return call.gave_up
@@ -95,7 +98,7 @@ function whatNext(call: Call): string {
       : "A repeat does no harm, so the run's next worker may try it again.";
   }
   if (call.repeat === "unsafe") return "A repeat is not safe, so it is not tried again by itself.";
-  return sentence("It is not tried again", call.why?.replace(/;.*/, "."));
+  return sentence("It is not tried again", call.why?.replace(HOW_TO_END, "."));
 }
 
 /** Where a call that waits stands now. It needs no event, and so no scope `read`. */
@@ -106,7 +109,7 @@ export function standingOf(call: Call): string[] {
     whatNext(call),
     expiry && `With no decision, it is refused at ${timestamp(expiry)}.`,
     call.error !== undefined && `Last error: ${field(call, "error")}`,
-    probe && sentence(probed(probe.answer, probe.sealed), probe.reason),
+    probe && sentence(probed(probe.answer, probe.sealed), probe.reason?.replace(HOW_TO_END, ".")),
     call.probed_by === "worker" && "The run's next worker will probe it.",
     quiet && `A look from ${timestamp(quiet)} on can settle it.`,
     call.changed && "An approver has changed its input.",
