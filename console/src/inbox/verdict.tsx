@@ -16,16 +16,17 @@ interface Ending {
   at?: string;
 }
 
-const ends = ({ type, data }: Event): boolean =>
-  /^tool\.(settled|approval|call)$/.test(type) ||
-  (type === "tool.result" && data.outcome !== "unknown");
+function ends({ type, data }: Event, { attempt }: Call): boolean {
+  if (type !== "tool.result") return /^tool\.(settled|approval|call)$/.test(type);
+  return data.outcome === "done" || (data.attempt === attempt && data.outcome !== "unknown");
+}
 
 /** The first event since the call was last listed that took it off the list. */
 async function endOfCall(matter: CallMatter, signal: AbortSignal): Promise<Ending> {
   const { run, version: after } = matter;
   const { call } = matter.call;
   const since = await events(run, { call, after }, signal);
-  const i = since.findIndex(ends);
+  const i = since.findIndex((event) => ends(event, matter.call));
   if (since[i]) return { words: eventWords(since[i], since[i - 1]), at: since[i].at };
   const now = await get<Call>(["runs", run, "calls", call], {}, signal);
   return { words: `It has changed since it was shown, and is now ${stateWords(now)}.` };
