@@ -16,10 +16,7 @@ test("a run's page gives its input, what it waits for and until when, and its ca
     await server.ask("ticket", "/calls", { epoch, id, tool: "w", input: {}, repeat: "safe", wait });
   }
   const page = await server.open(t, "#/runs/ticket");
-  await sees(
-    page,
-    'Step answer waits for the signal "<i>reply</i>", until 2099-01-02 03:04:05.',
-  );
+  await sees(page, 'Step answer waits for the signal "<i>reply</i>", until 2099-01-02 03:04:05.');
   await sees(page, "Step pause sleeps until 2099-06-07 08:09:10.");
   await sees(page, 'Step go waits for the signal "go", with no deadline.');
   await page.getByText("Input: ").click();

@@ -1,7 +1,21 @@
 // A run's summary and Timeline. They need no index, so the server has none.
 import assert from "node:assert/strict";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { test } from "node:test";
-import { answer, button, event, follow, reads, sees, serve, used, user } from "./harness.js";
+import {
+  answer,
+  button,
+  event,
+  follow,
+  oncelog,
+  reads,
+  sees,
+  serve,
+  used,
+  user,
+} from "./harness.js";
 
 const server = await serve("search = false");
 
@@ -138,6 +152,38 @@ test("each call has the state that the server gives it, however it was closed", 
       calls.map(({ state }) => state),
     );
   }
+});
+
+test("after a restore, attempts have the server's numbers and calls their outcomes", async (t) => {
+  const pay = { id: "pay", tool: "refund", input: {}, repeat: "keyed" };
+  await server.ask("moved", "/calls", {
+    epoch: await server.resume("moved"),
+    attempt_id: "a",
+    ...pay,
+  });
+  const dir = mkdtempSync(join(tmpdir(), "oncelog-export-"));
+  t.after(() => rmSync(dir, { recursive: true }));
+  writeFileSync(join(dir, "moved.jsonl"), oncelog("export", "--url", server.url, "moved"));
+  const other = await serve("search = false");
+  oncelog("import", "--url", other.url, join(dir, "moved.jsonl"));
+
+  const epoch = await other.resume("moved");
+  const numbers = [];
+  for (const call of [pay, { ...pay, id: "look", tool: "find", repeat: "safe" }]) {
+    const { attempt } = await other.ask("moved", "/calls", {
+      epoch,
+      attempt_id: `${call.id}-b`,
+      ...call,
+    });
+    const result = event("tool.result", { call: call.id, attempt, outcome: "failed" });
+    await other.append("moved", [result], { epoch });
+    numbers.push(attempt);
+  }
+  assert.ok(numbers[0] > 2);
+  const page = await other.open(t, "#/runs/moved?tab=timeline&kind=call");
+  await sees(page, "It was restored from a copy");
+  await reads(column(page, ".state"), ["failed", "failed"]);
+  await reads(page.locator(".span.part strong"), ["1", `${numbers[0]}`]);
 });
 
 test("a sorted list stays as it is while the run goes on, until it is updated", async (t) => {

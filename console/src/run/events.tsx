@@ -44,9 +44,9 @@ function Raw({ run, event }: { run: string; event: Event }): VNode {
   );
 }
 
-export function EventLine({ event }: { event: Event; run?: string; chosen?: boolean }): VNode {
+function EventLine({ event }: { event: Event }): VNode {
   const { run, seq } = event;
-  const list = useContext(Listed) ?? { opened: [seq], chosen: seq, toggle: () => {} };
+  const list = useContext(Listed)!;
   const open = list.opened.includes(seq);
   const toggle = (press: MouseEvent): void => {
     press.preventDefault();

@@ -74,16 +74,26 @@ class CallSpan {
     close(this.#wait, note, state);
   }
 
-  /** Returns the attempt's row. After a restore, attempts count on from `floor`. */
-  attempt(note: Note, floor: number): Span {
+  /** Returns the attempt's row. */
+  attempt(note: Note): Span {
     if (this.#retry) this.#add(begun(this.#retry, "retry", { detail: "paused", last: note }));
     this.#retry = undefined;
-    this.#latest = Math.max(this.#latest, floor) + 1;
+    this.#latest++;
     this.#decisive = true;
     this.span.start ??= note;
     const attempt = begun(note, "attempt", { name: String(this.#latest), state: "running" });
     this.#attempts.set(this.#latest, attempt);
     return this.#add(attempt);
+  }
+
+  /** A `tool.call` has no number. After a restore they leap, which a later event then shows. */
+  #renumber(number: number): void {
+    const attempt = this.#attempts.get(this.#latest);
+    if (attempt && !attempt.last) {
+      this.#attempts.delete(this.#latest);
+      this.#attempts.set(number, Object.assign(attempt, { name: String(number) }));
+    }
+    this.#latest = number;
   }
 
   #result(note: Note): void {
@@ -121,6 +131,7 @@ class CallSpan {
   note(note: Note): void {
     const { type, data, actor, line } = note;
     this.span.redacted ||= note.redacted;
+    if (Number(data.attempt) > this.#latest) this.#renumber(Number(data.attempt));
     if (type === "tool.result") this.#result(note);
     else if (type === "tool.settled") this.#settled(note);
     else if (type === "tool.waiting") this.#waiting(note);
@@ -178,7 +189,6 @@ export function spansOf(notes: Note[], open: Call[]): Span[] {
   let attempts: Span[] = []; // Those of the open lease.
   let lease: Span | undefined;
   let turn: Span | undefined;
-  let floor = 0;
 
   for (const note of notes) {
     const { type, data, line } = note;
@@ -187,7 +197,7 @@ export function spansOf(notes: Note[], open: Call[]): Span[] {
       calls.set(note.call, new CallSpan(note));
       add(calls.get(note.call)!.span);
     } else if (call && type === "tool.call") {
-      const attempt = call.attempt(note, floor);
+      const attempt = call.attempt(note);
       if (!data.child) attempts.push(attempt); // A child outlasts its parent's lease.
     } else if (call) {
       call.note(note);
@@ -217,7 +227,6 @@ export function spansOf(notes: Note[], open: Call[]): Span[] {
     } else if (type === "model.output") {
       if (turn) turn.redacted ||= note.redacted;
     } else if (!/^(x|stream)\./.test(type)) {
-      if (type === "run.restored") floor = Number(data.floor);
       const kind = type === "user.message" ? "message" : type.replace(/^run\./, "");
       add(point(note, kind, { name: word(note, "author") }));
     }
