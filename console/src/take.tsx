@@ -17,10 +17,7 @@ async function copy(text: string): Promise<void> {
 }
 
 /** A button that copies `text`, and says for a moment how that went. */
-export function Copy(props: {
-  text: string | (() => string);
-  label?: string;
-}): VNode {
+export function Copy(props: { text: string | (() => string); label?: string }): VNode {
   const { text, label = "Copy" } = props;
   const [outcome, setOutcome] = useState("");
   useEffect(() => {
@@ -43,9 +40,7 @@ export function Copy(props: {
 
 /** Has the browser save a file. Its type is one that no browser would run. */
 export function download(name: string, content: BlobPart): void {
-  const href = URL.createObjectURL(
-    new Blob([content], { type: "application/octet-stream" }),
-  );
+  const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

@@ -7,7 +7,7 @@ import { standsFor } from "./content/selection";
 import { compact, field } from "./format";
 import { type Member, members, parse, pretty, spelled } from "./json";
 import { download } from "./take";
-import { Exact, Long, Text } from "./text";
+import { Exact, Long, Sought, Text } from "./text";
 import type { Message } from "./types";
 
 /** What the common coding agents call the two sides of an edit. */
@@ -22,9 +22,7 @@ const DEPTH_MAX = 4;
 const FIELDS_MAX = 50;
 
 function Edit({ before, after }: { before: string; after: string }): VNode {
-  return (
-    <Long diff text={useMemo(() => diffOf(before, after), [before, after])} />
-  );
+  return <Long diff text={useMemo(() => diffOf(before, after), [before, after])} />;
 }
 
 /** Whether a program packed JSON into this text. JSON on several lines is laid out already. */
@@ -40,10 +38,7 @@ function isPacked(text: string): boolean {
 /** A program's text, as fields if it is JSON. */
 function Output({ text, depth = 0 }: { text: string; depth?: number }): VNode {
   const exact = useContext(Exact);
-  const packed = useMemo(
-    () => !exact && depth <= DEPTH_MAX && isPacked(text),
-    [text, exact],
-  );
+  const packed = useMemo(() => !exact && depth <= DEPTH_MAX && isPacked(text), [text, exact]);
   if (!packed) return <Long text={text} />;
   return (
     <div class={depth ? "packed" : undefined} ref={standsFor(text)}>
@@ -53,25 +48,14 @@ function Output({ text, depth = 0 }: { text: string; depth?: number }): VNode {
 }
 
 /** JSON text as named fields, with strings as text and numbers as spelled. */
-export function Value({
-  json,
-  depth = 0,
-}: {
-  json: string;
-  depth?: number;
-}): VNode {
+export function Value({ json, depth = 0 }: { json: string; depth?: number }): VNode {
   const exact = useContext(Exact);
   const value = useMemo(() => parse(json), [json]);
   if (typeof value === "string") {
     // Quotes tell "5" from 5, and show the spaces at a string's ends.
-    return exact || !value ? (
-      <Long text={`"${value}"`} />
-    ) : (
-      <Output text={value} depth={depth} />
-    );
+    return exact || !value ? <Long text={`"${value}"`} /> : <Output text={value} depth={depth} />;
   }
-  let fields: Member[] =
-    value && typeof value === "object" ? members(value) : [];
+  let fields: Member[] = value && typeof value === "object" ? members(value) : [];
   const list = Array.isArray(value);
   const simple = !fields.length || (list && (exact || !/[\\{]/.test(json)));
   if (json.length < 100 && simple) return <Long text={json} />;
@@ -81,11 +65,8 @@ export function Value({
   const record = value as Record<string, unknown>;
   const edit = exact
     ? undefined
-    : EDITS.find((names) =>
-        names.every((name) => typeof record[name] === "string"),
-      );
-  if (edit)
-    fields = fields.filter(([name]) => name !== edit[0] && name !== edit[1]);
+    : EDITS.find((names) => names.every((name) => typeof record[name] === "string"));
+  if (edit) fields = fields.filter(([name]) => name !== edit[0] && name !== edit[1]);
   return (
     <dl class="fields">
       {fields.map(([name, text]) => (
@@ -102,10 +83,7 @@ export function Value({
         <>
           <dt>edit</dt>
           <dd>
-            <Edit
-              before={field(record, edit[0])}
-              after={field(record, edit[1])}
-            />
+            <Edit before={field(record, edit[0])} after={field(record, edit[1])} />
           </dd>
         </>
       )}
@@ -125,10 +103,7 @@ export const textOf = (content: Shown): string =>
     .flatMap((block) => (block.type === "text" ? [block.text] : []))
     .join("\n");
 
-function Media({
-  media_type: type,
-  data,
-}: Extract<Block, { type: "media" }>): VNode {
+function Media({ media_type: type, data }: Extract<Block, { type: "media" }>): VNode {
   const name = `${type}, ${compact(Math.floor(data.replace(/=+$/, "").length * 0.75))} bytes`;
   const save = (): void => {
     const bytes = Uint8Array.from(atob(data), (byte) => byte.charCodeAt(0));
@@ -177,17 +152,19 @@ function Opaque({
 }
 
 /** Content: a tool's by default, a person's with `prose`, and a model's with `markdown`. */
-export function Blocks(props: {
-  content: Shown;
-  prose?: boolean;
-  markdown?: boolean;
-}): VNode {
+export function Blocks(props: { content: Shown; prose?: boolean; markdown?: boolean }): VNode {
   const { prose, markdown } = props;
   const draw = (block: Block, i: number): VNode | null => {
     if (block.type === "tool_call") return null; // It is shown with its result.
     if (block.type === "media") return <Media {...block} />;
-    if (block.type === "opaque")
-      return <Opaque block={block} name={`block ${i}`} />;
+    if (block.type === "opaque") {
+      // The index skips these, so a word in one is not the match.
+      return (
+        <Sought.Provider value={null}>
+          <Opaque block={block} name={`block ${i}`} />
+        </Sought.Provider>
+      );
+    }
     if (!prose && !markdown) return <Output text={block.text} />;
     return <Long text={block.text} prose markdown={markdown} />;
   };

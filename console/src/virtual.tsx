@@ -79,7 +79,13 @@ function usePlace({ label, of, start, count }: Omit<Props<never>, "load" | "draw
 }
 
 function Page<T>(
-  props: Props<T> & { page: number; size: number; guess: number; place: Place },
+  props: Props<T> & {
+    page: number;
+    size: number;
+    guess: number;
+    place: Place;
+    onDrawn: () => void;
+  },
 ): VNode {
   const { page, size } = props;
   const items = useLoad(
@@ -92,6 +98,8 @@ function Page<T>(
     () => items.value?.map((item, i) => props.draw(item, page * PAGE + i)),
     [items.value, props.place],
   );
+  // A page that was here before loads at the height that it had, so no observer would tell.
+  useLayoutEffect(props.onDrawn, [nodes]);
   return (
     <div class="page" data-page={page} style={nodes ? {} : { height: props.guess }}>
       <div class="pending">
@@ -202,7 +210,8 @@ export function Virtual<T>(props: Props<T>): VNode {
 
   /** Measures the pages, and scrolls so that what the reader was looking at stays where it was. */
   const settle = (): void => {
-    const list = box.current!;
+    const list = box.current;
+    if (!list) return; // A last scroll event can come after the list is gone.
     const scrolled = follow(list);
     const loaded = new Map<number, HTMLElement>();
     for (const page of list.querySelectorAll<HTMLElement>("[data-page]")) {
@@ -277,6 +286,7 @@ export function Virtual<T>(props: Props<T>): VNode {
           size={sizeOf(page)}
           guess={heightOf(page)}
           place={place}
+          onDrawn={settle}
         />
       ))}
       <Gap height={topOf(pages) - topOf(last + 1)} />

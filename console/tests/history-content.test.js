@@ -107,8 +107,8 @@ test("a coding session has its times, authors and failed turns, and readable res
   await server.append("session", events, { imported: true });
   const page = await server.open(t, "#/runs/session", { timezoneId: "Asia/Tokyo" });
   await reads(page.locator(".user :is(strong, time)"), ["hook", "2020-02-03 13:05:06"]);
-  await sees(page.locator(".notice"), "Request was aborted.");
-  await sees(page.locator(".notice"), "The model's turn failed");
+  await sees(page.locator(".bulletin"), "Request was aborted.");
+  await sees(page.locator(".bulletin"), "The model's turn failed");
   await reads(card(page, "exec").locator(".result .mono"), ["one\ntwo", "0"]);
 
   await reads(card(page, "FAIL").locator(".result .mono"), ["FAIL and ok"]);

@@ -257,7 +257,7 @@ test("a program's steps, waits, signals, retries, errors and redactions are show
   await server.append("program", [
     event("signal.sent", { signal: "mail", value: "Key marmalade" }),
   ]);
-  await sees(page.locator(".notice"), 'The signal "mail" was sent');
+  await sees(page.locator(".bulletin"), 'The signal "mail" was sent');
   await sees(card(page, "The signal came"), "Key marmalade");
   const redacted = await fetch(`${server.url}/v1/redact`, {
     method: "POST",
@@ -265,14 +265,14 @@ test("a program's steps, waits, signals, retries, errors and redactions are show
     body: JSON.stringify({ match: "marmalade", runs: ["program"], reason: "A password." }),
   });
   assert.equal(redacted.status, 200);
-  await sees(page.locator(".notice", { hasText: "Text was redacted from #" }), "A password.");
+  await sees(page.locator(".bulletin", { hasText: "Text was redacted from #" }), "A password.");
   await sees(card(page, "The signal came").locator(".badge"), "redacted");
   assert.doesNotMatch(await list(page).textContent(), /marmalade/);
 
   await server.ask("program", "/lease", { epoch, release: true, error: "KeyError: order" });
   await server.append("program", [event("run.ended", { outcome: "failed", reason: "No stock." })]);
-  await sees(page.locator(".notice.bad"), "KeyError: order");
-  await sees(page.locator(".notice.bad", { hasText: "The run failed" }), "No stock.");
+  await sees(page.locator(".bulletin.bad"), "KeyError: order");
+  await sees(page.locator(".bulletin.bad", { hasText: "The run failed" }), "No stock.");
 });
 
 test("streamed text is shown as it comes, and says whether it stands", async (t) => {

@@ -51,7 +51,10 @@ await server.leave(run, { id: marked("ask"), tool, input: marked("asked"), appro
 const at = `runs/${encodeURIComponent(run)}`;
 const VIEWS = [
   ["", "run/?#% tool doubt once worker reason asked"],
-  [at, "run/?#% model label labelled summary bold thought output tool name input result"],
+  [
+    at,
+    "run/?#% model label labelled user author summary bold thought output tool name input result",
+  ],
   [`${at}?tab=sent`, "model system description user result"],
   [`${at}?tab=timeline`, "user model tool input worker summary"],
   [`${at}?tab=events`, "author type data meta env call"],
@@ -69,7 +72,7 @@ async function missing(page, fields) {
   for (let tries = 0; fields.length && tries < 400; tries++) {
     await page.waitForTimeout(50);
     const text = await page.evaluate(() => {
-      for (const fold of document.querySelectorAll("details")) fold.open = true;
+      for (const fold of document.querySelectorAll("details:not([open]) > summary")) fold.click();
       return document.body.textContent;
     });
     fields = fields.filter((field) => !text.includes(marked(field)));

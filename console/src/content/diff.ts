@@ -58,17 +58,18 @@ export function linesOf(diff: string): Stretch[] {
   return lines.map((text, i) => ({ text, class: `line ${kind(text, i)}` }));
 }
 
-/** The first changes with a little context, or null if that would leave nothing out. */
+/** The first changes with a little context, or null if the whole diff is short. */
 export function changesIn(lines: Stretch[]): Stretch[] | null {
+  const wide = (line: Stretch): boolean => line.text.length > FOLDED_WIDTH;
+  if (lines.length <= FOLDED_LINES && !lines.some(wide)) return null;
   const changed = (line: Stretch): boolean => /added|removed/.test(line.class ?? "");
   const shown: Stretch[] = [];
-  let [skipped, whole] = [0, true];
+  let skipped = 0;
   for (const [i, line] of lines.entries()) {
     const near = lines.slice(Math.max(0, i - CONTEXT), i + CONTEXT + 1).some(changed);
     if (shown.length >= FOLDED_LINES) return shown;
     if (!near && line.class === "line same") {
       skipped++;
-      whole = false;
       continue;
     }
     if (skipped)
@@ -77,9 +78,7 @@ export function changesIn(lines: Stretch[]): Stretch[] | null {
         class: "line heading",
       });
     skipped = 0;
-    const wide = line.text.length > FOLDED_WIDTH;
-    whole &&= !wide;
-    shown.push(wide ? { ...line, text: `${line.text.slice(0, FOLDED_WIDTH)}…\n` } : line);
+    shown.push(wide(line) ? { ...line, text: `${line.text.slice(0, FOLDED_WIDTH)}…\n` } : line);
   }
-  return whole ? null : shown;
+  return shown;
 }

@@ -33,7 +33,9 @@ export function Stamp({ event }: { event: Event }): VNode {
     <span class="stamp">
       {event.redacted && <span class="badge warn">redacted</span>}
       {event.actor && <Text text={`by ${event.actor} `} />}
-      {event.imported && event.meta?.at_guessed === true && "about "}
+      {event.imported && event.meta?.at_guessed === true && (
+        <span title="The import guessed this time">~</span>
+      )}
       <Time at={ownTime(event)} />
       <a href={runLink(run, { tab: "events", seq: event.seq, at })}>#{event.seq}</a>
     </span>

@@ -108,7 +108,7 @@ export function Notice({ entry, standing }: { entry: EventEntry; standing: Stand
   }
   const [tone, title, body] = told;
   return (
-    <div {...framed(`notice ${tone}`, standing)}>
+    <div {...framed(`bulletin ${tone}`, standing)}>
       <header>
         <strong>
           <Text text={title} />
