@@ -41,7 +41,7 @@ function Section({ desk, group, reveal }: { desk: Desk; group: Group; reveal: Re
         </h2>
         <span class="quiet">
           {count(waiting)}
-          {desk.listing?.cut?.[list] !== undefined && " listed"}
+          {desk.listing?.cut?.[list] && " listed"}
         </span>
         {(many || (alike && items.length > 1)) && (
           <button onClick={toggle}>{many ? "Show as cards" : "Decide many"}</button>

@@ -2,7 +2,7 @@
 // taken away only when the person asks.
 import { useLayoutEffect, useState } from "preact/hooks";
 import { useKept } from "../route";
-import type { List, Listing, Matter } from "./matter";
+import { covers, type List, type Listing, type Matter } from "./matter";
 
 /** A decision as far as it has been typed. With no `label`, its form is closed. */
 export interface Draft {
@@ -101,14 +101,13 @@ export class Desk {
     this.listing = listing;
     const rest = new Map(listing.matters.map((matter) => [matter.id, matter]));
     for (const item of [...this.#cleared, ...this.items].filter(({ left }) => !left)) {
-      const { id, list, run } = item.matter;
+      const { id } = item.matter;
       const now = rest.get(id);
-      const cut = listing.cut?.[list];
       // A call that is listed after its decision waits anew, as when it is held again at once.
       if (now && now.version < (item.endedAt ?? Infinity)) {
         item.matter = now;
         rest.delete(id);
-      } else if (now || cut === undefined || run < cut) item.left = true;
+      } else if (now || covers(listing, item.matter)) item.left = true;
     }
     this.fresh = [...rest.values()].filter(({ aside }) => !aside);
     if (!this.groups.length) this.admit();

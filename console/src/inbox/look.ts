@@ -28,7 +28,7 @@ async function listed(
     if (!wanted || !counts[list].length) return [];
     const query = { tool: ofAlerts ? null : view.name, limit: PAGE_ITEMS_MAX };
     const page = await get<{ calls: Doubt[]; cursor: string | null }>([list], query, signal);
-    if (page.cursor) cut[list] = page.calls.at(-1)?.run ?? "";
+    if (page.cursor) cut[list] = page.calls.at(-1);
     return page.calls.map((call) => ofCall(call.run, call.version, call, call.since));
   };
   // An overdue doubt is one card, also among the alerts.

@@ -31,8 +31,15 @@ export type Matter = CallMatter | AlertMatter;
 
 export interface Listing {
   matters: Matter[];
-  /** For a list that was cut short: the first run of which it may lack some. */
-  cut?: Partial<Record<List, string>>;
+  /** For a list that was cut short: its last call. */
+  cut?: Partial<Record<List, { run: string; step: number }>>;
+}
+
+/** Whether the listing would have the matter, if it still stood. Calls go by run, then by step. */
+export function covers({ cut }: Listing, matter: Matter): boolean {
+  const last = cut?.[matter.list];
+  if (!last || matter.list === "alerts") return true;
+  return matter.run === last.run ? matter.call.step <= last.step : matter.run < last.run;
 }
 
 export function ofCall(run: string, version: number, call: Call, since?: string): CallMatter {
