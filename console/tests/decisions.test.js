@@ -28,7 +28,7 @@ test("a doubt says what happened, what to check and what each choice does", asyn
   await shows(
     cardOf(page, "done"),
     '"ada"',
-    "Nobody knows whether this took effect",
+    "It was left unknown whether this took effect",
     `Look for it in the service behind the tool, by its input or by its idempotency key ${key}`,
     "The worker mailer began an attempt",
     "The worker left the run, with no result",

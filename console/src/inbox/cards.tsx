@@ -81,8 +81,8 @@ function AboutCall({ matter: { list, call } }: { matter: CallMatter }): VNode {
       <Cautions call={call} />
       {list === "doubts" && (
         <p>
-          <strong>Nobody knows whether this took effect.</strong> Look for it in the service behind
-          the tool, by its input
+          <strong>It was left unknown whether this took effect.</strong> Look for it in the service
+          behind the tool, by its input
           {!call.recorded && (
             <>
               {" "}
