@@ -181,7 +181,7 @@ export function CallCard({ entry, standing }: { entry: CallEntry; standing: Stan
         </Marked>
       </div>
       {[call.child ?? [], children.map((child) => child.run)].flat().map((child) => (
-        <p class="child">
+        <p class="child clip">
           <a href={runLink(child)}>
             Sub-agent <Text text={child} />
           </a>
