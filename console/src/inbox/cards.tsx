@@ -96,7 +96,7 @@ function AboutCall({ matter: { list, call } }: { matter: CallMatter }): VNode {
         <span>
           Call <Text text={call.call} />
         </span>
-        {call.attempt > 0 && <span>attempt {call.attempt}</span>}
+        {call.attempt > 0 && !call.restored && <span>attempt {call.attempt}</span>}
         {call.once && (
           <span>
             only once for <Text text={call.once} />
