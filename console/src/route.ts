@@ -84,6 +84,12 @@ function scrollBack(): void {
   if (Math.abs(scrollY - returning) < 1) returning = undefined;
 }
 
+/** For a view that knows the reader's place better: scrolls an element to `top` in the window. */
+export function returnTo(element: Element, top: number): void {
+  returning = undefined;
+  scrollBy(0, element.getBoundingClientRect().top - top);
+}
+
 history.scrollRestoration = "manual";
 new ResizeObserver(scrollBack).observe(document.body);
 for (const act of ["wheel", "pointerdown", "keydown"]) {

@@ -126,7 +126,7 @@ test("failures by tool are failures alone, and lead to those calls", async (t) =
   await reads(page.locator("tbody .badge"), ["failed"]);
   await page.goBack();
   await chart(page, "Doubts").getByRole("link").click();
-  await reads(page.locator("tbody .id"), ["left-m3", "left-m2", "left-m1"]);
+  await reads(page.locator("tbody .name"), ["left-m3", "left-m2", "left-m1"]);
 });
 
 test("an unknown cost is not $0.00, and estimated and unpriced turns are named", async (t) => {

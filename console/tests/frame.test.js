@@ -43,8 +43,10 @@ test("a slow request shows that it waits, and a failed one can be tried again", 
     await reads(page.getByRole("alert"), []);
   }
 
-  await page.route("**/v1/stats?by=tool*", (route) => route.fulfill({ status: 502 }), { times: 1 });
+  const asked = new Promise((held) => page.route("**/v1/stats?by=tool*", held, { times: 1 }));
   await follow(page.getByRole("navigation"), "Calls");
+  await sees(page, "Loading the choices…");
+  await (await asked).fulfill({ status: 502 });
   await sees(page.getByRole("alert"), "status 502");
   await button(page, "Try again").click();
   await reads(page.getByRole("combobox", { name: "Tool" }).locator("option"), ["any", "track"]);

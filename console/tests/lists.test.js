@@ -170,6 +170,14 @@ test("a hit reads as text, marks the match, and links to it in the whole history
   await reads(page.locator(".hit"), [`{"command":"curl -d '{"a":"b","c":"d"}' till"}`]);
 });
 
+test("a snippet that is cut inside a member's name still reads as members", async (t) => {
+  const own = await serve();
+  const input = { ["a".repeat(70)]: "x", path: "needle", ["b".repeat(200)]: 1 };
+  await own.append("r", used("c", "read", input, "Read."));
+  const page = await own.open(t, "#/search?q=needle");
+  await reads(page.locator(".hit"), ["…x path: needle…"]);
+});
+
 test("the next page is a few Tabs away, and Back returns to the link that was followed", async (t) => {
   const own = await serve();
   const steps = Array.from({ length: 120 }, (_, i) => used(`c${i}`, `step${i}`, {}, "Done."));

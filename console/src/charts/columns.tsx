@@ -7,21 +7,12 @@ import { compact, dollars } from "../format";
 import { named } from "../lists/dates";
 import { behind, caveats } from "../lists/sums";
 import { Text } from "../text";
-import {
-  amount,
-  type Calendar,
-  type Group,
-  has,
-  type Measure,
-  shown,
-  TITLES,
-  UNITS,
-} from "./groups";
+import { amount, type Calendar, type Group, has, type Measure, shown, TITLES } from "./groups";
 
 const COLOURS = 10;
 /** In pixels. */
 const [AXIS, TOP, BASE, HEIGHT] = [48, 18, 158, 180];
-const [SLOT_MIN, BAR_MAX, PIECE_MIN, UNKNOWN, TICK_ROOM, WIDTH_MAX] = [3, 56, 3, 9, 90, 8000];
+const [BAR_MIN, BAR_MAX, PIECE_MIN, UNKNOWN, TICK_ROOM] = [2.5, 56, 3, 9, 90];
 
 const colour = (rank: number): string => `series-${rank < COLOURS ? rank : "other"}`;
 
@@ -53,9 +44,9 @@ export function Columns(props: { calendar: Calendar; models: Group[]; of: Measur
   const { calendar, models, of } = props;
   const { unit, span, periods } = calendar;
   const box = useRef<HTMLDivElement>(null);
-  const [room, setRoom] = useState(0);
+  const [width, setWidth] = useState(0);
   useLayoutEffect(() => {
-    const measure = (): void => setRoom(box.current?.clientWidth ?? 0);
+    const measure = (): void => setWidth(box.current?.clientWidth ?? 0);
     const observer = new ResizeObserver(measure);
     observer.observe(box.current!);
     measure();
@@ -64,7 +55,6 @@ export function Columns(props: { calendar: Calendar; models: Group[]; of: Measur
   const [stop, setStop] = useState(0);
   const [pointed, setPointed] = useState<number>();
 
-  const width = Math.max(room, Math.min(UNITS[unit].count(...span) * SLOT_MIN, WIDTH_MAX));
   const x = scaleUtc(span, [0, width]);
   const most = Math.max(...periods.map(({ sums }) => amount(sums, of)));
   const y = scaleLinear([0, most || 1], [0, BASE - TOP]).nice(3);
@@ -77,7 +67,7 @@ export function Columns(props: { calendar: Calendar; models: Group[]; of: Measur
   const rank = ({ name }: Group): number => ranks.get(name)!;
   const pieces = periods.flatMap((period) => {
     const slot = x(period.end) - x(period.start);
-    const width = Math.max(Math.min(slot * 0.85, BAR_MAX), SLOT_MIN - 1);
+    const width = Math.max(Math.min(slot * 0.85, BAR_MAX), BAR_MIN);
     let top = BASE;
     return period.parts
       .filter(({ sums }) => has(sums, of))

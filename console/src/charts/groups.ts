@@ -100,6 +100,8 @@ export interface Period extends Group {
 export interface Calendar {
   unit: Unit;
   span: [Date, Date];
+  /** It has more periods than fit in half of the page. */
+  long: boolean;
   /** Those in which something happened, in order. */
   periods: Period[];
 }
@@ -143,7 +145,7 @@ export function calendarOf(rows: StatsRow[], filters: Params, unit?: Unit): Cale
   );
   const last = interval.ceil(end);
   const from = Math.min(+interval.floor(first), +interval.offset(last, -PERIODS_MIN));
-  return { unit, span: [new Date(from), last], periods };
+  return { unit, span: [new Date(from), last], long: !fits(unit), periods };
 }
 
 /** The rows' models, the costliest first. */

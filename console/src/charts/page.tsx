@@ -17,7 +17,7 @@ import { behind, caveats, COST_KEY, type Sum } from "../lists/sums";
 import { useLoad } from "../load";
 import { type Params, type Route, seqOf } from "../route";
 import type { Stats, Sums } from "../types";
-import { Failure } from "../widgets";
+import { Pending } from "../widgets";
 import { Bars } from "./bars";
 import { Columns, Legend } from "./columns";
 import {
@@ -112,7 +112,7 @@ export function Charts({ route }: { route: Route }): VNode {
   const noun = calendar?.unit ?? (["run", "model", "tool"].includes(by!) ? by! : "row");
 
   const charts = (total: Sums): VNode => (
-    <div class={`charts of-${measures.length}`}>
+    <div class={`charts ${calendar?.long ? "long" : `of-${measures.length}`}`}>
       {measures.map((of) => (
         <figure class="card chart" key={of} aria-label={TITLES[of]}>
           <h2>
@@ -168,7 +168,7 @@ export function Charts({ route }: { route: Route }): VNode {
             titles={by === "run" ? (titles.value ?? new Map()) : undefined}
             {...{ params, order }}
           />
-          <Failure {...titles} />
+          <Pending of={titles} />
           {!ofTools && <p class="quiet">{COST_KEY} An estimate is not a bill.</p>}
         </>
       )}

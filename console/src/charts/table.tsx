@@ -47,9 +47,10 @@ export function Table({ heading, total, groups, columns, params, order, titles }
           <a class="title" href={to(sums[0]!)} title={title || group.name}>
             <Text text={title || group.name} />
           </a>
-          {title && (
+          {/* The line is there before the titles come, so that no row moves. */}
+          {isRun && (
             <div class="under id clip">
-              <Text text={group.name} />
+              <Text text={title ? group.name : "\u00a0"} />
             </div>
           )}
         </th>

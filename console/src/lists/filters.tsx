@@ -132,8 +132,8 @@ export interface FiltersProps {
   fields: Field[];
 }
 
-/** `again` is called for an Apply that changes nothing. */
-export function Filters(props: FiltersProps & { again?: () => void }): VNode {
+/** `again` is called for an Apply that changes nothing. While `waiting`, the menus lack choices. */
+export function Filters(props: FiltersProps & { again: () => void; waiting: boolean }): VNode {
   const { route, params, fields, again } = props;
   const [draft, setDraft] = useState({ route, values: params });
   const [open, setOpen] = useState(false);
@@ -141,7 +141,7 @@ export function Filters(props: FiltersProps & { again?: () => void }): VNode {
   const edit = (values: Params): void => setDraft({ route, values });
   const apply = (values: Params): void => {
     const href = link(route.page, values);
-    if (href === link(route.page, params) && !route.query.cursor) return again?.();
+    if (href === link(route.page, params) && !route.query.cursor) return again();
     edit(values);
     location.hash = href;
   };
@@ -184,6 +184,7 @@ export function Filters(props: FiltersProps & { again?: () => void }): VNode {
         {set.length > 0 && (
           <a href={link(route.page, pick(params, NOT_FILTERS))}>Clear the filters</a>
         )}
+        {props.waiting && <span class="quiet belated">Loading the choices…</span>}
       </div>
     </form>
   );

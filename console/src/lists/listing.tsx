@@ -1,11 +1,11 @@
 // What the pages of runs, calls, hits and charts share: a heading with the count and the paging,
 // the filters, and the state of the request. A reply stays as it came until the reader asks again.
 import type { ComponentChildren, VNode } from "preact";
-import { useEffect, useMemo, useRef } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { refused } from "../api";
 import { counted, timestamp } from "../format";
 import type { Loaded } from "../load";
-import { link, type Route, useKept } from "../route";
+import { link, returnTo, type Route, useKept } from "../route";
 import { IndexOff, Pending } from "../widgets";
 import { Filters, type FiltersProps } from "./filters";
 
@@ -42,11 +42,11 @@ function useWayBack(route: Route, reply: unknown): (event: MouseEvent) => void {
   const [left, setLeft] = useKept<{ href: string; nth: number; top: number } | null>("left", null);
   const linksTo = (href: string): Element[] =>
     [...document.querySelectorAll(".results a")].filter((a) => a.getAttribute("href") === href);
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (!left || !reply) return;
     const followed = linksTo(left.href)[left.nth] as HTMLElement | undefined;
     followed?.focus({ preventScroll: true });
-    if (followed) scrollBy(0, followed.getBoundingClientRect().top - left.top);
+    if (followed) returnTo(followed, left.top);
     setLeft(null);
   }, [route, reply]);
   return (event) => {
@@ -101,7 +101,7 @@ export function Listing(props: Props): VNode {
         <Pager {...props} />
         {props.aside}
       </div>
-      <Filters {...props} again={retry} />
+      <Filters {...props} again={retry} waiting={!choices.value && !choices.error} />
       {error &&
         (refused(error, "search_off") ? <IndexOff /> : <Pending of={{ error, retry, retrying }} />)}
       {lag ? <p class="note warn">The index has yet to read {counted(lag, "event")}.</p> : null}

@@ -7,9 +7,15 @@ const COLOUR_CODE = /\p{Cc}\[[\d;]*m/gu;
 /** A member's name, with the punctuation between the value before it and its own. */
 const NAME = /(?:^\{|(?<=^…),?|"?\}*, ?|(?<=": ?)\{)"([\w-]+)": ?"?/;
 
+/** What is left of a name that the snippet begins or ends in. */
+const CUT_NAME = /(?<=^…)[\w-]*": ?"?|"?, ?"[\w-]*(?:":?)?(?=…$)/g;
+
 /** Values and names in turn, or the text alone if a value's own quotes leave any doubt. */
 function members(text: string): string[] {
-  const parts = text.replace(/"?\}+$/, "").split(NAME);
+  const parts = text
+    .replace(CUT_NAME, "")
+    .replace(/"?\}+$/, "")
+    .split(NAME);
   const whole = /^[{…]/.test(text) && parts.length > 1;
   return whole && !parts.some((part) => /["{}]/.test(part)) ? parts : [text];
 }
