@@ -27,7 +27,8 @@ function Page({ route }: { route: Route }): VNode {
   const caller = useCaller();
   const [error, retry] = useErrorBoundary() as [Error | undefined, () => void];
   if (error) return <Failure {...{ error, retry }} />;
-  if (!caller.scopes.includes("read")) return <CannotRead caller={caller} />;
+  const decides = route.page === "" && caller.scopes.includes("approve");
+  if (!caller.scopes.includes("read") && !decides) return <CannotRead caller={caller} />;
   if (route.page === "runs" && route.run) return <RunPage run={route.run} query={route.query} />;
   const found = PAGES.find(({ page }) => page === route.page);
   if (!found) return <h1>There is no such page</h1>;

@@ -39,7 +39,7 @@ export function CannotRead({ caller }: { caller: Caller }): VNode {
     <section class="card narrow">
       <h1>This token cannot read</h1>
       <p>
-        The console needs the scope <code>read</code>, and{" "}
+        This page needs the scope <code>read</code>, and{" "}
         <strong>
           <Text text={caller.name ?? ""} />
         </strong>{" "}
