@@ -59,6 +59,8 @@ struct RowMaker {
     Row row{.started_at = ExactTime(Read(prior.turn.seq)),
             .turn = prior.turn.seq,
             .continues = prior.turn.continues};
+    // Most histories have one time for a turn.
+    row.timed = !latest->imported() || row.started_at != ExactTime(latest);
     if (latest->kind() == fb::Kind::model_done) {
       row.stop = latest->stop();
       return AddCharged(std::move(row));
@@ -95,6 +97,7 @@ struct RowMaker {
     if (!call.attempts.empty()) {
       const Event first = Read(call.attempts.front().seq);
       row.started_at = ExactTime(first);
+      row.timed = first->imported() == latest->imported();
       const auto again = std::ranges::find_if(call.attempts, &projector::Attempt::earlier_doubt_at);
       const Millis doubt_at =
           again != call.attempts.end() ? again->earlier_doubt_at : call.doubt_at;
@@ -164,7 +167,8 @@ std::string RowJson(const Row& row, const Event& event, const projector::State& 
     value.empty() ? out.Field(name, json::Value()) : out.Field(name, value);
   };
   const auto since = [&](std::string_view name, std::optional<Millis> then) {
-    out.Field(name, own && then ? std::optional(std::max<Millis>(*own - *then, 0)) : std::nullopt);
+    out.Field(name, row.timed && own && then ? std::optional(std::max<Millis>(*own - *then, 0))
+                                             : std::nullopt);
   };
   out.BeginObject().Field("table", kTables.at(row.table));
   out.Field("run", event.run()).Field("seq", event->seq()).Field("at", FormatTime(at));

@@ -25,6 +25,7 @@ struct Row {
   Table table = kTurns;
   std::optional<Millis> started_at = {};
   std::optional<Millis> doubt_at = {};
+  bool timed = true;  // Unless the time from its start says nothing of how long it took.
   Seq turn = 0;
   std::string model = {};
   bool continues = false;  // It is a later piece of a turn, or a model.usage.

@@ -59,7 +59,7 @@ std::string ShardMerge(std::int64_t shard) {
 
 Index::Index(const log::Log& log, const std::string& file) : log_(log), database_(file) {
   const std::string version =
-      fmt::format("tables 4, rules {}, words {}", projector::kProjectorVersion, WordsVersion());
+      fmt::format("tables 5, rules {}, words {}", projector::kProjectorVersion, WordsVersion());
   database_.Execute(kSchema);
   CreateTallies(database_);
   database_.Run("INSERT OR IGNORE INTO place VALUES (1, ?, ''), (2, '', '')", {version});

@@ -78,7 +78,7 @@ void Tally(Database& database, const Namer& name_of, std::int64_t run, const Eve
                           {Numbered(call.state), Signed(call.changed), run, Signed(call.intent)});
     case Row::kCalls:
     case Row::kDoubts:
-      const bool timed = row.table == Row::kCalls && own && row.started_at;
+      const bool timed = row.table == Row::kCalls && row.timed && own && row.started_at;
       return database.Run(
           "UPDATE tallies SET state = ?, changed = ?, kind = ?, duration = ?, doubts = max(doubts, "
           "?) "

@@ -169,8 +169,7 @@ Result<void> CheckVouched(const Transaction& transaction, const ImportedRun& imp
   const Result<bool> continued = history.AwaitsImport(transaction.state());
   if (!continued) return Fail(continued);
   const auto add = [&](const Event& event) {
-    if (event.redacted() || event->kind() == fb::Kind::run_redacted)
-      unvouched.Add(*std::unique_ptr<fb::EventT>(event->UnPack()));
+    unvouched.Add(event);
     return true;
   };
   if (auto read = *continued ? history.log().Read(imported.run, {}, add) : Result<void>(); !read)

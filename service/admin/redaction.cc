@@ -7,6 +7,7 @@
 #include "service/features/forks/forks.h"
 #include "service/features/secrets/fingerprints.h"
 #include "service/features/secrets/rewriting.h"
+#include "service/features/tasks/task_book.h"
 #include "service/feed/indexer.h"
 
 namespace oncelog::service {
@@ -56,8 +57,8 @@ Result<std::vector<std::string>> RunsToRedact(const Exchange& exchange,
   auto runs = RunsUnder(exchange.engine.log(), Key(index::kRuns));
   if (!runs) return runs;
   std::erase_if(*runs, [&](const std::string& run) {
-    return !exchange.caller.Sees(run) || (IsServers(run) && !run.starts_with(kTriggerRuns) &&
-                                          !run.starts_with("oncelog:canonical"));
+    return !exchange.caller.Sees(run) ||
+           (IsServers(run) && !run.starts_with(kTriggerRuns) && run != kCanonRun);
   });
   return runs;
 }

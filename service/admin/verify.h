@@ -32,6 +32,7 @@ class Unvouched {
  public:
   // Each event, in order.
   void Add(const fb::EventT& event);
+  void Add(const Event& event);
   // kCorrupt if there are any.
   Result<void> Check(std::string_view run) const;
 

@@ -50,6 +50,11 @@ std::string Verdict::ToJson() const {
   return out.EndArray().EndObject().Finish();
 }
 
+void Unvouched::Add(const Event& event) {
+  if (event.redacted() || event->kind() == fb::Kind::run_redacted)
+    Add(*std::unique_ptr<fb::EventT>(event->UnPack()));
+}
+
 void Unvouched::Add(const fb::EventT& event) {
   if (!event.kept.empty()) {
     const bool marked = projector::MarksIn(event.data) + projector::MarksIn(event.meta) > 0;

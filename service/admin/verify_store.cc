@@ -65,8 +65,7 @@ class RunVerifier {
       return Wrong(event, "has lost its content, and no erasure is on the record");
     if (auto copies = CheckCopies(state_, event); !copies) return copies;
     if (event.redacted()) verdict_.NoteRedacted(event.run(), event->seq());
-    if (event.redacted() || event->kind() == fb::Kind::run_redacted)
-      unvouched_.Add(*std::unique_ptr<fb::EventT>(event->UnPack()));
+    unvouched_.Add(event);
     const auto closed = history_.Replay(state_, event);
     if (!closed) return Fail(closed);
 

@@ -36,7 +36,7 @@ Result<void> DecideApproval(Transaction& transaction, Draft& draft) {
   }
   const projector::RepeatPolicy policy =
       event.kind == fb::Kind::tool_intent ? ApprovalFor(transaction, draft) : draft.stated;
-  if (policy.approval) NoteDecided(draft, "approval", "true");
+  if (policy.approval) NoteApproval(draft);
   if (policy.approval && policy.approval_ttl_ms > 0)
     NoteDecided(draft, "approval_ttl_ms", std::to_string(policy.approval_ttl_ms));
   return {};
@@ -125,6 +125,10 @@ Async<std::string> GetSummary(Exchange& exchange) {
 }
 
 }  // namespace
+
+void NoteApproval(Draft& draft) {
+  if (!json::Value(draft.event.decided)["approval"]) NoteDecided(draft, "approval", "true");
+}
 
 Result<void> Hold(Transaction& transaction, const Call& call, std::string_view why) {
   return transaction.AddOwn("guarded", "tool.guarded",

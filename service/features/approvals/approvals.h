@@ -7,6 +7,9 @@ namespace oncelog::service {
 
 inline constexpr char kAwaiting = 'z';  // The runs whose calls await approval.
 
+// Notes in the header of an intent, or of a change to one, that its call must wait for a person.
+void NoteApproval(Draft& draft);
+
 Result<std::uint64_t> CountAwaiting(const log::Reader& log);
 
 const Feature& ApprovalsFeature();

@@ -1,6 +1,7 @@
 #include "service/features/deploys/deploys.h"
 
 #include "projector/features/deploys.h"
+#include "service/features/approvals/approvals.h"
 #include "service/features/repeats/twins.h"
 
 namespace oncelog::service {
@@ -23,7 +24,7 @@ Result<void> HoldIfSkipped(Transaction& transaction, Draft& intent) {
   if (!made || ((*made)->epoch() == event.epoch && made->data()["passed"] &&
                 IsProgramsStep(*last) && !last->guards.skipped_twin))
     return StatusOf(made);
-  if (!json::Value(event.decided)["approval"]) NoteDecided(intent, "approval", "true");
+  NoteApproval(intent);
   NoteDecided(intent, "skipped_twin", "true");
   return {};
 }
@@ -45,10 +46,7 @@ Result<void> CheckStep(Transaction& transaction, Draft& draft) {
 }  // namespace
 
 const Feature& DeploysFeature() {
-  static const Feature kFeature{
-      .before = CheckStep,
-
-  };
+  static const Feature kFeature{.before = CheckStep};
   return kFeature;
 }
 

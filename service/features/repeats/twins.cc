@@ -2,6 +2,7 @@
 
 #include "projector/features/deploys.h"
 #include "projector/features/repeats.h"
+#include "service/features/approvals/approvals.h"
 #include "service/features/forks/forks.h"
 
 namespace oncelog::service {
@@ -109,8 +110,7 @@ Result<void> DecideTwin(Transaction& transaction, Draft& draft) {
   if (!action) return {};
   const Result<Twin> twin = FindTwin(transaction.history(), transaction.state(), *action);
   if (!twin || twin->call.empty()) return StatusOf(twin);
-  if (!twin->run.empty() && !json::Value(event.decided)["approval"])
-    NoteDecided(draft, "approval", "true");
+  if (!twin->run.empty()) NoteApproval(draft);
   NoteDecided(draft, "twin", json::Quoted(twin->call));
   if (!twin->run.empty()) NoteDecided(draft, "twin_run", json::Quoted(twin->run));
   return {};

@@ -86,8 +86,8 @@ Result<void> KeepSecretsOut(Transaction& transaction, Draft& draft) {
 
   // A replay that has met the mark may take a done step for a new one, or send the mark to a tool.
   if (event.kind == fb::Kind::tool_intent && event.epoch != 0 && event.repeat != fb::Repeat::safe &&
-      (IsMarked(event.id) || IsMarked(event.data)) && !json::Value(event.decided)["approval"])
-    NoteDecided(draft, "approval", "true");
+      (IsMarked(event.id) || IsMarked(event.data)))
+    NoteApproval(draft);
   return {};
 }
 

@@ -11,6 +11,7 @@ from harness import (
     path_of,
     printed,
     result,
+    settled,
     text_of,
     turn,
     user,
@@ -184,6 +185,13 @@ class CallsTest(AskingCase):
         self.add(*at(1e9, intent("a"), attempt("a")), guessed, imported=True)
         (row,) = (row for row in rows(self.server) if row["run"] == self.r)
         self.assertEqual((self.pages("calls")[0]["duration_ms"], row["duration_ms"]), (None, None))
+
+    def test_an_imported_doubt_that_is_settled_now_and_a_turn_with_one_time_measure_nothing(self):
+        self.add(*at(1e9, *turn("Hello."), intent("a"), *did("a", "unknown")), imported=True)
+        self.add(settled("a"))
+        own = {row["table"]: row for row in rows(self.server) if row["run"] == self.r}
+        self.assertEqual((own["turns"]["latency_ms"], own["calls"]["duration_ms"]), (None, None))
+        self.assertIsNone(self.pages("calls")[0]["duration_ms"])
 
     def test_a_prefix_and_an_erasure_hold(self):
         for run in (OWN + self.r, self.r):
