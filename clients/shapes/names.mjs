@@ -69,6 +69,7 @@ const runs = {
   Lease: { of: field(run, "lease").oneOf[0] },
   Health: { of: field(run, "health") },
   Origin: { of: field(run, "forked_from") },
+  RewoundPart: { of: field(run, "rewound").items },
   Rewinding: { of: field(run, "rewinding") },
   RunSummary: { as: without(listed, "project", "outcome", ...details) },
   ListedRun: { of: listed, base: "RunSummary" },

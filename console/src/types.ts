@@ -391,6 +391,11 @@ export interface Rewinding {
   from?: string;
 }
 
+export interface RewoundPart {
+  after: number;
+  before: number;
+}
+
 /** Of the interval that the last checkpoint ended. */
 export interface Health {
   added: number;
@@ -442,6 +447,8 @@ export interface Run extends RunSummary {
   more_kept_effects?: boolean;
   /** The files of a rewind are not yet back. */
   rewinding?: Rewinding;
+  /** The parts that rewinds have taken back, each between two seqs. */
+  rewound?: RewoundPart[];
   /** Of the interval that the last checkpoint ended. */
   health: Health;
   /** How many signals no wait has taken yet, if any. */

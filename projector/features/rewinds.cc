@@ -138,6 +138,12 @@ void FinishRewind(State& state, const Event& checkpoint) {
 }
 
 Result<void> WriteRewinding(json::Writer& out, const Viewpoint& view) {
+  if (const std::vector<Seq>& bounds = view.state.rewinds->bounds; !bounds.empty()) {
+    out.BeginArray("rewound");
+    for (std::size_t i = 0; i < bounds.size(); i += 2)
+      out.Flat("after", bounds[i] - 1, "before", bounds[i + 1]);
+    out.EndArray();
+  }
   if (view.state.rewinds->unfinished == 0) return {};
   const Result<Event> event = view.read(view.state.rewinds->unfinished);
   if (event) out.Field("rewinding", event->data());

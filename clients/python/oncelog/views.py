@@ -333,6 +333,11 @@ class Origin(TypedDict):
     at: int
 
 
+class RewoundPart(TypedDict):
+    after: int
+    before: int
+
+
 # The files of a rewind are not yet back.
 Rewinding = TypedDict(
     "Rewinding",
@@ -426,6 +431,8 @@ class RunView(RunSummary):
     more_kept_effects: NotRequired[bool]
     # The files of a rewind are not yet back.
     rewinding: NotRequired[Rewinding]
+    # The parts that rewinds have taken back, each between two seqs.
+    rewound: NotRequired[list[RewoundPart]]
     # Of the interval that the last checkpoint ended.
     health: Health
     # How many signals no wait has taken yet, if any.

@@ -532,6 +532,11 @@ export interface Origin {
   at: number;
 }
 
+export interface RewoundPart {
+  after: number;
+  before: number;
+}
+
 /** The files of a rewind are not yet back. */
 export interface Rewinding {
   to: number;
@@ -636,6 +641,8 @@ export interface RunView extends RunSummary {
   more_kept_effects?: boolean;
   /** The files of a rewind are not yet back. */
   rewinding?: Rewinding;
+  /** The parts that rewinds have taken back, each between two seqs. */
+  rewound?: RewoundPart[];
   /** Of the interval that the last checkpoint ended. */
   health: Health;
   /** How many signals no wait has taken yet, if any. */

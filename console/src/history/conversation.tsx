@@ -1,10 +1,10 @@
 // The Transcript tab: the run's whole history, made from its events and in their order.
 import type { VNode } from "preact";
-import { useMemo, useRef } from "preact/hooks";
+import { useMemo } from "preact/hooks";
 import { Within } from "../content/opened";
 import { useLoad } from "../load";
 import { runLink, useKept } from "../route";
-import type { Tab } from "../run/tab";
+import { isRewound, type Tab } from "../run/tab";
 import { Text, wordsOf } from "../text";
 import type { Run } from "../types";
 import { Virtual } from "../virtual";
@@ -13,7 +13,7 @@ import { Scene, type Standing } from "./card";
 import { entriesOf, type Entry } from "./entries";
 import { Drawn } from "./entry";
 import { MessageCard, messagesOf, type Told } from "./messages";
-import { importedChildren, isRewound, pick, type Rewind, rewindsOf, transcript } from "./record";
+import { importedChildren, pick, transcript } from "./record";
 
 function Parent({ view }: { view: Run }): VNode | null {
   const parent = view.parent ?? view.labels.parent;
@@ -53,32 +53,15 @@ export function Conversation({ run, query, view, latest, at, version, seq, runni
     () => ({ run, at, picked, sought: wordsOf(q), imported }),
     [at, picked, q, imported],
   );
-  // The pages on show share one look for rewinds, and each look begins where the last one ended.
-  const rewinds = useRef<{ known: Rewind[]; end?: number; look?: Promise<Rewind[]> }>({
-    known: [],
-  });
   if (!opened.value) return <Pending of={opened} />;
-
-  const lookForRewinds = (): Promise<Rewind[]> => {
-    const shared = rewinds.current;
-    if (shared.look && shared.end === version) return shared.look;
-    shared.end = version;
-    shared.look = rewindsOf({ run, end, signal: new AbortController().signal }, shared.known);
-    shared.look.then(
-      (found) => (shared.known = found),
-      () => (shared.look = undefined),
-    );
-    return shared.look;
-  };
 
   type Item = { standing: Standing } & ({ entry: Entry } | { told: Told });
   /** The list has a fork's inherited messages, and then a place for each seq. */
   const load = async (offset: number, limit: number, signal: AbortSignal): Promise<Item[]> => {
     const [after, last] = [Math.max(0, offset - inherited), offset + limit - inherited];
-    const [messages, entries, undone] = await Promise.all([
+    const [messages, entries] = await Promise.all([
       messagesOf(run, 1, offset, Math.min(limit, inherited - offset), signal),
       entriesOf({ run, end, at, signal }, after, last, { seq: picked, call: intent?.id }),
-      lookForRewinds(),
     ]);
     return [
       ...messages.map((told, i): Item => ({
@@ -88,12 +71,13 @@ export function Conversation({ run, query, view, latest, at, version, seq, runni
       ...entries.map((entry): Item => {
         const [{ seq }] = entry.events;
         const chosen = entry.events.some((each) => each.seq === picked);
-        const aside = isRewound(undone, seq, end) ? "rewound" : undefined;
-        return { entry, standing: { id: `${seq}`, chosen, aside } };
+        return { entry, standing: { id: `${seq}`, chosen } };
       }),
     ];
   };
 
+  const asideOf = ({ events }: Entry): Standing["aside"] =>
+    isRewound(view, events[0].seq) ? "rewound" : undefined;
   const unpicked = at || (followed ?? running) ? "end" : "top";
   return (
     <Scene.Provider value={scene}>
@@ -120,7 +104,14 @@ export function Conversation({ run, query, view, latest, at, version, seq, runni
         load={load}
         draw={(item) => (
           <Within.Provider key={item.standing.id} value={item.standing.id}>
-            {"entry" in item ? <Drawn {...item} /> : <MessageCard {...item} />}
+            {"entry" in item ? (
+              <Drawn
+                entry={item.entry}
+                standing={{ ...item.standing, aside: asideOf(item.entry) }}
+              />
+            ) : (
+              <MessageCard {...item} />
+            )}
           </Within.Provider>
         )}
       >

@@ -102,37 +102,6 @@ export async function pick(reading: Reading, seq?: number, call?: string): Promi
   return { event, intent: about ? await intentOf(reading, about) : undefined };
 }
 
-/** A rewind at `seq` that took the run back to how it stood at `back`. */
-export interface Rewind {
-  seq: number;
-  back: number;
-}
-
-/** A run's rewinds, in order. Those that are `known` are not read again. */
-export async function rewindsOf(reading: Reading, known: Rewind[]): Promise<Rewind[]> {
-  const found = [...known];
-  for await (const { seq, data } of each(reading, {
-    type: "run.rewound",
-    after: known.at(-1)?.seq,
-  })) {
-    const to = Number(data.to);
-    const turn = (await turnIsOpen(reading, to)) ? await requestUpTo(reading, to) : undefined;
-    found.push({ seq, back: turn ? turn.seq - 1 : to });
-  }
-  return found;
-}
-
-/** Whether an event is undone as of `end`. A rewind can itself be undone by a later one. */
-export function isRewound(rewinds: Rewind[], seq: number, end: number): boolean {
-  for (const rewind of rewinds.toReversed()) {
-    if (rewind.seq > end) continue;
-    if (seq >= rewind.seq) return false;
-    if (seq > rewind.back) return true;
-    end = rewind.back;
-  }
-  return false;
-}
-
 /** An imported sub-agent names its parent in labels, where a child has it in its view. */
 export async function importedChildren({ run, signal }: Reading): Promise<RunSummary[]> {
   const label = `parent:${run}`;

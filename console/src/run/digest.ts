@@ -5,6 +5,7 @@ import type { Run } from "../types";
 import { exactTime, type Note, noteOf, titleIn } from "./notes";
 import { pagesOf } from "./pages";
 import { type Span, spansOf } from "./spans";
+import { isRewound } from "./tab";
 
 /** What reads the whole run is done unasked only up to this many events. */
 export const READ_UNASKED = 20_000;
@@ -39,31 +40,6 @@ function lengthOf(notes: Note[]): Digest["length"] {
   const partial = [work[0], work.at(-1)].some((note) => note && exactTime(note) === undefined);
   // A history that gives everything one time has not timed it.
   return ms === undefined || (!ms && work[0]!.imported) ? undefined : { ms, partial };
-}
-
-/** Where a rewind to `seq` arrives: there, or before the turn that is open there. */
-function arrival(notes: Note[], seq: number): number {
-  let open = false;
-  for (let at = seq; at > 0; at--) {
-    const { type, data } = notes[at - 1]!;
-    if (type === "model.request" && data.continues !== true) return at - 1;
-    open ||= type === "model.request";
-    if (!open && /^(model\.done|lease\.ended|run\.ended)$/.test(type)) break;
-  }
-  return seq;
-}
-
-/** A rewind takes back all since its arrival, and so also the rewinds that lie there. */
-function rewoundIn(notes: Note[]): Digest["rewound"] {
-  const ranges: [after: number, before: number][] = [];
-  for (let seq = notes.length; seq > 0; seq--) {
-    const { type, data } = notes[seq - 1]!;
-    if (type !== "run.rewound") continue;
-    const after = arrival(notes, Math.min(Number(data.to), seq - 1));
-    ranges.push([after, seq]);
-    seq = after + 1;
-  }
-  return (seq) => ranges.some(([after, before]) => after < seq && seq < before);
 }
 
 /** Adds to `notes` what they lack, through `last`. */
@@ -102,7 +78,7 @@ export function useDigest(view: Run, version: number, needed: boolean): Summed {
         length: lengthOf(notes),
         redacted: notes.filter((note) => note.redacted).map(({ seq }) => seq),
         redaction: read.findLast(({ type }) => type === "run.redacted")?.seq,
-        rewound: rewoundIn(notes),
+        rewound: (seq) => isRewound(view, seq),
       };
     },
     [asked],

@@ -23,3 +23,6 @@ export interface Tab {
   /** The ids of its children, with those that an import named. */
   offspring: Loaded<string[]>;
 }
+
+export const isRewound = ({ rewound = [] }: Run, seq: number): boolean =>
+  rewound.some(({ after, before }) => after < seq && seq < before);
