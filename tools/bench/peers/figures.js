@@ -1,5 +1,6 @@
 // Payloads, and the little arithmetic that the sections share.
 import { randomBytes } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
 
 /** Random base64, which holds nothing for a compressor to match. */
 export const text = (bytes = 1024) => randomBytes((bytes * 3) / 4).toString("base64");
@@ -24,4 +25,9 @@ export function show(number) {
 export function checkStored(stored, least, most = least) {
   if (!(least > 0 && stored >= least && stored <= most))
     throw new Error(`the store holds ${stored}, and should hold from ${least} to ${most}`);
+}
+
+export function checkSame(what, found, expected) {
+  if (!isDeepStrictEqual(found, expected))
+    throw new Error(`${what} gave ${JSON.stringify(found)}, not ${JSON.stringify(expected)}`);
 }

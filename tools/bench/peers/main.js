@@ -11,9 +11,10 @@ import { chart } from "./chart.js";
 import { RUN_EVENTS } from "./histories.js";
 import { INSTALLED, output, stopAll } from "./processes.js";
 import { markdown } from "./report.js";
+import { CASES } from "./sections/growth.js";
 
-const SECTIONS =
-  "appends postgres feed steps kills resume scale live orchestration waits search size".split(" ");
+const SECTIONS = `appends postgres feed steps kills resume scale live growth
+  orchestration waits search size`.split(/\s+/);
 const PEERS = "oncelog disk redis postgres restate dbos langgraph temporal pi".split(" ");
 const IN_MEMORY = ["tmpfs", "ramfs"];
 
@@ -32,6 +33,7 @@ function readOptions() {
       shrink: string("1"),
       events: string("1000000"),
       only: string(PEERS.join()),
+      cases: string(CASES.join()),
       histories: string(),
       json: string(path.join(INSTALLED, "results.json")),
       chart: string(),
@@ -55,10 +57,12 @@ function readOptions() {
     refuse(`--events takes a multiple of ${RUN_EVENTS} from ${fewest}`);
   const only = values.only.split(",");
   for (const name of only) if (!PEERS.includes(name)) refuse(`there is no peer ${name}`);
+  const cases = values.cases.split(",");
+  for (const name of cases) if (!CASES.includes(name)) refuse(`there is no case ${name}`);
   for (const name of positionals)
     if (!SECTIONS.includes(name)) refuse(`there is no section ${name}`);
   const sections = SECTIONS.filter((name) => !positionals.length || positionals.includes(name));
-  return { ...values, only, sections };
+  return { ...values, only, cases, sections };
 }
 
 let options;

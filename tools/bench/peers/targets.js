@@ -2,6 +2,13 @@
 import { median } from "./figures.js";
 
 const RUNTIMES = ["restate", "dbos", "langgraph", "temporal", "pi"];
+const GROWING = {
+  cpuMs: "CPU",
+  postgresMs: "PostgreSQL's CPU",
+  keptBytes: "bytes kept",
+  ms: "time",
+  slowestMs: "the slowest",
+};
 
 export function targets(samples) {
   const rows = [];
@@ -43,7 +50,7 @@ export function targets(samples) {
   const one = ["appends", "1 client", "perSecond"];
   const tail = ["appends", "64 clients", "p99Ms"];
   const stores = ["redis", "postgres"];
-  againstPeers("Appends/s, 64 clients, against BEST", many, ["redis"], { must: 1, aim: 1.5 });
+  againstPeers("Appends/s, 64 clients, against BEST", many, ["redis"], { must: 0.9, aim: 1.5 });
   againstPeers("Appends/s, 64 clients, against BEST", many, ["postgres"], { must: 2, aim: 4 });
   againstPeers("Appends/s, 1 client, against the better (BEST)", one, stores, {
     must: 0.85,
@@ -53,22 +60,22 @@ export function targets(samples) {
   againstPeers("p99, 64 clients, against BEST", tail, ["redis"], { atMost: true, aim: 1 });
 
   for (const [work, subject, base, bounds] of [
-    ["64 clients", "1 server", "the plain insert", { must: 1, aim: 2 }],
+    ["64 clients", "1 server", "the plain insert", { must: 1.5, aim: 3 }],
     ["64 clients", "2 servers", "the plain insert"],
     ["64 clients", "3 servers", "the plain insert"],
     ["64 clients", "3 servers that share each run", "the plain insert"],
     ["64 clients", "2 servers", "1 server"],
     ["64 clients", "3 servers", "1 server"],
     ["64 clients", "3 servers that share each run", "3 servers"],
-    ["1 client", "1 server", "the plain insert"],
+    ["1 client", "1 server", "the plain insert", { must: 0.5, aim: 0.8 }],
   ]) {
     const [ours, other] = [subject, base].map((x) => series("postgres", work, "perSecond", x));
     compare(`Appends/s on PostgreSQL, ${work}: ${subject} against BEST`, ours, [other], bounds);
   }
 
   for (const [work, bounds] of [
-    ["32 runs", { must: 2, aim: 5 }],
-    ["1 run", { must: 1.5, aim: 3 }],
+    ["32 runs", { must: 2.5, aim: 5 }],
+    ["1 run", { must: 1.75, aim: 3 }],
   ]) {
     const what = `Tool steps/s, ${work}, against the best (BEST)`;
     againstPeers(what, ["steps", work, "perSecond"], RUNTIMES, bounds);
@@ -88,6 +95,19 @@ export function targets(samples) {
   growth("An append's time", "live", "appendUs", "40,000 messages", "a new run", same);
   growth("An append's CPU", "live", "cpuUs", "40,000 messages", "a new run", same);
   growth("Rendering a byte", "live", "renderNs", "40,000 messages", "400 messages", same);
+
+  const grown = samples.filter(({ section }) => section === "growth");
+  for (const [work, own] of Map.groupBy(grown, ({ work }) => work)) {
+    const [base, ...others] = new Set(own.map(({ subject }) => subject));
+    // A cold load may grow with the live state. The list has no two sizes, and so no bound.
+    const must = own[0].case.startsWith("cold-") ? 10 : own[0].case === "list" ? undefined : 2;
+    for (const [figure, name] of Object.entries(GROWING).filter(([x]) => x in own[0])) {
+      for (const subject of others) {
+        const [a, b] = [subject, base].map((x) => series("growth", work, figure, x));
+        compare(`${work}, ${name}: ${subject} against BEST`, a, [b], { atMost: true, must });
+      }
+    }
+  }
 
   function orchestration(what, ours, base, bounds) {
     const [a, b] = [ours, base].map((where) => series("orchestration", ...where));

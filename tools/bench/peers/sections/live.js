@@ -2,6 +2,7 @@
 import { randomUUID } from "node:crypto";
 
 import { checkStored, median, show, sum, text } from "../figures.js";
+import { event } from "../requests.js";
 import { SEARCH_OFF, startOncelog } from "../stores/oncelog.js";
 
 const [SHORT, LONG] = [400, 40_000];
@@ -23,8 +24,6 @@ export const notes = () => [
   "Search is off, since the CPU that its index spends on one block would count towards the next.",
   `A rendering is a read of the transcript in Anthropic's format: the median of ${RENDERINGS}.`,
 ];
-
-const event = (type, data, id = randomUUID()) => ({ id, type, data });
 
 function turn() {
   const call = randomUUID();

@@ -5,6 +5,7 @@ import path from "node:path";
 
 import { checkStored, median, p99, show, sum, text } from "../figures.js";
 import { output } from "../processes.js";
+import { append, appendToMany, event, listed } from "../requests.js";
 import { startOncelog } from "../stores/oncelog.js";
 import { idle, series, sideBySide, timed } from "../timing.js";
 
@@ -44,9 +45,6 @@ export function notes(bench) {
   ];
 }
 
-const event = (type, data) => ({ id: randomUUID(), type, data });
-const append = (server, run, events) => server.send(`/v1/runs/${run}/events`, { body: { events } });
-
 const ready = (pool) => [
   event("run.configured", { labels: { pool } }),
   event("user.message", { content: "Go." }),
@@ -56,27 +54,8 @@ const awaiting = () => [
   event("tool.intent", { tool: "pay", input: {}, approval: true }),
 ];
 
-async function begin(server, count, events) {
-  await sideBySide(Math.ceil(count / 50), 8, async (group) => {
-    const requests = Array.from({ length: Math.min(50, count - 50 * group) }, () => ({
-      path: `/v1/runs/${randomUUID()}/events`,
-      body: { events: events() },
-    }));
-    const { replies } = await server.json("/v1/together", { requests });
-    const refused = replies.find(({ status }) => status !== 200);
-    if (refused) throw new Error(JSON.stringify(refused));
-  });
-}
-
-async function count(server, list) {
-  let [items, from] = [0, ""];
-  for (;;) {
-    const page = await server.json(`/v1/${list}?limit=1000${from}`);
-    items += (page.calls ?? page.triggers).length;
-    if (page.cursor === null) return items;
-    from = `&cursor=${encodeURIComponent(page.cursor)}`;
-  }
-}
+const begin = (server, count, events) =>
+  appendToMany(server, count, () => [randomUUID(), events()]);
 
 async function store(dir, { readyRuns, awaitingRuns = 0, triggers = 0 }) {
   fs.mkdirSync(dir);
@@ -94,8 +73,10 @@ async function store(dir, { readyRuns, awaitingRuns = 0, triggers = 0 }) {
     const body = { run: `triggered-${i}`, content: "Go.", ...when };
     return server.send(`/v1/triggers/trigger-${i}`, { method: "PUT", body });
   });
-  if (awaitingRuns > 0) checkStored(await count(server, "approvals"), awaitingRuns);
-  if (triggers > 0) checkStored(await count(server, "triggers"), triggers);
+  if (awaitingRuns > 0)
+    checkStored((await listed(server, "/v1/approvals", "calls")).length, awaitingRuns);
+  if (triggers > 0)
+    checkStored((await listed(server, "/v1/triggers", "triggers")).length, triggers);
   await server.quiet();
   return server;
 }

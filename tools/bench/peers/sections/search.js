@@ -1,9 +1,8 @@
 // The search index on a large store: what it answers, and what it costs on disk.
 import fs from "node:fs";
 import path from "node:path";
-import { isDeepStrictEqual } from "node:util";
 
-import { checkStored, median, show, sum } from "../figures.js";
+import { checkSame, checkStored, median, show, sum } from "../figures.js";
 import { COMMON_WORD, rareWord, RUN_EVENTS, Writer } from "../histories.js";
 import { output, start } from "../processes.js";
 import { appender, SEARCH_OFF, startOncelog } from "../stores/oncelog.js";
@@ -47,11 +46,6 @@ async function timed(work) {
   const began = performance.now();
   const result = await work();
   return [performance.now() - began, result];
-}
-
-function checkSame(what, found, expected) {
-  if (!isDeepStrictEqual(found, expected))
-    throw new Error(`${what} gave ${JSON.stringify(found)}, not ${JSON.stringify(expected)}`);
 }
 
 /** Gives the places of each rare word, and the totals that the statistics must have. */

@@ -5,6 +5,7 @@ import path from "node:path";
 
 import { checkStored, median, p99, show } from "../figures.js";
 import { sleep } from "../processes.js";
+import { append, event, release } from "../requests.js";
 import { startOncelog } from "../stores/oncelog.js";
 import { idle, sideBySide, timed } from "../timing.js";
 
@@ -27,10 +28,6 @@ export const notes = (bench) => [
     `reply: the median of ${HAND_OVERS} each, in turn.`,
 ];
 
-const event = (type, data) => ({ id: randomUUID(), type, data });
-const append = (server, run, events, epoch) =>
-  server.json(`/v1/runs/${run}/events`, { events, epoch });
-
 async function waitAndRelease(server, { run, epoch }, wait) {
   const [tool, input] = wait.signal
     ? ["oncelog:wait", { signal: wait.signal }]
@@ -38,7 +35,7 @@ async function waitAndRelease(server, { run, epoch }, wait) {
   const step = { epoch, id: "wait", tool, input, repeat: "safe", wait };
   const { next } = await server.json(`/v1/runs/${run}/calls`, step);
   if (!next.startsWith("wait_")) throw new Error(`${run} does not wait: its step says ${next}`);
-  await server.json(`/v1/runs/${run}/lease`, { epoch, release: true });
+  await release(server, { run, epoch });
 }
 
 async function store(dir, runs) {

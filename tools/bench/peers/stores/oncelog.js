@@ -6,7 +6,7 @@ import path from "node:path";
 import { createInterface } from "node:readline";
 
 import { checkStored, sum, text } from "../figures.js";
-import { filesUnder, HOST, output, outputAsync, sleep, start } from "../processes.js";
+import { filesUnder, HOST, output, outputAsync, sleep, start, until } from "../processes.js";
 
 export const LEASED_RUNS = 64;
 const INDEXING_MS_MAX = 1_800_000;
@@ -28,21 +28,30 @@ function appended(said) {
 
 class Server {
   #agent = new http.Agent({ keepAlive: true });
+  /** If set, it goes with each request. */
+  token;
 
   constructor(dir, child, url, searching) {
     Object.assign(this, { dir, child, url, searching, data: path.join(dir, "data") });
   }
 
-  /** By default a GET, or with a body a POST. Gives headers and chunks; throws unless 200. */
-  send(target, { body, method = body ? "POST" : "GET", accept = "application/json" } = {}) {
-    const headers = { accept, ...(body && { "content-type": "application/json" }) };
+  /** By default a GET, or with a body a POST. Gives headers and chunks; throws unless `status`. */
+  send(
+    target,
+    { body, method = body ? "POST" : "GET", accept = "application/json", status = 200 } = {},
+  ) {
+    const headers = {
+      accept,
+      ...(body && { "content-type": "application/json" }),
+      ...(this.token && { authorization: `Bearer ${this.token}` }),
+    };
     const options = { agent: this.#agent, method, headers };
     return new Promise((resolve, reject) => {
       const request = http.request(this.url + target, options, (reply) => {
         const chunks = [];
         reply.on("data", (chunk) => chunks.push(chunk)).on("error", reject);
         reply.on("end", () => {
-          if (reply.statusCode === 200) resolve({ headers: reply.headers, chunks });
+          if (reply.statusCode === status) resolve({ headers: reply.headers, chunks });
           else reject(new Error(`${target}: ${reply.statusCode} ${Buffer.concat(chunks)}`));
         });
       });
@@ -56,7 +65,7 @@ class Server {
 
   async metric(name) {
     const page = Buffer.concat((await this.send("/metrics")).chunks).toString();
-    return Number(page.match(new RegExp(`^${name} (\\S+)$`, "m"))[1]);
+    return Number(page.match(new RegExp(`^${RegExp.escape(name)} (\\S+)$`, "m"))[1]);
   }
 
   /** The events in a store of at most 1,000 runs. */
@@ -120,6 +129,12 @@ class Server {
     return sum(fs.readdirSync(tasks).map(ns)) / 1000;
   }
 
+  sockets() {
+    const open = `/proc/${this.child.pid}/fd`;
+    const stat = (fd) => fs.statSync(`${open}/${fd}`, { throwIfNoEntry: false });
+    return fs.readdirSync(open).filter((fd) => stat(fd)?.isSocket()).length;
+  }
+
   bytes() {
     return sum(filesUnder(this.data).map(({ bytes }) => bytes));
   }
@@ -146,6 +161,19 @@ class Server {
   async quiet() {
     await this.indexed();
     for (let before; before !== this.bytes(); await sleep(400)) before = this.bytes();
+  }
+
+  /** Waits until the server has spent `ms` on less than a tenth of a core. */
+  async still(ms = 30) {
+    await until(
+      "the server to be idle",
+      async () => {
+        const before = this.cpuUs();
+        await sleep(ms);
+        return this.cpuUs() - before < 100 * ms;
+      },
+      0,
+    );
   }
 
   async stop() {
