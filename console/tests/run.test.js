@@ -245,6 +245,16 @@ test("the past stays as it was while the run goes on, until the run is erased", 
   await server.ask("past", "/erase", { reason: "Asked for." });
   await sees(page.getByRole("alert"), "erased");
   await reads(rows(page), []);
+
+  await page.clock.install();
+  await page.reload();
+  await sees(page.getByRole("alert"), "erased");
+  const asked = [];
+  page.on("request", (request) => asked.push(request.url().split("/v1/")[1]));
+  await page.clock.runFor(10_000);
+  await follow(page, "Runs");
+  await sees(page, "as of");
+  assert.ok(!asked.includes("runs/past"), asked.join());
 });
 
 test("at 390 px the heading leaves most of the screen to the content", async (t) => {
@@ -265,4 +275,10 @@ test("at 390 px the heading leaves most of the screen to the content", async (t)
   assert.ok((await heading(page).boundingBox()).height <= 135);
   assert.ok(content.y <= 720 * 0.38, `the content begins at ${content.y}`);
   assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 390);
+
+  await follow(page, "Timeline");
+  const kinds = page.getByRole("combobox", { name: "Kind" });
+  const { width } = await kinds.boundingBox();
+  await kinds.evaluate((menu) => (menu.style.flex = "none"));
+  assert.ok(width >= (await kinds.boundingBox()).width, "the menu's words are cut");
 });
