@@ -22,7 +22,9 @@ export const dollars = (n: number): string =>
 
 /** Never 0 for what is unknown, and with a "+" if a part has no price. */
 export const cost = ({ cost_usd, unpriced_turns }: Usage): string =>
-  cost_usd === null ? "unknown" : dollars(cost_usd) + (unpriced_turns ? "+" : "");
+  cost_usd === null || (!cost_usd && unpriced_turns)
+    ? "unknown"
+    : dollars(cost_usd) + (unpriced_turns ? "+" : "");
 
 export const tokens = (usage: Usage): number =>
   usage.input + usage.output + usage.cache_read + usage.cache_write;
@@ -52,13 +54,37 @@ export function duration(ms: number): string {
 }
 
 /** When it happened: for imported history the source's time, where there is one. */
-export function ownTime(event: Event): number {
+function ownTime(event: Event): number {
   const at = event.imported ? event.meta?.at : undefined;
   let time = NaN;
   if (typeof at === "string" && /^\d{4}-\d\d-\d\d/.test(at)) time = Date.parse(at);
   if (typeof at === "number") time = at < 1e11 ? at * 1000 : at;
   return time >= 0 && time < Date.UTC(10_000, 0) ? time : Date.parse(event.at);
 }
+
+export interface Moment {
+  /** Absent for imported history that tells no time. */
+  time?: number;
+  /** The import had to guess it, so it measures nothing. */
+  guessed: boolean;
+}
+
+export function momentOf(event: Event): Moment {
+  const time = ownTime(event);
+  if (!event.imported) return { time, guessed: false };
+  const told = event.meta?.at !== undefined && time > 0 && time !== Date.parse(event.at);
+  return { time: told ? time : undefined, guessed: event.meta?.at_guessed === true };
+}
+
+const STATES = new Map([
+  ["awaiting_approval", "awaiting approval"],
+  ["intended", "waiting to run"],
+  ["maybe_done", "in doubt"],
+  ["not_done", "not done"],
+]);
+
+/** A state or an outcome in plain words. */
+export const stateWords = (state: string): string => STATES.get(state) ?? state;
 
 /** A field as text: a string as it is, content by its text blocks, anything else as JSON. */
 export function field(holder: object, name: string): string {

@@ -1,8 +1,8 @@
 // Small parts that several views share.
-import type { ComponentChildren, VNode } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import type { VNode } from "preact";
+import { useEffect } from "preact/hooks";
 import { Refusal } from "./api";
-import { timestamp } from "./format";
+import { type Moment, stateWords, timestamp } from "./format";
 import type { Loaded } from "./load";
 import { link, runLink } from "./route";
 import { Text } from "./text";
@@ -31,7 +31,7 @@ export const toneOf = (state: string): string =>
   Object.entries(TONES).find(([, states]) => states.includes(state))?.[0] ?? "plain";
 
 export function Badge({ state }: { state: string }): VNode {
-  return <span class={`badge ${toneOf(state)}`}>{state}</span>;
+  return <span class={`badge ${toneOf(state)}`}>{stateWords(state)}</span>;
 }
 
 /** A time in the reader's zone. Its title has the exact one, in UTC. */
@@ -41,6 +41,20 @@ export function Time({ at }: { at: string | number }): VNode {
     <time dateTime={exact} title={exact}>
       {timestamp(at)}
     </time>
+  );
+}
+
+/** An event's time. That of its import never stands in for it. */
+export function When({ time, guessed }: Moment): VNode {
+  if (time === undefined) return <span class="when">no time</span>;
+  return guessed ? (
+    <span class="when" title="The import had to guess this time">
+      ~{timestamp(time)}
+    </span>
+  ) : (
+    <span class="when">
+      <Time at={time} />
+    </span>
   );
 }
 
@@ -102,21 +116,5 @@ export function IndexOff(): VNode {
       This needs the search index, which is turned off. Start the server without{" "}
       <code>--no-search</code> or <code>search = false</code> to build it.
     </p>
-  );
-}
-
-/** A disclosure whose inside is made only while it is open. */
-export function Fold(props: {
-  title: ComponentChildren;
-  class?: string;
-  open?: boolean;
-  children: ComponentChildren;
-}): VNode {
-  const [open, setOpen] = useState(props.open ?? false);
-  return (
-    <details class={props.class} open={open} onToggle={(e) => setOpen(e.currentTarget.open)}>
-      <summary>{props.title}</summary>
-      {open && props.children}
-    </details>
   );
 }

@@ -16,7 +16,7 @@ const PAGES = [
   ["runs", "**/v1/runs?*", "1 run"],
   ["calls", "**/v1/calls?*", "1 call"],
   ["search?q=held", "**/v1/search?*", "1 hit"],
-  ["stats", "**/v1/stats?*by=day%2Cmodel*", "1 day"],
+  ["stats", "**/v1/stats?*by=day%2Cmodel*", "1 day with activity"],
 ];
 const tally = (page) => page.locator(".found");
 

@@ -149,3 +149,33 @@ test("an image is drawn, and other media can only be saved", async (t) => {
   ]);
   assert.equal(readFileSync(await saved.path(), "utf8"), "<svg/>");
 });
+
+test("Markdown that would lose a word is shown as typed", async (t) => {
+  const lossy = [
+    "| to | cents |\n|---|---|\n| ada | 5 | 9900 |",
+    "```sh and then drop the table\nls\n```",
+  ];
+  const sound =
+    "3. **one**\n4. two\n\n- [x] done\n\n```sh\nls\n```\n\n| a |\n|---|\n| 1 |\n\n[a]: b\n[c]: d";
+  await server.append(
+    "lossy",
+    [...lossy, sound].flatMap((text) => [user("Go."), ...answer(text)]),
+  );
+  const answers = (await server.open(t, "#/runs/lossy")).locator(".markdown");
+  await reads(answers.last().locator("strong, pre, td, :scope > p"), [
+    "one",
+    "ls",
+    "1",
+    "[a]: b",
+    "[c]: d",
+  ]);
+  assert.deepEqual((await answers.allTextContents()).slice(0, -1), lossy);
+});
+
+test("imported history that tells no time is not given that of its import", async (t) => {
+  await server.append("timeless", [user("Go."), ...answer("Gone.")], { imported: true });
+  const page = await server.open(t, "#/runs/timeless");
+  await reads(page.locator(".stamp .when"), ["no time", "no time"]);
+  await page.getByRole("link", { name: "Sent to the model" }).click();
+  await reads(page.locator(".request .when"), ["no time"]);
+});

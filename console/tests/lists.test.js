@@ -118,7 +118,7 @@ test("the same day in both dates is that day, in the reader's zone", async (t) =
       ["search?q=fix", "1 hit", "0 hits"],
       ["runs", "1 run", "0 runs"],
       ["calls", "2 calls", "0 calls"],
-      ["stats", "1 day", "0 rows"],
+      ["stats", "1 day with activity", "0 rows"],
     ]) {
       await page.goto(`${server.url}/#/${hash}`);
       for (const [date, expected] of [
@@ -229,4 +229,34 @@ test("a search from the list of runs marks what the index matches", async (t) =>
   await page.getByLabel("Search all runs").fill("error order* 京都 CAFE (");
   await page.keyboard.press("Enter");
   await reads(page.locator("mark"), ["Error", "error", "Order", "京都", "café"]);
+});
+
+test("the menus' choices are asked for after the list, and kept for a while", async (t) => {
+  const page = await server.open(t, "#/none");
+  await page.clock.install();
+  const asked = [];
+  page.on("request", (request) => asked.push(/v1\/(\w+)/.exec(request.url())?.[1]));
+  const sums = () => asked.filter((route) => route === "stats").length;
+  const held = new Promise((resolve) => page.route("**/v1/calls?*", resolve, { times: 1 }));
+  await follow(page, "Calls");
+  const list = await held;
+  await sees(page, "Loading the choices…");
+  assert.equal(sums(), 0);
+  await list.continue();
+  await choose(page, "Tool", "bash");
+  await reads(tally(page), ["1 call"]);
+  await follow(page, "Runs");
+  await choose(page, "Month", "April 2026");
+  await reads(tally(page), ["2 runs"]);
+  assert.equal(sums(), 4);
+  await page.clock.fastForward("05:00");
+  await Promise.all([page.waitForRequest("**/v1/stats?*"), follow(page.locator("nav"), "Calls")]);
+});
+
+test("a call's state is in plain words", async (t) => {
+  const own = await serve();
+  await own.leave("a", { id: "c", tool: "pay" });
+  await own.leave("b", { id: "c", tool: "pay", approval: true });
+  const page = await own.open(t, "#/calls");
+  await reads(page.locator("tbody .badge"), ["awaiting approval", "in doubt"]);
 });

@@ -61,6 +61,7 @@ const VIEWS = [
   [`${at}?tab=details`, "env labelled"],
   [`${at}?tab=decide`, "doubt asked"],
   ["runs", "user run/?#% label"],
+  ["calls", "tool run/?#%"],
   [`search?q=${encodeURIComponent(marked("result"))}`, "result tool run/?#%"],
   ["stats?by=model", "model"],
   ["stats?by=run", "run/?#%"],

@@ -46,7 +46,7 @@ test("every page works on PostgreSQL, and a decision is recorded", async (t) => 
   assert.deepEqual([type, data.decision], ["tool.approval", "approve"]);
 
   await open("Calls");
-  await reads(page.locator("tbody .badge"), ["intended", "done"]);
+  await reads(page.locator("tbody .badge"), ["waiting to run", "done"]);
   await open("Charts");
   await page.getByRole("link", { name: /small: \$0\.25/ }).click();
   await reads(page.locator(".breakdown .title"), ["Total", "Where is it?"]);

@@ -109,7 +109,7 @@ test("the timeline has leases, attempts, probes, retries and waits", async (t) =
   const page = await server.open(t, "#/runs/crash?tab=timeline");
   const kinds = "lease call attempt probe settled lease call attempt retry attempt retry wait";
   await reads(lines(page), kinds.split(" "));
-  await reads(column(page, ".state"), ["released", "done", "running", "intended", "waiting"]);
+  await reads(column(page, ".state"), ["released", "done", "running", "waiting to run", "waiting"]);
   await sees(page.locator(".span"), /retry\s+due at 20/);
   await sees(page.locator(".span"), 'for the signal "reply" until 2099-01-02 03:04:05');
   await follow(page, "probe");
@@ -144,12 +144,17 @@ test("each call has the state that the server gives it, however it was closed", 
   await server.append("ways", [event("run.ended", { outcome: "failed" })]);
 
   const page = await server.open(t);
+  const words = {
+    maybe_done: "in doubt",
+    intended: "waiting to run",
+    awaiting_approval: "awaiting approval",
+  };
   for (let seq = version - 9; seq <= version + 1; seq++) {
     await page.goto(`${server.url}/#/runs/ways?tab=timeline&kind=call&at=${seq}`);
     const { calls } = await server.ask("ways", `/calls?at=${seq}`);
     await reads(
       column(page, ".state"),
-      calls.map(({ state }) => state),
+      calls.map(({ state }) => words[state] ?? state),
     );
   }
 });

@@ -82,7 +82,7 @@ export function Charts({ route }: { route: Route }): VNode {
   const inTime = !by || Object.hasOwn(UNITS, by);
   const query = { ...filters, by: inTime ? "day,model" : by, tz: ZONE };
   const reply = useLoad((signal) => get<Stats>(["stats"], query, signal), [query]);
-  const choices = useChoices("label", "model", "day");
+  const choices = useChoices(reply, "label", "model", "day");
   const listed = { ...pick(filters, OF_RUNS), order: "cost", tz: ZONE, limit: TITLES_MAX };
   const titles = useLoad(
     async (signal) => {
@@ -134,7 +134,7 @@ export function Charts({ route }: { route: Route }): VNode {
       title="Charts"
       {...{ route, params, reply, choices }}
       fields={fieldsOf(choices.value)}
-      summary={stats && counted(groups.length, noun)}
+      summary={stats && counted(groups.length, noun) + (calendar ? " with activity" : "")}
       cursor={stats && (from + ROWS < groups.length ? String(from + ROWS) : null)}
     >
       {stats?.more && (

@@ -1,6 +1,6 @@
 // A model's Markdown, as nodes made from a lexer's tokens. Links, images and HTML stay as typed.
 import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
-import type { ComponentChildren, VNode } from "preact";
+import { type ComponentChildren, toChildArray, type VNode } from "preact";
 import { useMemo } from "preact/hooks";
 import { Text } from "./characters";
 import { standsFor } from "./selection";
@@ -36,6 +36,12 @@ function one(token: MarkedToken): ComponentChildren {
       return null;
     case "paragraph":
       return <p ref={ref}>{all(token.tokens)}</p>;
+    case "def":
+      return (
+        <p ref={ref}>
+          <Text text={token.raw.trimEnd()} />
+        </p>
+      );
     case "heading":
       return (
         <p ref={ref} class="heading">
@@ -63,8 +69,9 @@ function one(token: MarkedToken): ComponentChildren {
     case "code":
     case "codespan": {
       const Tag = token.type === "code" ? "pre" : "code";
+      const language = token.type === "code" && /^[\w+#.-]{1,20}$/.exec(token.lang ?? "")?.[0];
       return (
-        <Tag ref={ref}>
+        <Tag ref={ref} data-language={language || undefined}>
           <Text text={token.text} />
         </Tag>
       );
@@ -76,10 +83,31 @@ function one(token: MarkedToken): ComponentChildren {
   }
 }
 
+/** The text that these nodes account for, with a list's numbers and a block's language. */
+function textIn(nodes: ComponentChildren): string {
+  type Props = { text?: string; value?: string; "data-language"?: string };
+  return (toChildArray(nodes) as VNode<Props>[])
+    .flatMap(({ props }) => [
+      props.value,
+      props["data-language"],
+      props.text,
+      textIn(props.children),
+    ])
+    .join("");
+}
+
+const letters = (text: string): string => text.replace(/[^\p{L}\p{N}]+/gu, "");
+
+/** Null if a word would be lost: Markdown drops a row's extra cells, for one. */
+function nodesOf(text: string): ComponentChildren {
+  const nodes = all(Lexer.lex(text));
+  return letters(textIn(nodes)) === letters(text) ? nodes : null;
+}
+
 export function Markdown({ text }: { text: string }): VNode {
   const nodes = useMemo(() => {
     try {
-      return text.length > LENGTH_MAX ? null : all(Lexer.lex(text));
+      return text.length > LENGTH_MAX ? null : nodesOf(text);
     } catch {
       return null; // It is nested too deep.
     }

@@ -84,7 +84,7 @@ export function Outcome({ data }: Pick<Event, "data">): VNode {
   );
 }
 
-export const outcomeText = (data: Event["data"]): string =>
+const outcomeText = (data: Event["data"]): string =>
   textOf((data.content as Content | undefined) ?? "") || exactly(data, "value");
 
 function Step({ event, call, intent }: { event: Event; call: Call; intent: Event }): VNode {

@@ -2,12 +2,12 @@
 import { type ComponentChildren, createContext, type VNode } from "preact";
 import { useContext } from "preact/hooks";
 import { useOpened } from "../content/opened";
-import { ownTime } from "../format";
+import { momentOf } from "../format";
 import { runLink } from "../route";
 import { Copy } from "../take";
 import { Exact, Sought, Text } from "../text";
 import type { Event, RunSummary } from "../types";
-import { Time } from "../widgets";
+import { When } from "../widgets";
 
 /** What the entries of a list share. */
 export const Scene = createContext<{
@@ -33,10 +33,7 @@ export function Stamp({ event }: { event: Event }): VNode {
     <span class="stamp">
       {event.redacted && <span class="badge warn">redacted</span>}
       {event.actor && <Text text={`by ${event.actor} `} />}
-      {event.imported && event.meta?.at_guessed === true && (
-        <span title="The import guessed this time">~</span>
-      )}
-      <Time at={ownTime(event)} />
+      <When {...momentOf(event)} />
       <a href={runLink(run, { tab: "events", seq: event.seq, at })}>#{event.seq}</a>
     </span>
   );

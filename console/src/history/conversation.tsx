@@ -4,7 +4,7 @@ import { useMemo } from "preact/hooks";
 import { Within } from "../content/opened";
 import { useLoad } from "../load";
 import { runLink, useKept } from "../route";
-import { isRewound, type Tab } from "../run/tab";
+import { isRewound, parentOf, type Tab } from "../run/tab";
 import { Text, wordsOf } from "../text";
 import type { Run } from "../types";
 import { Virtual } from "../virtual";
@@ -16,8 +16,7 @@ import { MessageCard, messagesOf, type Told } from "./messages";
 import { importedChildren, pick, transcript } from "./record";
 
 function Parent({ view }: { view: Run }): VNode | null {
-  const parent = view.parent ?? view.labels.parent;
-  const call = view.parent_call ?? view.labels.parent_call;
+  const { run: parent, call } = parentOf(view);
   if (!parent || !call) return null;
   return (
     <p class="quiet clip">

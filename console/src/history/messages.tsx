@@ -1,6 +1,7 @@
 // A transcript's messages as a model gets them, with each tool call beside its result.
 import type { VNode } from "preact";
 import { useContext } from "preact/hooks";
+import { Folded } from "../content/opened";
 import { spelled } from "../json";
 import { PAGE_ITEMS_MAX } from "../limits";
 import { runLink } from "../route";
@@ -8,7 +9,7 @@ import { Copy } from "../take";
 import { Text } from "../text";
 import type { Message, ToolCall, Transcript } from "../types";
 import { Blocks, textOf, Value } from "../value";
-import { Badge, Fold } from "../widgets";
+import { Badge } from "../widgets";
 import { Card, Scene, type Standing } from "./card";
 import { transcript } from "./record";
 
@@ -111,21 +112,21 @@ export function Preamble({ of: { system, tools } }: { of: Transcript }): VNode {
   return (
     <div class="preamble">
       {system ? (
-        <Fold title="System prompt">
+        <Folded name="system" title="System prompt">
           <Copy text={textOf(system)} />
           <Blocks content={system} prose />
-        </Fold>
+        </Folded>
       ) : (
         <span class="quiet">No system prompt was recorded. </span>
       )}
       {tools.length ? (
-        <Fold title={`Tools: ${tools.length}`}>
+        <Folded name="tools" title={`Tools: ${tools.length}`}>
           {tools.map((tool, i) => (
-            <Fold title={<Text text={tool.name} />}>
+            <Folded name={`tool ${i}`} title={<Text text={tool.name} />}>
               <Value json={spelled(tools, String(i))} />
-            </Fold>
+            </Folded>
           ))}
-        </Fold>
+        </Folded>
       ) : (
         <span class="quiet">No tools were recorded.</span>
       )}

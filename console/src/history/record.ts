@@ -74,7 +74,7 @@ export async function callsOf(reading: Reading, intents: Event[]): Promise<Call[
 }
 
 /** A call's intent. An imported sub-agent knows its call by the provider's id, so that will do. */
-export async function intentOf(reading: Reading, call: string): Promise<Event | undefined> {
+async function intentOf(reading: Reading, call: string): Promise<Event | undefined> {
   try {
     const event = await get<Event>(["runs", reading.run, "events", call], {}, reading.signal);
     if (event.type === "tool.intent") return event;
@@ -103,7 +103,10 @@ export async function pick(reading: Reading, seq?: number, call?: string): Promi
 }
 
 /** An imported sub-agent names its parent in labels, where a child has it in its view. */
-export async function importedChildren({ run, signal }: Reading): Promise<RunSummary[]> {
+export async function importedChildren({
+  run,
+  signal,
+}: Pick<Reading, "run" | "signal">): Promise<RunSummary[]> {
   const label = `parent:${run}`;
   if (new TextEncoder().encode(label).length > ID_BYTES_MAX) return [];
   const found: RunSummary[] = [];

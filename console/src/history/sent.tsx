@@ -3,7 +3,7 @@ import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
 import { get } from "../api";
 import { Within } from "../content/opened";
-import { counted, field, ownTime } from "../format";
+import { counted, field, momentOf } from "../format";
 import { pretty, whole } from "../json";
 import { useLoad } from "../load";
 import { replace, runLink, useKept } from "../route";
@@ -12,7 +12,7 @@ import { Copy, download } from "../take";
 import { Exact, Long, Text } from "../text";
 import type { Event } from "../types";
 import { Virtual } from "../virtual";
-import { Pending, Time } from "../widgets";
+import { Pending, When } from "../widgets";
 import { Scene } from "./card";
 import { MessageCard, messagesOf, Preamble } from "./messages";
 import { callNow, firstRequest, pick, type Reading, requestUpTo, transcript } from "./record";
@@ -107,8 +107,8 @@ export function Sent({ run, query, at, version, seq }: Tab): VNode {
       <div class="row request">
         <span>
           Request <a href={runLink(run, { tab: "events", seq: request.seq, at })}>#{request.seq}</a>{" "}
-          to <Text text={field(request.data, "model") || "the model"} /> at{" "}
-          <Time at={ownTime(request)} />: {counted(head.total, "message")}
+          to <Text text={field(request.data, "model") || "the model"} />,{" "}
+          <When {...momentOf(request)} />: {counted(head.total, "message")}
         </span>
         {step(previous, "Previous request")}
         {next}

@@ -2,15 +2,15 @@
 import type { ComponentChildren, VNode } from "preact";
 import { events, get } from "../api";
 import { useMay } from "../caller";
-import { field, ownTime } from "../format";
+import { field, momentOf, stateWords } from "../format";
 import { runLink } from "../route";
 import { Text } from "../text";
 import type { Call, Event } from "../types";
-import { Pending, Time } from "../widgets";
+import { Pending, When } from "../widgets";
 import type { Item } from "./desk";
 import { Input, Name } from "./parts";
 import { useInView, useLoadWhen } from "./seen";
-import { eventWords, standingOf, stateWords } from "./words";
+import { eventWords, standingOf } from "./words";
 
 /** A card has this many of its call's latest events. */
 const EVENTS = 40;
@@ -85,7 +85,7 @@ export function Evidence(props: { item: Item; call: string; children?: Component
               <strong>
                 <Name text={view.tool} />
               </strong>{" "}
-              is now {stateWords(view)}.
+              is now {stateWords(view.state)}.
             </p>
             <Input call={view} />
           </>
@@ -95,7 +95,7 @@ export function Evidence(props: { item: Item; call: string; children?: Component
             <Text text={line} />
           </p>
         ))}
-        {twin && <p>The earlier call is now {stateWords(twin)}.</p>}
+        {twin && <p>The earlier call is now {stateWords(twin.state)}.</p>}
         {props.children}
         {!mayRead && <p class="quiet">Its events need a token with the scope read.</p>}
         <Pending of={found} />
@@ -106,7 +106,7 @@ export function Evidence(props: { item: Item; call: string; children?: Component
           {story.map(({ event, words }) => (
             <li key={event.seq}>
               <a href={runLink(matter.run, { tab: "events", seq: event.seq })}>
-                <Time at={ownTime(event)} />
+                <When {...momentOf(event)} />
               </a>
               <span>
                 <Text text={words} /> {event.redacted && <span class="badge warn">redacted</span>}

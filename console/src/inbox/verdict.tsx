@@ -2,14 +2,14 @@
 import type { VNode } from "preact";
 import { events, get, refused } from "../api";
 import { useMay } from "../caller";
-import { field } from "../format";
+import { field, stateWords } from "../format";
 import { Text } from "../text";
 import type { Call, Event } from "../types";
 import { Pending, Time } from "../widgets";
 import type { Item } from "./desk";
 import type { AlertMatter, CallMatter, Matter } from "./matter";
 import { useInView, useLoadWhen } from "./seen";
-import { eventWords, stateWords } from "./words";
+import { eventWords } from "./words";
 
 interface Ending {
   words: string;
@@ -29,7 +29,7 @@ async function endOfCall(matter: CallMatter, signal: AbortSignal): Promise<Endin
   const i = since.findIndex((event) => ends(event, matter.call));
   if (since[i]) return { words: eventWords(since[i], since[i - 1]), at: since[i].at };
   const now = await get<Call>(["runs", run, "calls", call], {}, signal);
-  return { words: `It has changed since it was shown, and is now ${stateWords(now)}.` };
+  return { words: `It has changed since it was shown, and is now ${stateWords(now.state)}.` };
 }
 
 async function endOfAlert({ run, alert }: AlertMatter, signal: AbortSignal): Promise<Ending> {

@@ -26,7 +26,7 @@ const STATES: Record<CallState, string> = {
   failed: "failed",
   maybe_done: "in doubt now",
   awaiting_approval: "awaiting approval",
-  intended: "not started",
+  intended: "waiting to run",
   running: "running",
   done: "done",
   cancelled: "cancelled",
@@ -88,7 +88,7 @@ export function Calls({ route }: { route: Route }): VNode {
   const { cursor, order = "latest" } = route.query;
   const query = { ...params, cursor, tz: ZONE, limit: PAGE_SIZE };
   const reply = useLoad((signal) => load(query, signal), [query]);
-  const choices = useChoices("tool", "model", "label:project", "day");
+  const choices = useChoices(reply, "tool", "model", "label:project", "day");
   const fields: Field[] = [
     toolMenu(choices.value),
     STATE,

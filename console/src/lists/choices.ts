@@ -1,4 +1,5 @@
 // Menus of the tools, models, projects and months that the store has.
+import { useRef } from "preact/hooks";
 import { get } from "../api";
 import { useCaller } from "../caller";
 import { ZONE } from "../format";
@@ -15,16 +16,31 @@ export const distinct = (values: (string | null | undefined)[]): string[] =>
     .filter((value): value is string => Boolean(value))
     .sort((a, b) => a.localeCompare(b, "en"));
 
-/** The values that each key has in the statistics. With no index there are none. */
-export function useChoices(...keys: Key[]): Loaded<Choices> {
-  const { search } = useCaller();
-  return useLoad(async (signal) => {
-    const lists = (search ? keys : []).map(async (by) => {
-      const { rows } = await get<Stats>(["stats"], { by, tz: ZONE }, signal);
-      return [by, distinct(rows.map((row) => row[by === "label:project" ? "label" : by]))] as const;
-    });
-    return Object.fromEntries(await Promise.all(lists));
-  }, keys);
+/** Each answer sums up the whole store, so all pages share it for this long. */
+const KEPT_MS = 5 * 60_000;
+const kept = new Map<Key, { values: string[]; until: number }>();
+
+async function renew(by: Key, signal: AbortSignal): Promise<void> {
+  if (Date.now() < (kept.get(by)?.until ?? 0)) return;
+  const { rows } = await get<Stats>(["stats"], { by, tz: ZONE }, signal);
+  const values = distinct(rows.map((row) => row[by === "label:project" ? "label" : by]));
+  kept.set(by, { values, until: rows.length ? Date.now() + KEPT_MS : 0 });
+}
+
+/**
+ * The values that each key has in the statistics. With no index there are none. They are asked for
+ * once the page's own `reply` has come, so that they do not hold it up.
+ */
+export function useChoices(reply: Loaded<unknown>, ...wanted: Key[]): Loaded<Choices> {
+  const keys = useCaller().search ? wanted : [];
+  const replied = useRef(false);
+  replied.current ||= reply.value !== undefined || reply.error !== undefined;
+  const due = replied.current ? keys : [];
+  const loaded = useLoad((signal) => Promise.all(due.map((by) => renew(by, signal))), due);
+  const value = keys.every((by) => kept.has(by))
+    ? Object.fromEntries(keys.map((by) => [by, kept.get(by)!.values]))
+    : undefined;
+  return { ...loaded, value };
 }
 
 /** Agents spell one tool differently, so names that differ only in case are also offered as one. */

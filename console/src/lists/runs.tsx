@@ -124,7 +124,7 @@ export function Runs({ route }: { route: Route }): VNode {
   const query = { ...params, ...indexed, cursor, count: "true", limit: PAGE_SIZE };
   const [polls, setPolls] = useState(0);
   const reply = useLoad((signal) => get<RunsPage>(["runs"], query, signal), [query], polls);
-  const choices = useChoices("label:project", "day");
+  const choices = useChoices(reply, "label:project", "day");
   const page = reply.value;
   const empty = page?.total === 0 && !Object.keys(pick(params, FILTERS)).length;
   const visible = useVisible();

@@ -56,7 +56,7 @@ export function Search({ route }: { route: Route }): VNode {
     async (signal) => (q ? get<SearchPage>(["search"], query, signal) : null),
     [query],
   );
-  const choices = useChoices("tool", "label:project", "day");
+  const choices = useChoices(reply, "tool", "label:project", "day");
   const fields: Field[] = [
     { label: "Words", name: "q", type: "search", hint: 'all must occur; "a phrase"; a prefix*' },
     menu("Event", "type", TYPES),

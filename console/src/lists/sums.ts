@@ -15,7 +15,7 @@ export function figure(sums: Sums, sum: Sum): string {
   if (TOKENS.includes(sum) && untold(sums)) return "unknown";
   if (sum !== "cost_usd") return count(sums[sum]);
   if (sums.cost_usd === 0 && !sums.turns && !sums.estimated_turns) return "–";
-  return (sums.cost_usd !== null && sums.estimated_turns ? "≈" : "") + cost(sums);
+  return (cost(sums) !== "unknown" && sums.estimated_turns ? "≈" : "") + cost(sums);
 }
 
 /** The turns that keep a cost from being a bill, or "". */

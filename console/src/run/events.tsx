@@ -2,17 +2,17 @@
 import { createContext, type VNode } from "preact";
 import { useContext } from "preact/hooks";
 import { eventRange } from "../api";
-import { callOf, counted, gist } from "../format";
+import { callOf, counted, gist, momentOf } from "../format";
 import { pretty, whole } from "../json";
 import { momentLink, replace, runLink, useKept } from "../route";
 import { Copy } from "../take";
 import { Exact, Long, Text } from "../text";
 import type { Event } from "../types";
 import { Virtual } from "../virtual";
-import { Pending } from "../widgets";
+import { Pending, When } from "../widgets";
 import { REDACTION } from "./chain";
-import { Marks, When } from "./marks";
-import { lineOf, momentOf } from "./notes";
+import { Marks } from "./marks";
+import { lineOf } from "./notes";
 import type { Tab } from "./tab";
 
 /** What the tab knows of its rows. It changes without their being loaded again. */

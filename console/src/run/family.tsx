@@ -2,14 +2,14 @@
 import type { VNode } from "preact";
 import { events, get } from "../api";
 import { cost, count, tokens } from "../format";
-import { ID_BYTES_MAX, PAGE_ITEMS_MAX } from "../limits";
+import { importedChildren } from "../history/record";
 import { type Loaded, useLoad } from "../load";
 import { runLink, useKept } from "../route";
 import { Text } from "../text";
-import type { ListedRun, Run } from "../types";
+import type { Run } from "../types";
 import { Badge, Pending } from "../widgets";
 import { noteOf, titleIn } from "./notes";
-import type { Tab } from "./tab";
+import { parentOf, type Tab } from "./tab";
 
 const CHILDREN_AT_ONCE = 20;
 /** A title is looked for among this many of a run's first messages. */
@@ -20,24 +20,11 @@ export async function titleOf(run: string, signal: AbortSignal): Promise<string>
   return titleIn(first.map(noteOf)) ?? "";
 }
 
-/** An imported sub-agent or fork names its parent in labels. */
-export const parentOf = ({ parent, parent_call, labels }: Run): { run?: string; call?: string } =>
-  parent ? { run: parent, call: parent_call } : { run: labels.parent, call: labels.parent_call };
-
 export function useOffspring({ run, children }: Run): Loaded<string[]> {
-  const labelled = useLoad(async (signal) => {
-    const label = `parent:${run}`;
-    const found: string[] = [];
-    if (new TextEncoder().encode(label).length > ID_BYTES_MAX) return found;
-    let cursor: string | null = null;
-    do {
-      type Page = { runs: ListedRun[]; cursor: string | null };
-      const page: Page = await get(["runs"], { label, cursor, limit: PAGE_ITEMS_MAX }, signal);
-      found.push(...page.runs.map((each) => each.run));
-      cursor = page.cursor;
-    } while (cursor);
-    return found;
-  }, []);
+  const labelled = useLoad(
+    async (signal) => (await importedChildren({ run, signal })).map((child) => child.run),
+    [],
+  );
   return { ...labelled, value: labelled.value && [...new Set([...children, ...labelled.value])] };
 }
 

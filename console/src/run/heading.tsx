@@ -8,10 +8,10 @@ import { Text } from "../text";
 import type { Run } from "../types";
 import { Badge, Chips, Failure, Pending } from "../widgets";
 import { Chain, useChain } from "./chain";
-import { parentOf, titleOf } from "./family";
+import { titleOf } from "./family";
 import { Notices } from "./notices";
 import { Summary } from "./summary";
-import type { Tab } from "./tab";
+import { parentOf, type Tab } from "./tab";
 
 const NEXT: Partial<Record<Run["cursor"]["next"], string>> = {
   wait_model: "waiting for the model",

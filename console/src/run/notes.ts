@@ -1,5 +1,5 @@
 // What a run's page remembers of each event: enough to sum the run up, and none of its bulk.
-import { callOf, field, gist, ownTime } from "../format";
+import { callOf, field, gist, type Moment, momentOf } from "../format";
 import { members } from "../json";
 import type { Event, Usage } from "../types";
 import type { Exported } from "./pages";
@@ -12,13 +12,6 @@ export interface Charge {
   input: number;
   output: number;
   dollars: number;
-}
-
-export interface Moment {
-  /** Absent for imported history that tells no time. */
-  time?: number;
-  /** The import had to guess it, so it measures nothing. */
-  guessed: boolean;
 }
 
 export interface Note extends Moment, Pick<Event, "seq" | "type" | "epoch" | "actor"> {
@@ -41,13 +34,6 @@ export function lineOf(text: string): string {
   const start =
     text.length > LINE_MAX ? `${text.slice(0, LINE_MAX).replace(/\p{Cs}$/u, "")}…` : text;
   return structuredClone(start.replace(COLOURS, "").replace(/\s+/g, " ").trim());
-}
-
-export function momentOf(event: Event): Moment {
-  const time = ownTime(event);
-  if (!event.imported) return { time, guessed: false };
-  const told = event.meta?.at !== undefined && time > 0 && time !== Date.parse(event.at);
-  return { time: told ? time : undefined, guessed: event.meta?.at_guessed === true };
 }
 
 export const exactTime = ({ time, guessed }: Moment): number | undefined =>

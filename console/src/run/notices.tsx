@@ -1,6 +1,7 @@
 // What a reader must know first: how a run ended, what stops it, what it waits for and was given.
 import type { ComponentChildren, VNode } from "preact";
 import { events } from "../api";
+import { Folded } from "../content/opened";
 import { field, timestamp } from "../format";
 import { spelled } from "../json";
 import { useLoad } from "../load";
@@ -8,16 +9,16 @@ import { runLink } from "../route";
 import { Long, Text } from "../text";
 import type { Call, Content, Event, Run } from "../types";
 import { Blocks, Value } from "../value";
-import { Fold, Pending, toneOf } from "../widgets";
+import { Pending, toneOf } from "../widgets";
 import { lineOf } from "./notes";
 
 /** One line, which opens to the whole. */
 function Notice(props: { tone?: string; line: string; children?: ComponentChildren }): VNode {
   const title = <Text text={lineOf(props.line)} />;
   return (
-    <Fold class={`notice ${props.tone ?? "plain"}`} title={title}>
+    <Folded name="notice" class={`notice ${props.tone ?? "plain"}`} title={title}>
       {props.children ?? <Long text={props.line} />}
-    </Fold>
+    </Folded>
   );
 }
 

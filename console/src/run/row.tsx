@@ -3,8 +3,8 @@ import type { VNode } from "preact";
 import { compact, count, dollars, duration } from "../format";
 import { runLink, useKept } from "../route";
 import { Text } from "../text";
-import { Badge, toneOf } from "../widgets";
-import { Marks, When } from "./marks";
+import { Badge, toneOf, When } from "../widgets";
+import { Marks } from "./marks";
 import { pricingOf } from "./selection";
 import { lengthOf, type Span } from "./spans";
 

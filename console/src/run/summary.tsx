@@ -42,8 +42,8 @@ function workIn({ spans, length, redacted }: Digest): Figure[] {
 }
 
 function costOf(usage: Usage): string | false {
-  if (usage.cost_usd === null || (!usage.cost_usd && usage.unpriced_turns)) return "cost unknown";
-  return (usage.cost_usd > 0 || tokens(usage) > 0) && cost(usage);
+  if (cost(usage) === "unknown") return "cost unknown";
+  return (usage.cost_usd !== 0 || tokens(usage) > 0) && cost(usage);
 }
 
 function spentIn(usage: Usage): Figure[] {

@@ -2,7 +2,7 @@
 import type { VNode } from "preact";
 import { useMemo, useRef } from "preact/hooks";
 import type { Query } from "../api";
-import { count, counted } from "../format";
+import { count, counted, stateWords } from "../format";
 import { replace, runLink, useKept } from "../route";
 import { Virtual } from "../virtual";
 import { Pending } from "../widgets";
@@ -41,13 +41,20 @@ function byMeasure(spans: Span[], measure: (span: Span) => number | undefined): 
 }
 
 /** A menu of the values that some row has, each with its number of rows. */
-function tally(values: (string | undefined)[], all: string): [string, string][] {
+function tally(
+  values: (string | undefined)[],
+  all: string,
+  words = (value: string) => value,
+): [string, string][] {
   const counts = new Map<string, number>();
   for (const value of values) if (value) counts.set(value, (counts.get(value) ?? 0) + 1);
   const names = [...counts.keys()].sort();
   return [
     ["", all],
-    ...names.map((name): [string, string] => [name, `${name} (${count(counts.get(name)!)})`]),
+    ...names.map((name): [string, string] => [
+      name,
+      `${words(name)} (${count(counts.get(name)!)})`,
+    ]),
   ];
 }
 
@@ -87,6 +94,7 @@ function Controls({ run, query, spans }: Tab & { spans: Span[] }): VNode {
         tally(
           ofKind.map(({ state }) => state),
           "Any state",
+          stateWords,
         ),
         { kind },
       )}
