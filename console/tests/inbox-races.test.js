@@ -148,6 +148,7 @@ test("a decision whose reply is lost is sent again as it was, and stored once", 
   await sees(card, "It is not known whether this was recorded");
   // A second attempt falls in doubt, and the resend must not settle that one.
   await server.leave("lost", { id: "c", tool: "lost" });
+  await sees(page, "Show 1 new");
   await button(card, "Send again").click();
   await sees(card, "Recorded: It did not happen.");
   assert.equal((await server.ask("lost", "/events?type=tool.settled")).events.length, 1);
@@ -184,4 +185,70 @@ test("a failed look is said, moves no card, and ends when the server answers", a
   await page.unroute("**/v1/waiting");
   await page.poll();
   await reads(page.getByRole("alert"), []);
+});
+
+test("neither a held Enter nor a double click confirms the form that it opens", async (t) => {
+  await server.leave("hasty", { id: "c", tool: "hasty", approval: true });
+  const page = await server.open(t, "#/?tool=hasty");
+  const card = cardOf(page, "hasty");
+  await button(card, "Approve").focus();
+  await page.keyboard.down("Enter");
+  await card.getByLabel("Reason").and(page.locator(":focus")).waitFor();
+  await page.keyboard.down("Enter");
+  await page.keyboard.up("Enter");
+  await reads(card.locator(".receipt"), [""]);
+
+  // The second half of a double click, with the form scrolled under the pointer.
+  await button(card, "Confirm: approve").hover();
+  await page.mouse.down({ clickCount: 2 });
+  await page.mouse.up({ clickCount: 2 });
+  await reads(card.locator(".receipt"), [""]);
+  await decide(card, "Refuse");
+});
+
+test("a selected call leaves the selection when a probe finds it under way", async (t) => {
+  for (const run of ["slow-1", "slow-2"]) await server.leave(run, { id: "c", tool: "slow" });
+  const page = await watch(server, t, "#/?tool=slow");
+  for (const name of ["Decide many", "Select all", "It did not happen"]) {
+    await button(page, name).click();
+  }
+  await page.getByLabel("Type how many").fill("2");
+  const answers = [{ call: "c", attempt: 1, answer: "running" }];
+  await server.ask("slow-2", "/recover", { answers });
+  await page.poll();
+  await sees(page, "1 of 2 selected. Select all leaves out 1 with a warning.");
+  assert.equal(await page.getByLabel("Type how many").inputValue(), "");
+});
+
+test("a card stops promising another attempt when the call's key has run out", async (t) => {
+  await server.leave("keyed", { id: "c", tool: "keyed", repeat: "keyed", key_ttl_ms: 1 });
+  const page = await watch(server, t, "#/none");
+  // The first list is as it was while the key lasted.
+  const lasting = async (route) => {
+    const json = await (await route.fetch()).json();
+    Object.assign(json.calls[0], { may_call: true, why: undefined });
+    await route.fulfill({ json });
+  };
+  await page.route("**/v1/doubts*", lasting, { times: 1 });
+  await page.goto(`${server.url}/#/?tool=keyed`);
+  await sees(page, "A repeat does no harm while its key lasts");
+  await page.clock.fastForward(60_000);
+  await sees(page, "It is not tried again");
+});
+
+test("a resend does not approve a later hold of the call, which has the same key", async (t) => {
+  await server.leave("later", { id: "c", tool: "later", approval: true });
+  const page = await watch(server, t, "#/?tool=later");
+  const card = cardOf(page, "later");
+  await page.route("**/runs/later/events", (route) => route.abort(), { times: 1 });
+  await (await fillIn(card, "Approve")).click();
+  await sees(card, "It is not known whether this was recorded");
+  await server.append("later", [event("tool.approval", { call: "c", decision: "approve" })]);
+  const epoch = await server.resume("later");
+  await server.append("later", [event("tool.unfit", { call: "c", content: "no" })], { epoch });
+  await page.poll();
+  await sees(page, "Show 1 new");
+  await button(card, "Send again").click();
+  await sees(card, "Your decision was not recorded");
+  assert.equal((await server.ask("later", "/calls/c")).state, "awaiting_approval");
 });

@@ -8,7 +8,7 @@ import { Text } from "../text";
 import { Failure } from "../widgets";
 import { type Choice, choicesOf, mayDecide } from "./choices";
 import { type Desk, type Draft, type Item, useRedraw } from "./desk";
-import { Input, Json, Name } from "./parts";
+import { Decision, Input, Json, Name } from "./parts";
 import { decide, resend } from "./send";
 import { receiptOf, Verdict } from "./verdict";
 import { alertWords } from "./words";
@@ -40,14 +40,13 @@ function Form({ desk, item, choice }: Props & { choice: Choice }): VNode {
   const fault = input === undefined ? undefined : faultOf(input);
   const again = sent?.state === "unanswered";
   const ready = again || (item.open && !fault);
-  const onSubmit = (event: SubmitEvent): void => {
-    event.preventDefault();
+  const confirm = (): void => {
     if (again) resend(desk, [item]);
     else if (ready) decide(desk, [item], draft);
   };
   const receipt = receiptOf(item);
   return (
-    <form class="decision" onSubmit={onSubmit}>
+    <Decision confirm={confirm}>
       <p>
         <strong>
           {choice.label}:{" "}
@@ -91,7 +90,7 @@ function Form({ desk, item, choice }: Props & { choice: Choice }): VNode {
           {receipt && <Text text={receipt.words} />}
         </p>
       </div>
-    </form>
+    </Decision>
   );
 }
 

@@ -3,6 +3,7 @@
 import { useLayoutEffect, useState } from "preact/hooks";
 import { useKept } from "../route";
 import { covers, type List, type Listing, type Matter } from "./matter";
+import { isRoutine } from "./words";
 
 /** A decision as far as it has been typed. With no `label`, its form is closed. */
 export interface Draft {
@@ -105,6 +106,8 @@ export class Desk {
       const now = rest.get(id);
       // A call that is listed after its decision waits anew, as when it is held again at once.
       if (now && now.version < (item.endedAt ?? Infinity)) {
+        // It was selected before this warning, so nobody has vouched for it as it is now.
+        if (item.open && isRoutine(item.matter) && !isRoutine(now)) item.selected = false;
         item.matter = now;
         rest.delete(id);
       } else if (now || covers(listing, item.matter)) item.left = true;

@@ -2,7 +2,7 @@
 import { get } from "../api";
 import { PAGE_ITEMS_MAX } from "../limits";
 import type { Alert, Doubt, Waiting } from "../types";
-import { type CallMatter, type List, type Listing, ofAlert, ofCall } from "./matter";
+import { type CallMatter, type List, type Listing, type Matter, ofAlert, ofCall } from "./matter";
 
 /** The part of the lists that the address names. `name` is a tool, or a kind of alert. */
 export interface View {
@@ -14,7 +14,15 @@ export interface Look extends Listing {
   counts: Waiting;
   /** The counts' mark, if it was the same before and after the lists were read. */
   mark?: string;
+  /** When it is to be read again, whatever the mark says. */
+  until: number;
 }
+
+/** A key runs out with no event, and so with no change of the mark. */
+const KEYS_CHECKED_MS = 60_000;
+
+const restsOnKey = (matter: Matter): boolean =>
+  matter.list === "doubts" && matter.call.repeat === "keyed" && !matter.call.why;
 
 async function listed(
   view: View,
@@ -59,8 +67,10 @@ export async function look(
 ): Promise<Look> {
   const count = (): Promise<Waiting> => get(["waiting"], {}, signal);
   const before = await count();
-  if (before.mark === last?.mark) return last;
+  if (before.mark === last?.mark && Date.now() < last.until) return last;
   const listing = await listed(view, before, mayRead, signal);
   const counts = await count();
-  return { ...listing, counts, mark: counts.mark === before.mark ? counts.mark : undefined };
+  const mark = counts.mark === before.mark ? counts.mark : undefined;
+  const until = listing.matters.some(restsOnKey) ? Date.now() + KEYS_CHECKED_MS : Infinity;
+  return { ...listing, counts, mark, until };
 }

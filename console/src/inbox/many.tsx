@@ -6,20 +6,15 @@ import { Text } from "../text";
 import { Time } from "../widgets";
 import { type Choice, choicesOf } from "./choices";
 import { type Desk, type Group, type Item, type Sent, useRedraw } from "./desk";
-import { Cautions, Input, Name, Overdue, RunOf } from "./parts";
+import { Cautions, Decision, Input, Name, Overdue, RunOf } from "./parts";
 import { decide, resend } from "./send";
 import { receiptOf, Verdict } from "./verdict";
-import { cautionsOf, standingOf } from "./words";
+import { isRoutine, standingOf } from "./words";
 
 interface Props {
   desk: Desk;
   group: Group;
 }
-
-/** "Select all" leaves out a call with a caution, and one that a probe found under way. */
-const isRoutine = ({ matter }: Item): boolean =>
-  matter.list === "alerts" ||
-  (!cautionsOf(matter.call).length && matter.call.probe?.answer !== "running");
 
 const chosenIn = ({ items }: Group): Item[] => items.filter((item) => item.selected && item.open);
 
@@ -123,8 +118,7 @@ function Form({ desk, group, choice }: Props & { choice: Choice }): VNode {
   const typed = vouched.selection === selection ? vouched.text : "";
   const careful = !!draft.reason?.trim() && typed.trim() === String(chosen.length);
   const ready = chosen.length > 0 && (careful || !choice.risk);
-  const onSubmit = (event: SubmitEvent): void => {
-    event.preventDefault();
+  const confirm = (): void => {
     if (!ready) return;
     for (const item of chosen) group.batch.add(item);
     decide(desk, chosen, draft);
@@ -134,7 +128,7 @@ function Form({ desk, group, choice }: Props & { choice: Choice }): VNode {
     redraw();
   };
   return (
-    <form class="decision" onSubmit={onSubmit}>
+    <Decision confirm={confirm}>
       <p>
         <strong>
           {choice.label}: <Name text={group.name} />
@@ -173,7 +167,7 @@ function Form({ desk, group, choice }: Props & { choice: Choice }): VNode {
         </button>
         <Report desk={desk} group={group} />
       </div>
-    </form>
+    </Decision>
   );
 }
 
@@ -185,7 +179,7 @@ export function Many({ desk, group }: Props): VNode {
   const choices = choicesOf(items[0]!.matter).filter(({ input }) => !input);
   const choice = choices.find(({ label }) => label === draft.label);
   const open = items.filter((item) => item.open);
-  const apart = open.filter((item) => !item.selected && !isRoutine(item));
+  const apart = open.filter((item) => !item.selected && !isRoutine(item.matter));
   const select = (wanted: (item: Item) => boolean): void => {
     for (const item of open) item.selected = wanted(item);
     desk.changed();
@@ -197,7 +191,7 @@ export function Many({ desk, group }: Props): VNode {
   return (
     <div class="card many">
       <div class="selecting">
-        <button onClick={() => select((item) => item.selected || isRoutine(item))}>
+        <button onClick={() => select((item) => item.selected || isRoutine(item.matter))}>
           Select all
         </button>
         <button onClick={() => select(() => false)}>Select none</button>

@@ -1,5 +1,5 @@
 // What a card, its form and a row of the table all show.
-import type { VNode } from "preact";
+import type { ComponentChildren, VNode } from "preact";
 import { useMemo } from "preact/hooks";
 import { useMay } from "../caller";
 import { spelled } from "../json";
@@ -59,4 +59,27 @@ export function RunOf({ run }: { run: string }): VNode {
 /** It keeps its room while it is off, so that its coming moves nothing. */
 export function Overdue({ on }: { on?: boolean }): VNode {
   return <span class={on ? "badge warn" : "badge unlit"}>overdue</span>;
+}
+
+/**
+ * A form that takes a press of its own. Opening one moves the focus into it and may scroll it under
+ * the pointer, so the rest of a double click, or of a held Enter, would confirm what nobody has read.
+ */
+export function Decision(props: { confirm: () => void; children: ComponentChildren }): VNode {
+  const onSubmit = (event: SubmitEvent): void => {
+    event.preventDefault();
+    props.confirm();
+  };
+  const onKeyDown = (event: KeyboardEvent): void => {
+    const types = event.target instanceof HTMLTextAreaElement;
+    if (event.key === "Enter" && event.repeat && !types) event.preventDefault();
+  };
+  const onClick = (event: MouseEvent): void => {
+    if (event.detail > 1) event.preventDefault();
+  };
+  return (
+    <form class="decision" onSubmit={onSubmit} onKeyDown={onKeyDown} onClick={onClick}>
+      {props.children}
+    </form>
+  );
 }

@@ -2,6 +2,7 @@
 import { duration, field, timestamp } from "../format";
 import { spelled } from "../json";
 import type { Call, Event } from "../types";
+import type { Matter } from "./matter";
 
 export const LISTS = { doubts: "Calls in doubt", approvals: "Approvals", alerts: "Alerts" };
 
@@ -42,7 +43,7 @@ export function alertWords(kind: string): { name: string; title: string; meaning
 
 const MARK = "[redacted by oncelog]";
 
-export const isRedacted = (call: Call): boolean => spelled(call, "input").includes(MARK);
+const isRedacted = (call: Call): boolean => spelled(call, "input").includes(MARK);
 
 const said = (lines: unknown[]): string[] =>
   lines.filter((line): line is string => typeof line === "string" && line !== "");
@@ -67,6 +68,11 @@ export function cautionsOf(call: Call): string[] {
       "Its once string was taken by another tenant's call, or by a call whose input an approver changed. This action may have happened already, or in another form. If you approve, it runs.",
   ]);
 }
+
+/** "Select all" leaves out a call with a caution, and one that a probe found under way. */
+export const isRoutine = (matter: Matter): boolean =>
+  matter.list === "alerts" ||
+  (!cautionsOf(matter.call).length && matter.call.probe?.answer !== "running");
 
 const ANSWERS: Record<string, string> = {
   done: "found that it happened",
@@ -93,9 +99,9 @@ function whatNext(call: Call): string {
   }
   if (call.gave_up) return "Its retries have run out.";
   if (call.may_call || call.next === "wait_retry") {
-    return call.retry_at
-      ? `Its next attempt is due at ${timestamp(call.retry_at)}.`
-      : "A repeat does no harm, so the run's next worker may try it again.";
+    if (call.retry_at) return `Its next attempt is due at ${timestamp(call.retry_at)}.`;
+    const limit = call.repeat === "keyed" ? " while its key lasts" : "";
+    return `A repeat does no harm${limit}, so the run's next worker may try it again.`;
   }
   if (call.repeat === "unsafe") return "A repeat is not safe, so it is not tried again by itself.";
   return sentence("It is not tried again", call.why?.replace(HOW_TO_END, "."));
@@ -195,11 +201,3 @@ export function eventWords(event: Event, previous?: Event, worker?: string): str
       return event.type;
   }
 }
-
-const STATES: Record<string, string> = {
-  awaiting_approval: "awaiting approval",
-  intended: "free to run",
-  maybe_done: "in doubt",
-};
-
-export const stateWords = ({ state }: Call): string => STATES[state] ?? state;
