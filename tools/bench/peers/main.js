@@ -13,8 +13,8 @@ import { INSTALLED, output, stopAll } from "./processes.js";
 import { markdown } from "./report.js";
 import { CASES } from "./sections/growth.js";
 
-const SECTIONS = `appends postgres feed steps kills resume scale live growth
-  orchestration waits search size`.split(/\s+/);
+const SECTIONS = `appends postgres feed steps python instructions kills resume scale live growth
+  erasure orchestration waits search size`.split(/\s+/);
 const PEERS = "oncelog disk redis postgres restate dbos langgraph temporal pi".split(" ");
 const IN_MEMORY = ["tmpfs", "ramfs"];
 

@@ -31,7 +31,7 @@ function targetRow({ what, ratio, byRound, atMost, must, aim, complete }) {
     if (bound === undefined) return "";
     const met = atMost ? ratio <= bound : ratio >= bound;
     const word = !complete ? "peers missing" : met ? "met" : "**not met**";
-    return `${atMost ? "≤" : "≥"} ${bound}: ${word}`;
+    return `${atMost ? "≤" : "≥"} ${show(bound)}: ${word}`;
   };
   return [what, withSpread(ratio, byRound), verdict(must), verdict(aim)];
 }

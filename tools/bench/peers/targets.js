@@ -1,7 +1,6 @@
 // The ratios that oncelog is held to. One whose samples are missing is left out.
 import { median } from "./figures.js";
 
-const RUNTIMES = ["restate", "dbos", "langgraph", "temporal", "pi"];
 const GROWING = {
   cpuMs: "CPU",
   postgresMs: "PostgreSQL's CPU",
@@ -12,6 +11,7 @@ const GROWING = {
 
 export function targets(samples) {
   const rows = [];
+  const of = (section) => samples.filter((sample) => sample.section === section);
 
   function series(section, work, figure, subject = "oncelog") {
     const own = samples.filter(
@@ -77,15 +77,37 @@ export function targets(samples) {
     ["32 runs", { must: 2.5, aim: 5 }],
     ["1 run", { must: 1.75, aim: 3 }],
   ]) {
-    const what = `Tool steps/s, ${work}, against the best (BEST)`;
-    againstPeers(what, ["steps", work, "perSecond"], RUNTIMES, bounds);
+    const what = `Tool steps/s, ${work}, against BEST`;
+    againstPeers(what, ["steps", work, "perSecond"], ["restate"], bounds);
+  }
+
+  for (const [work, subject, base, bounds] of [
+    ["Python steps", "Client", "http.client", { must: 0.8, aim: 1 }],
+    ["Python steps", "AsyncClient", "http.client"],
+    ["A long run in Python", "a replay", "the first run", { must: 10, aim: 30 }],
+    ["A long run in TypeScript", "a replay", "the first run", { must: 10, aim: 30 }],
+  ]) {
+    const [ours, other] = [subject, base].map((x) => series("python", work, "perSecond", x));
+    compare(`${work}: the rate of ${subject} against BEST`, ours, [other], bounds);
+  }
+
+  for (const [work, figure, where, bounds] of [
+    ["An append", "network", "the network threads", { must: 45_000, aim: 30_000 }],
+    ["A tool step", "network", "the network threads", { must: 130_000, aim: 90_000 }],
+    ["A tool step", "writer", "the writer", { must: 140_000, aim: 90_000 }],
+  ]) {
+    const count = series("instructions", work, figure)?.median;
+    const what = `${work}: instructions on ${where} (a count)`;
+    if (count)
+      rows.push({ what, ratio: count, byRound: [], complete: true, atMost: true, ...bounds });
   }
 
   const resume = ["1,000,000 events", "1,000 events", { must: 2, aim: 1.2 }];
   growth("Cold resume, time", "resume", "ms", ...resume);
   growth("Cold resume, memory", "resume", "peakMiB", ...resume);
 
-  const scale = ["1,000,000 runs", "100,000 runs", { must: 1.5, aim: 1.1 }];
+  const [fewRuns, manyRuns] = new Set(of("scale").map(({ work }) => work));
+  const scale = [manyRuns, fewRuns, { must: 1.5, aim: 1.1 }];
   growth("Start-up", "scale", "startMs", ...scale);
   growth("Memory", "scale", "peakMiB", ...scale);
   growth("Time for each append", "scale", "appendUs", ...scale);
@@ -96,8 +118,7 @@ export function targets(samples) {
   growth("An append's CPU", "live", "cpuUs", "40,000 messages", "a new run", same);
   growth("Rendering a byte", "live", "renderNs", "40,000 messages", "400 messages", same);
 
-  const grown = samples.filter(({ section }) => section === "growth");
-  for (const [work, own] of Map.groupBy(grown, ({ work }) => work)) {
+  for (const [work, own] of Map.groupBy(of("growth"), ({ work }) => work)) {
     const [base, ...others] = new Set(own.map(({ subject }) => subject));
     // A cold load may grow with the live state. The list has no two sizes, and so no bound.
     const must = own[0].case.startsWith("cold-") ? 10 : own[0].case === "list" ? undefined : 2;
@@ -106,6 +127,14 @@ export function targets(samples) {
         const [a, b] = [subject, base].map((x) => series("growth", work, figure, x));
         compare(`${work}, ${name}: ${subject} against BEST`, a, [b], { atMost: true, must });
       }
+    }
+  }
+
+  for (const [work, own] of Map.groupBy(of("erasure"), ({ work }) => work)) {
+    const sizes = own.map(({ subject }) => series("erasure", work, "writtenMB", subject));
+    for (let i = 1; i < sizes.length; i++) {
+      const what = `Erasure, ${work.toLowerCase()}, bytes written: ${sizes[i].subject} against BEST`;
+      compare(what, sizes[i], [sizes[i - 1]], { atMost: true, must: 2 });
     }
   }
 

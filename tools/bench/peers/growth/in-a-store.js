@@ -138,9 +138,12 @@ export const CASES = {
       await reader.query("BEGIN ISOLATION LEVEL REPEATABLE READ");
       const seen = async () => (await reader.query("SELECT count(*) FROM oncelog.events")).rows;
       const before = await seen();
-      const ended = () => [event("run.ended", { outcome: "completed" })];
-      for (const events of [started, ended])
-        await appendToMany(server, size, (i) => [`job-${i}`, events()]);
+      // One by one, since each commit leaves rows that the transaction keeps from being removed.
+      for (let i = 0; i < size; i++) await append(server, `job-${i}`, started());
+      await appendToMany(server, size, (i) => [
+        `job-${i}`,
+        [event("run.ended", { outcome: "completed" })],
+      ]);
       checkStored(await server.metric("oncelog_events_total"), 2 * size);
       const { request, check } = emptyClaim(server);
       return {

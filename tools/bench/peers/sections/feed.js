@@ -32,10 +32,10 @@ export const columns = {
   appendsPerSecond: "Best append rate",
 };
 export const notes = () => [
-  "The store is filled as in the appends of 64 clients, and left until it has stopped compacting. " +
+  "The store is filled once as in the appends of 64 clients, and left until it has stopped compacting. " +
     "The best append rate is the higher of that filling's and the same round's in the appends.",
-  "One reader asks for pages of 1,000. A first pass counts the events against the store. The " +
-    "second is timed: it only finds the cursor, and must get as many bytes.",
+  "One reader asks for pages of 1,000. A first pass counts the events against the store. Each " +
+    "round's pass is timed: it only finds the cursor, and must get as many bytes.",
 ];
 
 async function read(server, format, eachPage) {
@@ -51,28 +51,22 @@ async function read(server, format, eachPage) {
 }
 
 export async function measure(bench) {
-  for (const [round] of bench.turns(["oncelog"])) {
-    await bench.attempt("feed", async (dir) => {
-      const { server, load, check } = await appender(dir, 64);
-      load(1);
-      const earlier = bench.samples.filter(
-        (x) => x.section === "appends" && x.subject === "oncelog" && x.round === round,
-      );
-      const appendsPerSecond = Math.max(
-        ...[load(bench.seconds), ...earlier].map(({ perSecond }) => perSecond),
-      );
-      await server.quiet();
-      await check();
-      const events = await server.events();
-      for (const [name, format] of Object.entries(FORMATS)) {
-        const { headers } = await server.send("/v1/events?limit=1", { accept: format.type });
-        if (!headers["content-type"].startsWith(format.type)) {
-          console.error(`feed: this server does not give ${format.type}`);
-          continue;
-        }
-        let counted = 0;
-        const bytes = await read(server, format, (body) => (counted += format.count(body)));
-        checkStored(events, counted);
+  if (!bench.only.includes("oncelog")) return;
+  await bench.attempt("feed", async (dir) => {
+    const { server, load, check } = await appender(dir, 64);
+    load(1);
+    const filling = load(bench.seconds);
+    await server.quiet();
+    await check();
+    const events = await server.events();
+    for (const [name, format] of Object.entries(FORMATS)) {
+      let counted = 0;
+      const bytes = await read(server, format, (body) => (counted += format.count(body)));
+      checkStored(events, counted);
+      for (let round = 0; round < bench.rounds; round++) {
+        const earlier = bench.samples.filter(
+          (x) => x.section === "appends" && x.subject === "oncelog" && x.round === round,
+        );
         const began = performance.now();
         checkStored(bytes, await read(server, format));
         const seconds = (performance.now() - began) / 1000;
@@ -80,9 +74,9 @@ export async function measure(bench) {
           perSecond: events / seconds,
           mibPerSecond: bytes / 2 ** 20 / seconds,
           events,
-          appendsPerSecond,
+          appendsPerSecond: Math.max(...[filling, ...earlier].map(({ perSecond }) => perSecond)),
         });
       }
-    });
-  }
+    }
+  });
 }

@@ -36,11 +36,13 @@ export const notes = (bench) => [
     `warm-up, a figure is the mean of ${REQUESTS} requests from one client, or of those that begin within ` +
     `${WINDOW_MS / 1000} s. What they add stays. A step is its two requests, and new work is its append and its claim.`,
   `A cold load is a new server's first read of the run: the median of ${STARTS} starts. The ` +
-    "operating system's page cache stays warm.",
+    "operating system's page cache stays warm. It includes replaying the events since the last " +
+    "snapshot, whose number differs between the sizes.",
   "The bytes kept are those of the events and the entries, snapshots among them, uncompressed. " +
     "They are counted on PostgreSQL, which holds the same ones as RocksDB.",
   "A tenant's feed is read from its start, and its one event comes last. A job is a run that is " +
-    "started and ended, with no lease. One more fact begins just short of a run's limit.",
+    "started in a commit of its own, and ended with no lease. One more fact begins just short of " +
+    "a run's limit.",
   `The list is \`order=recent\`, asked with pauses of ${PAUSE_MS} ms, on a store of ` +
     `${show(listedRuns(bench) * RUN_EVENTS)} events with search on. The searches are two clients with no ` +
     "pause: one asks for a common word, and one for statistics.",
@@ -49,7 +51,7 @@ export const notes = (bench) => [
 async function open(dir, { config = "", postgres }) {
   fs.mkdirSync(dir);
   const database = postgres && (await startPostgres(dir));
-  const start = () => startOncelog(dir, SEARCH_OFF + config, database?.url);
+  const start = () => startOncelog(dir, SEARCH_OFF + config, { postgres: database?.url });
   return { database, start, server: await start(), requests: 0 };
 }
 

@@ -20,7 +20,7 @@ export const notes = () => [
   "A run is made of turns with one call and a result of 200 bytes, which are two messages each.",
   `One client adds ${show(BLOCKS * APPENDS_IN_BLOCK)} user messages to the long run, in blocks of ` +
     `${APPENDS_IN_BLOCK}. Between those, a block goes to a run that is new each time. The figures are ` +
-    "means, so that they include snapshots.",
+    "means, so that they include snapshots. What a round adds stays for the next.",
   "Search is off, since the CPU that its index spends on one block would count towards the next.",
   `A rendering is a read of the transcript in Anthropic's format: the median of ${RENDERINGS}.`,
 ];
@@ -74,26 +74,27 @@ const means = (blocks) => ({
 });
 
 export async function measure(bench) {
-  for (const [round] of bench.turns(["oncelog"])) {
-    await bench.attempt("live", async (dir) => {
-      const server = await startOncelog(dir, SEARCH_OFF);
-      await build(server, "short", SHORT);
-      await build(server, "long", LONG);
-      await server.quiet();
+  if (!bench.only.includes("oncelog")) return;
+  await bench.attempt("live", async (dir) => {
+    const server = await startOncelog(dir, SEARCH_OFF);
+    await build(server, "short", SHORT);
+    await build(server, "long", LONG);
+    await server.quiet();
+    for (let round = 0; round < bench.rounds; round++) {
       const [short, long] = [await renderNs(server, "short"), await renderNs(server, "long")];
 
       for (let i = 0; i < 5; i++) await appendBlock(server, "warm-up");
       const [toNew, toLong] = [[], []];
       for (let block = 0; block < BLOCKS; block++) {
-        toNew.push(await appendBlock(server, `new-${block}`));
+        toNew.push(await appendBlock(server, `new-${round}-${block}`));
         toLong.push(await appendBlock(server, "long"));
       }
-      await checkMessages(server, "long", LONG + BLOCKS * APPENDS_IN_BLOCK);
+      await checkMessages(server, "long", LONG + (round + 1) * BLOCKS * APPENDS_IN_BLOCK);
 
       const record = (work, figures) => bench.record("live", "oncelog", work, round, figures);
       record("a new run", means(toNew));
       record(`${show(SHORT)} messages`, { renderNs: short });
       record(`${show(LONG)} messages`, { ...means(toLong), renderNs: long });
-    });
-  }
+    }
+  });
 }

@@ -5,13 +5,19 @@ import path from "node:path";
 import { checkStored, median, show } from "../figures.js";
 import { startOncelog } from "../stores/oncelog.js";
 
-const SIZES = [100_000, 1_000_000];
-const [RUN_CACHE_MIB, BLOCK_CACHE_MIB] = [16, 16];
-const CONFIG = `run_cache_mib = ${RUN_CACHE_MIB}\nblock_cache_mib = ${BLOCK_CACHE_MIB}\n`;
+const BLOCK_CACHE_MIB = 16;
 const CLIENTS = 64;
 const STARTS = 5;
-// Enough to fill the write buffers too.
-const WARM_UP_APPENDS = 100_000;
+
+const plan = ({ shrink }) => ({
+  sizes: [100_000, 1_000_000].map((runs) => Math.ceil(runs / shrink)),
+  runCacheMiB: Math.ceil(16 / shrink),
+  // Enough to fill the write buffers too.
+  warmUpAppends: Math.ceil(100_000 / shrink),
+});
+
+const config = (bench) =>
+  `run_cache_mib = ${plan(bench).runCacheMiB}\nblock_cache_mib = ${BLOCK_CACHE_MIB}\n`;
 
 export const title = "Many runs";
 export const columns = {
@@ -20,12 +26,12 @@ export const columns = {
   perSecond: "Appends/s",
   p99Ms: "p99, ms",
 };
-export const notes = () => [
-  `\`run_cache_mib = ${RUN_CACHE_MIB}\` and \`block_cache_mib = ${BLOCK_CACHE_MIB}\`. Each run begins ` +
+export const notes = (bench) => [
+  `\`run_cache_mib = ${plan(bench).runCacheMiB}\` and \`block_cache_mib = ${BLOCK_CACHE_MIB}\`. Each run begins ` +
     "with one message of 200 bytes, and has no lease. Both stores are built once, and grow with " +
     "each round. The operating system's page cache stays warm.",
   `Start-up is from the spawn to a reply from \`/healthz\`, the median of ${STARTS} after clean stops.`,
-  `${CLIENTS} clients append 1 KiB to random runs, after at least ${show(WARM_UP_APPENDS)} such appends. ` +
+  `${CLIENTS} clients append 1 KiB to random runs, after at least ${show(plan(bench).warmUpAppends)} such appends. ` +
     "The run cache must then be full, and the server's count of written events must match wrk's.",
 ];
 
@@ -39,11 +45,11 @@ async function build(dir, runs) {
   await server.stop();
 }
 
-async function startUpMs(dir) {
+async function startUpMs(bench, dir) {
   const times = [];
   while (times.length < STARTS) {
     const began = performance.now();
-    const server = await startOncelog(dir, CONFIG);
+    const server = await startOncelog(dir, config(bench));
     await server.send("/healthz");
     times.push(performance.now() - began);
     await server.stop();
@@ -51,8 +57,9 @@ async function startUpMs(dir) {
   return median(times);
 }
 
-async function underLoad(dir, runs, seconds) {
-  const server = await startOncelog(dir, CONFIG);
+async function underLoad(bench, dir, runs) {
+  const { runCacheMiB, warmUpAppends } = plan(bench);
+  const server = await startOncelog(dir, config(bench));
   let [counted, windows] = [0, 0];
   function load(seconds) {
     const result = server.append({ clients: CLIENTS, seconds, runs, epoch: 0 });
@@ -60,12 +67,12 @@ async function underLoad(dir, runs, seconds) {
     windows++;
     return result;
   }
-  while (counted < WARM_UP_APPENDS) load(2);
-  const { perSecond, p99Ms } = load(seconds);
+  while (counted < warmUpAppends) load(1);
+  const { perSecond, p99Ms } = load(bench.seconds);
   const peakMiB = server.peakMiB();
   checkStored(await server.metric("oncelog_events_total"), counted, counted + windows * CLIENTS);
   const cachedMiB = (await server.metric("oncelog_cache_bytes")) / 2 ** 20;
-  if (cachedMiB < 0.9 * RUN_CACHE_MIB) throw new Error(`the run cache holds only ${cachedMiB} MiB`);
+  if (cachedMiB < 0.9 * runCacheMiB) throw new Error(`the run cache holds only ${cachedMiB} MiB`);
   await server.quiet();
   await server.stop();
   return { peakMiB, perSecond, appendUs: 1e6 / perSecond, p99Ms, cachedMiB };
@@ -75,11 +82,12 @@ export async function measure(bench) {
   if (!bench.only.includes("oncelog")) return;
   await bench.attempt("scale", async (parent) => {
     const dir = (runs) => path.join(parent, String(runs));
-    for (const runs of SIZES) await build(dir(runs), runs);
+    const { sizes } = plan(bench);
+    for (const runs of sizes) await build(dir(runs), runs);
     for (let round = 0; round < bench.rounds; round++) {
-      for (const runs of round % 2 ? SIZES.toReversed() : SIZES) {
-        const startMs = await startUpMs(dir(runs));
-        const figures = await underLoad(dir(runs), runs, bench.seconds);
+      for (const runs of round % 2 ? sizes.toReversed() : sizes) {
+        const startMs = await startUpMs(bench, dir(runs));
+        const figures = await underLoad(bench, dir(runs), runs);
         bench.record("scale", "oncelog", `${show(runs)} runs`, round, { startMs, ...figures });
       }
     }

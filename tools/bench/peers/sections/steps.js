@@ -4,6 +4,8 @@ import { checkStored } from "../figures.js";
 
 const STEPS = 50;
 const WARM_UP = 4;
+// The others are several times slower, so their spread changes no conclusion.
+const IN_EVERY_ROUND = ["oncelog", "restate"];
 const LANES = { "1 run": 1, "32 runs": 32 };
 
 export const title = "Tool steps";
@@ -12,6 +14,7 @@ export const notes = ({ only }) => [
   `One Node process drives runs of ${STEPS} steps, back to back: first 1 at a time, then 32. The ` +
     `tool does nothing and returns 1 KiB. Each window has ${WARM_UP} s of warm-up. Then the worker ` +
     "is killed, and the store must hold a result for each step, less one under way in each run.",
+  "The peers other than Restate get one round.",
   ...Object.keys(RUNTIMES)
     .filter((name) => only.includes(name))
     .map((name) => RUNTIMES[name].settings()),
@@ -19,6 +22,7 @@ export const notes = ({ only }) => [
 
 export async function measure(bench) {
   for (const [round, name] of bench.turns(Object.keys(RUNTIMES))) {
+    if (round > 0 && !IN_EVERY_ROUND.includes(name)) continue;
     await bench.attempt(`steps, ${name}`, async (dir) => {
       const { startWorker, stored } = await startRuntime(dir, name);
       const lanes = Object.values(LANES);

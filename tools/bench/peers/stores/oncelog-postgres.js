@@ -18,7 +18,7 @@ export async function appender(dir, clients, { servers: count, shared }) {
   const [servers, loads] = [[], []];
   for (let i = 0; i < count; i++) {
     const [first, runs] = part(LEASED_RUNS, count, i);
-    servers.push(await startOncelog(dir, SEARCH_OFF, database.url));
+    servers.push(await startOncelog(dir, SEARCH_OFF, { postgres: database.url }));
     await servers[i].lease(runs, first);
     const reach = shared ? { runs: LEASED_RUNS } : { first, runs };
     loads.push({ clients: part(clients, count, i)[1], epoch: 1, ...reach });

@@ -129,6 +129,12 @@ class Server {
     return sum(fs.readdirSync(tasks).map(ns)) / 1000;
   }
 
+  writtenBytes() {
+    return Number(
+      fs.readFileSync(`/proc/${this.child.pid}/io`, "utf8").match(/^write_bytes: (\d+)/m)[1],
+    );
+  }
+
   sockets() {
     const open = `/proc/${this.child.pid}/fd`;
     const stat = (fd) => fs.statSync(`${open}/${fd}`, { throwIfNoEntry: false });
@@ -183,12 +189,16 @@ class Server {
   }
 }
 
-/** Serves the store in `dir`/data, or the one at the URL `postgres`, with `config` as its TOML. */
-export async function startOncelog(dir, config = "", postgres) {
+/**
+ * Serves the store in `dir`/data, or the one at the URL `postgres`, with `config` as its TOML.
+ * `under` is a command to run the server with.
+ */
+export async function startOncelog(dir, config = "", { postgres, under = [] } = {}) {
   fs.writeFileSync(path.join(dir, "oncelog.toml"), config);
   const store = postgres ? ["--postgres", postgres] : ["--data", "data"];
   const args = ["serve", ...store, "--listen", `${HOST}:0`, "--config", "oncelog.toml"];
-  const child = start(dir, process.env.ONCELOG, args, { stdout: "pipe" });
+  const [command, ...words] = [...under, process.env.ONCELOG, ...args];
+  const child = start(dir, command, words, { stdout: "pipe" });
   for await (const line of createInterface({ input: child.stdout })) {
     const url = line.match(/^listening on (\S+)/)?.[1];
     if (url) return new Server(dir, child, url, !config.includes(SEARCH_OFF));
