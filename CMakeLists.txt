@@ -53,6 +53,7 @@ find_library(GIT2 git2 REQUIRED)
 find_library(RDKAFKA rdkafka REQUIRED)
 find_library(RE2 re2 REQUIRED)
 find_library(UTF8PROC utf8proc REQUIRED)
+find_library(XXHASH xxhash REQUIRED)
 find_library(ZSTD zstd REQUIRED)
 
 # oncelog_part(NAME [FOLDER…]) makes the library oncelog_NAME of the sources in those folders, or in

@@ -30,7 +30,9 @@ inline void AppendKeyPart(std::string& key, std::uint64_t number) { AppendNumber
 
 template <class... Parts>
 std::string Key(char table, const Parts&... parts) {
-  std::string key(1, table);
+  std::string key;
+  key.reserve(sizeof...(parts) > 0 ? 79 : 0);  // Room for most.
+  key += table;
   (AppendKeyPart(key, parts), ...);
   return key;
 }

@@ -1,6 +1,7 @@
 #include "base/hash.h"
 
 #include <openssl/evp.h>
+#include <xxhash.h>
 
 #include <boost/algorithm/hex.hpp>
 
@@ -9,34 +10,31 @@
 
 namespace oncelog {
 
-Hasher::Hasher() : context_(EVP_MD_CTX_new()) {
-  // Looking the algorithm up costs more than hashing a small event, so it is done once.
-  static const EVP_MD* const kSha256 = EVP_MD_fetch(nullptr, "SHA256", nullptr);
-  ONCELOG_ASSERT(context_ != nullptr && EVP_DigestInit_ex2(context_, kSha256, nullptr) == 1);
-}
-
-Hasher::~Hasher() { EVP_MD_CTX_free(context_); }
+// These calls, and not EVP's, whose set-up costs more than hashing a small event.
+Hasher::Hasher() : context_() { SHA256_Init(&context_); }
 
 Hasher& Hasher::Bytes(std::string_view bytes) {
-  ONCELOG_ASSERT(EVP_DigestUpdate(context_, bytes.data(), bytes.size()) == 1);
+  SHA256_Update(&context_, bytes.data(), bytes.size());
   return *this;
 }
 
 Hasher& Hasher::Number(std::uint64_t number) {
-  std::string bytes;
-  AppendNumber(bytes, number);
-  return Bytes(bytes);
+  boost::endian::native_to_big_inplace(number);
+  SHA256_Update(&context_, &number, sizeof number);
+  return *this;
 }
 
 Hasher& Hasher::Text(std::string_view text) { return Number(text.size()).Bytes(text); }
 
 Hash Hasher::Finish() {
   Hash hash;
-  ONCELOG_ASSERT(EVP_DigestFinal_ex(context_, hash.data(), nullptr) == 1);
+  SHA256_Final(hash.data(), &context_);
   return hash;
 }
 
 Hash Sha256(std::string_view bytes) { return Hasher().Bytes(bytes).Finish(); }
+
+std::uint64_t QuickHash(std::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
 
 Hash HmacSha256(std::string_view key, std::string_view bytes) {
   Hash hash;

@@ -1,12 +1,12 @@
 #pragma once
 
+#include <openssl/sha.h>
+
 #include <array>
 #include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
-
-struct evp_md_ctx_st;
 
 namespace oncelog {
 
@@ -16,7 +16,6 @@ using Hash = std::array<std::uint8_t, 32>;
 class Hasher {
  public:
   Hasher();
-  ~Hasher();
   Hasher(const Hasher&) = delete;
   Hasher& operator=(const Hasher&) = delete;
 
@@ -26,10 +25,12 @@ class Hasher {
   Hash Finish();
 
  private:
-  evp_md_ctx_st* context_;
+  SHA256_CTX context_;
 };
 
 Hash Sha256(std::string_view bytes);
+// XXH3, which shows damage to what can be rebuilt. It proves nothing.
+std::uint64_t QuickHash(std::string_view bytes);
 
 Hash HmacSha256(std::string_view key, std::string_view bytes);
 std::string Hex(std::span<const std::uint8_t> bytes);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,14 @@ namespace oncelog::json {
 Result<std::string> Parse(std::string_view text, std::size_t depth_max = kJsonDepthMax);
 
 class Object;
+
+// Where a value lies within its parent. The nodes of what it holds follow it.
+struct Node {
+  std::uint32_t offset = 0;
+  std::uint32_t size = 0;
+  std::uint32_t name_size = 0;  // Of the name in front of it, with its quotes.
+  std::uint32_t nodes = 1;      // Its own and those that follow. 1 if its inside was not noted.
+};
 
 // A view of text that came from Parse or a Writer, which must outlive it. Asking a value for what
 // it is not gives an empty answer, so look-ups can be chained.
@@ -36,7 +45,9 @@ class Value {
   bool is_true() const { return text_ == "true"; }
   bool is_bool() const { return is_true() || text_ == "false"; }
   // Whether this is the string `text`.
-  bool is(std::string_view text) const;
+  bool is(std::string_view text) const {
+    return text_.size() >= text.size() + 2 && is_string() && Spells(text);
+  }
 
   std::string String() const;
   std::optional<double> Number() const;
@@ -53,7 +64,17 @@ class Value {
   Value At(std::string_view pointer) const;
 
  private:
+  friend class Document;
+  friend class Object;
+
+  Value(std::string_view text, const Node* node) : text_(text), node_(node) {}
+  bool Spells(std::string_view text) const;
+  bool noted() const { return node_ != nullptr && node_->nodes > 1; }
+  template <class Visit>
+  void ForEachNoted(const Visit& visit) const;
+
   std::string_view text_;
+  const Node* node_ = nullptr;  // If it is a document's.
 };
 
 // The members of an object, in order. Of two with one name the last counts, as in most readers.
@@ -70,6 +91,23 @@ class Object {
 
  private:
   std::vector<Member> members_;
+  bool escaped_ = false;  // Some name has an escape.
+};
+
+// Text that has been read once, and where its values lie. Looking into them reads nothing again.
+class Document {
+ public:
+  // As json::Parse.
+  static Result<Document> Parse(std::string text, std::size_t depth_max = kJsonDepthMax);
+  // An object of those members.
+  static Document Of(std::span<const Object::Member> members);
+
+  // The document must stay where it is while this is used.
+  Value root() const { return {text_, nodes_.empty() ? nullptr : nodes_.data()}; }
+
+ private:
+  std::string text_;
+  std::vector<Node> nodes_;
 };
 
 // One spelling for equal values: members sorted, strings escaped alike.

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
 #include <boost/locale/utf.hpp>
 #include <charconv>
 #include <iterator>
@@ -34,7 +36,13 @@ std::optional<unsigned> Surrogate(std::string_view text) {
   return 0xD000 | (text[1] & 0x3F) << 6 | (text[2] & 0x3F);
 }
 
-bool IsPlain(char byte) { return byte != '"' && byte != '\\' && byte >= ' ' && (byte & 0x80) == 0; }
+constexpr auto kPlain = [] {
+  std::array<bool, 256> plain{};
+  for (int byte = ' '; byte < 0x80; ++byte) plain.at(byte) = byte != '"' && byte != '\\';
+  return plain;
+}();
+
+bool IsPlain(char byte) { return kPlain[static_cast<unsigned char>(byte)]; }
 
 }  // namespace
 
@@ -68,6 +76,7 @@ bool HasValidEscapes(std::string_view inside) {
 }
 
 std::string Unescape(std::string_view inside) {
+  if (inside.find('\\') == kNowhere) return std::string(inside);
   std::string text;
   text.reserve(inside.size());
   for (auto at = inside.find('\\'); at != kNowhere; at = inside.find('\\')) {
@@ -90,6 +99,10 @@ std::string Unescape(std::string_view inside) {
   }
   text += inside;
   return text;
+}
+
+bool NeedsNoEscape(std::string_view text) {
+  return std::all_of(text.begin(), text.end(), [](char byte) { return IsPlain(byte); });
 }
 
 void AppendQuoted(std::string& out, std::string_view text) {

@@ -16,6 +16,8 @@ bool HasValidEscapes(std::string_view inside);
 // Decodes the inside of a string token that has valid escapes.
 std::string Unescape(std::string_view inside);
 
+// Whether quotes alone make `text` a string token.
+bool NeedsNoEscape(std::string_view text);
 // Appends `text` as a string token. A byte that is not WTF-8 becomes U+FFFD.
 void AppendQuoted(std::string& out, std::string_view text);
 

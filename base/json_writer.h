@@ -6,6 +6,7 @@
 #include <ranges>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "base/json.h"
 #include "base/json_tokens.h"
@@ -35,15 +36,9 @@ class Writer {
   Writer& BeginArray(std::string_view name) { return Name(name).BeginArray(); }
   Writer& Name(std::string_view name) { return Add(name); }
 
-  Writer& Add(std::string_view text) {
-    AppendQuoted(Slot(), text);
-    return *this;
-  }
+  Writer& Add(std::string_view text);
   // A missing value is written as null.
-  Writer& Add(Value value) {
-    Slot() += value.missing() ? "null" : value.text();
-    return *this;
-  }
+  Writer& Add(Value value);
   Writer& Add(double number) { return Then(writer_.Double(number)); }
   template <std::integral T>
   Writer& Add(T number) {
@@ -90,15 +85,25 @@ class Writer {
     out_.text.reserve(bytes);
     return *this;
   }
-  std::size_t size() const { return out_.text.size(); }
-  std::string Finish() { return std::move(out_.text); }
+  std::size_t size() const { return out_.size; }
+  std::string Finish() {
+    out_.text.resize(std::exchange(out_.size, 0));
+    return std::move(out_.text);
+  }
 
  private:
+  // The text runs ahead of what is written, so that most writes need not resize it.
   struct Stream {
     using Ch = char;
-    void Put(char byte) { text += byte; }
+    char* Extend(std::size_t bytes) {
+      if (size + bytes > text.size()) Grow(bytes);
+      return text.data() + std::exchange(size, size + bytes);
+    }
+    void Grow(std::size_t bytes);
+    void Put(char byte) { *Extend(1) = byte; }
     void Flush() {}
     std::string text;
+    std::size_t size = 0;
   };
 
   void AddField(std::string_view name, const auto& value) { Name(name).Add(value); }
@@ -111,18 +116,19 @@ class Writer {
     ONCELOG_ASSERT(written);
     return *this;
   }
-  // Has RapidJSON write what comes before a value, which the caller then appends.
-  std::string& Slot() {
-    writer_.RawValue("", 0, rapidjson::kStringType);
-    return out_.text;
-  }
+  // Has RapidJSON write what comes before a value, and makes room for the caller to write that.
+  char* Slot(std::size_t bytes);
 
   Stream out_;
   rapidjson::Writer<Stream> writer_{out_};
 };
 
 // `text` as a JSON string.
-inline std::string Quoted(std::string_view text) { return Writer().Add(text).Finish(); }
+inline std::string Quoted(std::string_view text) {
+  std::string quoted;
+  AppendQuoted(quoted, text);
+  return quoted;
+}
 
 // Writer::Flat, as text.
 template <class... Fields>

@@ -44,19 +44,19 @@ class MemoryQuota {
     held = fits ? wanted : Share();
     bytes_ += held.bytes;
     large_ += held.large ? 1 : 0;
-    if (!fits) ran_short_ = true;
+    if (!fits) ++shortages_;
     return fits;
   }
 
-  // Since this was last asked.
-  bool RanShort() { return ran_short_.exchange(false); }
+  // How often something has not fitted.
+  std::uint64_t shortages() const { return shortages_; }
 
  private:
   const std::size_t bytes_max_;
   std::mutex mutex_;
   std::size_t bytes_ = 0;
   std::size_t large_ = 0;
-  std::atomic<bool> ran_short_ = false;
+  std::atomic<std::uint64_t> shortages_ = 0;
 };
 
 // Holds a share for a reply while it is built, and stops the read once there is no room for it.

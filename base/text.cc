@@ -41,6 +41,8 @@ bool IsSpace(utf::code_point point) {
 
 bool IsId(std::string_view text) {
   if (text.empty() || text.size() > kIdBytesMax) return false;
+  if (std::all_of(text.begin(), text.end(), [](char byte) { return byte >= ' ' && byte <= '~'; }))
+    return true;
   while (!text.empty()) {
     const utf::code_point point = Take(text);
     if (!utf::is_valid_codepoint(point) || IsControl(point)) return false;

@@ -48,11 +48,12 @@ bool IsInProgram(const Message& turn) {
 }  // namespace
 
 Cut CutOlderPart(const projector::State& state, std::uint64_t keep_tokens,
-                 projector::Transcript& transcript) {
+                 std::uint64_t above_tokens, projector::Transcript& transcript) {
   std::vector<Message>& messages = transcript.messages;
   Cut cut;
   for (const Message& message : messages) cut.tokens += Estimate(message);
   cut.kept_tokens = cut.tokens;
+  if (cut.tokens <= above_tokens) keep_tokens = cut.tokens;
   const auto barrier = projector::Place(Barrier(state));
   auto end = messages.begin();
   std::uint64_t kept = cut.tokens;

@@ -15,8 +15,9 @@ struct Cut {
 
 // Leaves in `transcript` only its older part: the least that a compaction can cover so that no more
 // than about `keep_tokens` remain, or as much as it can cover. A turn stays with its results, and a
-// program inside the provider stays whole.
+// program inside the provider stays whole. There is no older part unless the whole is above
+// `above_tokens`.
 Cut CutOlderPart(const projector::State& state, std::uint64_t keep_tokens,
-                 projector::Transcript& transcript);
+                 std::uint64_t above_tokens, projector::Transcript& transcript);
 
 }  // namespace oncelog::formats

@@ -1,5 +1,7 @@
 #include "log/chain.h"
 
+#include <fmt/compile.h>
+
 #include "base/bytes.h"
 
 namespace oncelog::log {
@@ -28,8 +30,8 @@ Hash ChainHash(const Hash& previous, const fb::EventT& event, const Hash& payloa
   std::string resolved =
       event.repeat == fb::Repeat::none
           ? ""
-          : fmt::format("repeat={} key_ttl_ms={} max_attempts={}", EnumNameRepeat(event.repeat),
-                        event.key_ttl_ms, event.max_attempts);
+          : fmt::format(FMT_COMPILE("repeat={} key_ttl_ms={} max_attempts={}"),
+                        EnumNameRepeat(event.repeat), event.key_ttl_ms, event.max_attempts);
   if (!event.decided.empty()) resolved.append(" ").append(event.decided);
   Hasher hasher;
   hasher.Bytes(AsText(previous)).Text(event.run).Number(event.seq).Text(event.id).Text(event.type);

@@ -346,7 +346,9 @@ Result<std::vector<Call>> Apply(State& state, const Event& event, const Past& pa
 
   std::vector<Call> now_closed;
   const auto is_closed = [](const Call& call) { return !IsOpen(call.state); };
-  std::ranges::copy_if(state.calls, std::back_inserter(now_closed), is_closed);
+  for (Call& call : state.calls) {
+    if (is_closed(call)) now_closed.push_back(std::move(call));  // Which leaves it its state.
+  }
   std::erase_if(state.calls, is_closed);
   TrackWork(state, event, had_lease);
   return now_closed;

@@ -10,7 +10,7 @@
 namespace oncelog::projector {
 
 // Raised with every change to the rules or the state. Older snapshots and indexes are rebuilt.
-inline constexpr std::uint32_t kProjectorVersion = 8;
+inline constexpr std::uint32_t kProjectorVersion = 9;
 
 // The one rule, for admission and replay alike: whether `event` may follow `state`, and the next
 // state.

@@ -12,8 +12,11 @@ using flatbuffers::FlatBufferBuilder;
 using flatbuffers::Offset;
 
 std::string WithChecksum(const FlatBufferBuilder& builder) {
-  std::string bytes(AsText({builder.GetBufferPointer(), builder.GetSize()}));
-  return bytes += Checksum(bytes);
+  const std::string_view built = AsText({builder.GetBufferPointer(), builder.GetSize()});
+  std::string bytes;
+  bytes.reserve(built.size() + kChecksumBytes);
+  bytes.append(built).append(Checksum(built));
+  return bytes;
 }
 
 // The verifier sees to the alignment of a list's length, but not to that of wider items.
@@ -136,7 +139,9 @@ Call Read(const fb::Call* call) {
 }  // namespace
 
 std::string Checksum(std::string_view bytes) {
-  return std::string(AsText(Sha256(bytes)).substr(0, kChecksumBytes));
+  std::string sum;
+  AppendNumber(sum, QuickHash(bytes));
+  return sum;
 }
 
 std::string PackState(const State& state) {

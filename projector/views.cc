@@ -102,10 +102,11 @@ void WriteEvent(json::Writer& out, const Event& event) {
 }
 
 Result<void> WriteCall(json::Writer& out, const Viewpoint& view, const Call& call) {
-  const Result<Event> intent = view.read(call.input());
-  if (!intent) return Fail(intent);
   out.Field("call", call.id).Field("step", call.step).Field("tool", call.tool);
-  out.Field("input", intent->data()["input"]).Field("key", call.key);
+  if (!view.sent || call.changed != 0) {
+    if (auto written = WriteFieldOf(out, view, "input", call.input()); !written) return written;
+  }
+  out.Field("key", call.key);
   out.Field("repeat", EnumNameRepeat(call.repeat)).Field("state", EnumNameCallState(call.state));
   out.Field("attempt", call.attempt())
       .Field("may_call", MayCall(view.state, call, view.now, view.outside));
@@ -122,6 +123,10 @@ Result<void> WriteCall(json::Writer& out, const Viewpoint& view, const Call& cal
   if (call.state == CallState::maybe_done && LacksKey(call)) out.Field("recorded", true);
   if (IsOpen(call.state)) return WriteRetries(out, view, call);
   if (call.outcome == 0) return {};
+  if (view.sent && std::ranges::count(*view.sent, call.outcome) > 0) {
+    out.Field("own_outcome", true);
+    return {};
+  }
   const Result<Event> outcome = view.read(call.outcome);
   if (!outcome) return Fail(outcome);
   const json::Object data(outcome->data());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string_view>
 
 #include "base/json_writer.h"
@@ -22,6 +23,9 @@ struct Viewpoint {
   Outside outside = {};
   // Whether the server's configuration has a probe for a tool. Null if that is not known.
   std::function<bool(std::string_view tool)> has_probe = {};
+  // Set for a reader that wants no echo: of the inputs that it gave, or of these results of its
+  // own.
+  std::optional<std::span<const Seq>> sent = {};
 };
 
 // Each writes members into an object that the caller has begun, so that replies can add their own.

@@ -53,7 +53,10 @@ class Event {
   json::Value data() const { return json::Value(Text((*this)->data())); }
   json::Value decided() const { return json::Value(Text((*this)->decided())); }
   // When it happened. That is its `at`, unless the run was once dated ahead by a wrong clock.
-  Millis time() const { return decided()["time"].Integer().value_or((*this)->at()); }
+  Millis time() const {
+    return decided().missing() ? (*this)->at()
+                               : decided()["time"].Integer().value_or((*this)->at());
+  }
   json::Value meta() const { return json::Value(Text((*this)->meta())); }
 
  private:

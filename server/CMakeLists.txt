@@ -1,8 +1,8 @@
 include(openapi.cmake)
 
 # HTTP, and the way to the routes of whatever features an engine has.
-add_library(oncelog_http access.cc config.cc config_tools.cc console.cc dispatch.cc http.cc screen.cc
-  tls.cc together.cc)
+add_library(oncelog_http access.cc config.cc config_tools.cc connections.cc console.cc dispatch.cc
+  http.cc screen.cc tls.cc together.cc wire.cc)
 target_link_libraries(oncelog_http
   PUBLIC oncelog_engine oncelog_secrets
   PRIVATE oncelog_console Boost::url OpenSSL::SSL tomlplusplus::tomlplusplus)

@@ -78,13 +78,14 @@ Async<std::string> GetOpenApi(Exchange& /*exchange*/) { co_return std::string(Op
 
 service::Features AllFeatures() {
   using namespace service;  // NOLINT(google-build-using-namespace): the table names little else.
-  static const Feature kServer{.routes = {
-                                   {"POST", "/v1/together", {kWrite | kApprove}, PostTogether},
-                                   {"GET", "/metrics", {kRead | kAdmin, true}, GetMetrics},
-                                   {"GET", "/v1/caller", {}, GetCaller},
-                                   {"GET", "/healthz", {}, GetHealth},
-                                   {"GET", "/openapi.json", {}, GetOpenApi},
-                               }};
+  static const Feature kServer{
+      .routes = {
+          {"POST", "/v1/together", {.scopes = kWrite | kApprove, .any_thread = true}, PostTogether},
+          {"GET", "/metrics", {kRead | kAdmin, true}, GetMetrics},
+          {"GET", "/v1/caller", {}, GetCaller},
+          {"GET", "/healthz", {}, GetHealth},
+          {"GET", "/openapi.json", {}, GetOpenApi},
+      }};
   static const std::array kFeatures = {
       &StreamsFeature(),  // First: it must hear of a turn's end before what follows from that.
       &RunsFeature(),

@@ -130,6 +130,7 @@ Config ReadTop(Section& top) {
   top.Read("block_cache_mib", config.block_cache_bytes, 8, kMiBMax, kMiB);
   top.Read("request_mib", config.request_bytes, kRequestMiBMin, kMiBMax, kMiB);
   top.Read("max_connections", config.max_connections, 1, 1'000'000);
+  top.Read("network_threads", config.network_threads, 1, 64);
   config.search = top.Flag("search", config.search);
   if (const auto name = top.Text("search_directory"))
     config.search_directory = (top.directory() / *name / "search").native();

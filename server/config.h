@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <thread>
 
 #include "base/limits.h"
 #include "base/result.h"
@@ -27,6 +29,7 @@ struct Config {
   std::size_t block_cache_bytes = 128 * kMiB;
   std::size_t request_bytes = 512 * kMiB;
   std::size_t max_connections = 10'000;
+  std::size_t network_threads = std::clamp(std::thread::hardware_concurrency() / 2, 1U, 8U);
   bool search = true;
   std::string search_directory;
   recovery::Tools tools;

@@ -48,18 +48,12 @@ bool Match(std::string_view pattern, const std::vector<std::string>& segments,
   return pattern.empty();
 }
 
-// Gives the exchange the names in its path, unless it may not use the route.
-Result<void> Enter(const Route& route, const std::vector<std::string_view>& names,
-                   Exchange& exchange) {
-  if (!std::ranges::all_of(names, IsId))
-    return Fail(Code::kInvalid, "an id in the path must be {}", kIdRule);
-  const bool of_run = route.path.starts_with("/v1/runs/");
-  if (of_run) exchange.run = names[0];
-  if (names.size() > (of_run ? 1 : 0)) exchange.name = names.back();
+// Fails unless the caller may use the route.
+Result<void> Enter(const Route& route, Exchange& exchange) {
   const service::Access& access = route.access;
   Result<void> may = access.scopes != 0 ? exchange.caller.NeedAnyOf(access.scopes) : Result<void>();
   if (may && access.whole_store) may = exchange.caller.NeedAllRuns();
-  if (may && of_run) may = exchange.caller.NeedRun(exchange.run);
+  if (may && !exchange.run.empty()) may = exchange.caller.NeedRun(exchange.run);
   if (!may) return may;
   if (route.method != "GET" && IsServers(exchange.run) && !access.servers_runs)
     return service::ServersOwn();
@@ -90,44 +84,83 @@ Response NoRoute(const std::vector<std::string_view>& methods) {
   return refusal;
 }
 
+// What a method and a target come to, whoever asks.
+struct Matched {
+  const Route* route = nullptr;  // Null if there is only a refusal.
+  Response refusal = {};
+  std::string run = {};
+  std::string name = {};
+  service::Query::Parameters parameters = {};
+};
+
+Matched MatchAnew(service::Features features, const Request& request) {
+  Result<Target> target = Decode(request.target);
+  if (!target) return {.refusal = Problem(target.error())};
+  std::vector<std::string_view> names;
+  std::vector<std::string_view> methods;
+  Matched matched{FindRoute(features, request.method, *target, names, methods)};
+  if (matched.route == nullptr) return {.refusal = NoRoute(methods)};
+  if (!std::ranges::all_of(names, IsId))
+    return {.refusal =
+                Problem({Code::kInvalid, fmt::format("an id in the path must be {}", kIdRule)})};
+  const bool of_run = matched.route->path.starts_with("/v1/runs/");
+  if (of_run) matched.run = names[0];
+  if (names.size() > (of_run ? 1 : 0)) matched.name = names.back();
+  matched.parameters = std::move(target->parameters);
+  return matched;
+}
+
+// Valid until the thread's next call. A worker posts to the same few targets again and again, so
+// those are remembered.
+const Matched& MatchOf(service::Features features, const Request& request) {
+  constexpr std::size_t kKnownMax = 4096;
+  constexpr std::size_t kTargetBytesMax = 512;
+  thread_local std::unordered_map<std::string, Matched> known;
+  thread_local service::Features known_of;
+  thread_local Matched other;
+  if (request.method != "POST" || request.target.size() > kTargetBytesMax)
+    return other = MatchAnew(features, request);
+  if (known.size() == kKnownMax || known_of.data() != features.data() ||
+      known_of.size() != features.size())
+    known.clear();
+  known_of = features;
+  const auto found = known.find(request.target);
+  return found != known.end() ? found->second
+                              : known[request.target] = MatchAnew(features, request);
+}
+
 }  // namespace
 
 bool IsPublic(const Request& request) {
   return request.target == "/healthz" || IsForConsole(request);
 }
 
-bool MayWait(const service::Engine& engine, const Request& request) {
-  const auto waits = [&](const Route& route) {
-    return route.access.waits && request.target.starts_with(route.path);
-  };
-  return request.method == "GET" ||
-         std::ranges::any_of(engine.features(), [&](const service::Feature* feature) {
-           return std::ranges::any_of(feature->routes, waits);
-         });
+const Route* RouteOf(const service::Engine& engine, const Request& request) {
+  return MatchOf(engine.features(), request).route;
 }
 
 asio::awaitable<Response> Dispatch(service::Engine& engine, service::Caller caller,
-                                   Request request) {
-  if (IsForConsole(request))
+                                   Request& request) {
+  const Matched& matched = MatchOf(engine.features(), request);
+  const Route* const route = matched.route;
+  if (route == nullptr && !IsForConsole(request)) co_return matched.refusal;
+  if (route == nullptr)
     co_return request.method == "GET" ? ConsoleFile(request)
                                       : NoRoute(std::vector<std::string_view>(1, "GET"));
-  Result<Target> target = Decode(request.target);
-  if (!target) co_return Problem(target.error());
-  std::vector<std::string_view> names;
-  std::vector<std::string_view> methods;
-  const Route* route = FindRoute(engine.features(), request.method, *target, names, methods);
-  if (route == nullptr) co_return NoRoute(methods);
 
   Exchange exchange{.engine = engine,
                     .caller = caller,
-                    .query = service::Query(std::move(target->parameters)),
+                    .query = service::Query(matched.parameters),
                     .body = std::move(request.body),
+                    .run = matched.run,
+                    .name = matched.name,
                     .accept = std::move(request.accept),
                     .last_event_id = std::move(request.last_event_id),
                     .wanted = std::move(request.wanted)};
-  if (auto entered = Enter(*route, names, exchange); !entered) co_return Problem(entered.error());
-  const auto* mask =
-      exchange.query.Flag("mask") ? engine.parts().Find<service::ReplyMask>() : nullptr;
+  if (auto entered = Enter(*route, exchange); !entered) co_return Problem(entered.error());
+  const auto* mask = route->method == "GET" && exchange.query.Flag("mask")
+                         ? engine.parts().Find<service::ReplyMask>()
+                         : nullptr;
   Result<std::string> body = co_await route->handle(exchange);
   if (body && mask != nullptr && exchange.content_type != "application/json")
     body = Fail(Code::kInvalid, "mask is for pages of JSON");

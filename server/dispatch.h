@@ -8,11 +8,12 @@ namespace oncelog::server {
 
 // Whether the request needs no token.
 bool IsPublic(const Request& request);
-// Whether it may wait for long, as a read may.
-bool MayWait(const service::Engine& engine, const Request& request);
+// Null if it has none.
+const service::Route* RouteOf(const service::Engine& engine, const Request& request);
 
+// It takes what it needs out of the request.
 asio::awaitable<Response> Dispatch(service::Engine& engine, service::Caller caller,
-                                   Request request);
+                                   Request& request);
 
 // Several small requests as one.
 Async<std::string> PostTogether(service::Exchange& exchange);

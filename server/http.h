@@ -12,7 +12,8 @@
 #include "base/memory_quota.h"
 #include "server/tls.h"
 
-// An HTTP/1.1 server on Beast that knows nothing of our routes. It runs on one thread.
+// An HTTP/1.1 server on Beast that knows nothing of our routes. Use it on the thread of its
+// context, which also serves connections.
 namespace oncelog::server {
 
 struct Request {
@@ -50,9 +51,11 @@ class HttpServer {
     std::shared_ptr<MemoryQuota> quota = std::make_shared<MemoryQuota>(512 * kMiB);
     bool loopback_only = true;
     Tls tls = nullptr;
-    // May refuse a request before its body is read.
+    // Both are called on the connection's thread. This one may refuse a request before its body is
+    // read.
     std::function<Result<void>(const Request&)> screen = {};
-    std::function<asio::awaitable<Response>(Request)> handle = {};
+    std::function<asio::awaitable<Response>(Request&)> handle = {};
+    std::size_t threads = 1;
   };
 
   static Result<std::unique_ptr<HttpServer>> Listen(asio::io_context& context, Options options);

@@ -6,6 +6,7 @@
 
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/signal_set.hpp>
+#include <shared_mutex>
 
 #include "log/memory_log.h"
 #include "log/postgres/log.h"
@@ -64,14 +65,14 @@ void Rethrow(const std::exception_ptr& thrown) {
 
 class Server {
  public:
-  explicit Server(Config config) : config_(std::move(config)) {}
+  explicit Server(Config config) : config_(std::move(config)), tokens_(config_.tokens) {}
 
   Result<void> Run(bool reindex) {
     // First, so that a wrong address leaves no new store behind.
     auto http = HttpServer::Listen(
-        context_,
-        {config_.listen, config_.max_connections, quota_, config_.tokens.empty(), config_.tls,
-         std::bind_front(&Server::Screen, this), std::bind_front(&Server::Handle, this)});
+        context_, {config_.listen, config_.max_connections, quota_, config_.tokens.empty(),
+                   config_.tls, std::bind_front(&Server::Screen, this),
+                   std::bind_front(&Server::Handle, this), config_.network_threads});
     if (!http) return Fail(http);
     http_ = std::move(*http);
     if (!http_->on_loopback() && !config_.tls)
@@ -122,38 +123,57 @@ class Server {
     return recipients;
   }
 
-  Result<service::Caller> CallerOf(const Request& request) const {
-    if (IsPublic(request)) return service::Caller{.name = "", .scopes = 0, .prefix = ""};
-    return Identify(config_.tokens, request.authorization);
+  Result<service::Caller> Holder(std::string_view authorization) const {
+    const std::shared_lock lock(tokens_mutex_);
+    return Identify(tokens_, authorization);
   }
 
   Result<void> Screen(const Request& request) const {
-    if (const auto caller = CallerOf(request); !caller) return Fail(caller);
-    return ScreenRequest(request, !config_.tokens.empty());
+    const std::shared_lock lock(tokens_mutex_);
+    if (const auto caller = Identify(tokens_, request.authorization); !caller && !IsPublic(request))
+      return Fail(caller);
+    return ScreenRequest(request, !tokens_.empty());
   }
 
-  asio::awaitable<Response> Handle(Request request) {
-    Result<service::Caller> caller = CallerOf(request);
-    if (caller && (!MayWait(*engine_, request) || IsPublic(request)))
-      return Dispatch(*engine_, std::move(*caller), std::move(request));
-    return HandleRead(std::move(caller), std::move(request));
+  // On the connection's thread.
+  asio::awaitable<Response> Handle(Request& request) {
+    const service::Route* route = request.method == "POST" ? RouteOf(*engine_, request) : nullptr;
+    if (route != nullptr && route->access.any_thread) {
+      if (auto caller = Holder(request.authorization))
+        return Dispatch(*engine_, std::move(*caller), request);
+    }
+    return OnEnginesThread(
+        HandleThere(request, request.method == "GET" || (route != nullptr && route->access.waits)));
   }
 
-  asio::awaitable<Response> HandleRead(Result<service::Caller> caller, Request request) {
+  template <class T>
+  asio::awaitable<T> OnEnginesThread(asio::awaitable<T> work) {
+    if (context_.get_executor().running_in_this_thread()) return work;
+    return asio::co_spawn(context_, std::move(work), asio::use_awaitable);
+  }
+
+  asio::awaitable<Response> HandleThere(Request& request, bool waits) {
+    if (IsPublic(request)) co_return co_await Dispatch(*engine_, kNobody, request);
+    const Result<service::Caller> caller = Holder(request.authorization);
     if (!caller) co_return Problem(caller.error());
-    // A reader can wait for a long time, and its token may be taken away meanwhile.
+    if (!waits) co_return co_await Dispatch(*engine_, *caller, request);
+    // It can wait for a long time, and its token may be taken away meanwhile.
     const std::function<bool()> holds = [this, was = *caller,
                                          authorization = request.authorization] {
-      const auto now = Identify(config_.tokens, authorization);
+      const auto now = Holder(authorization);
       return now && *now == was;
     };
     request.wanted = [holds, connected = std::move(request.wanted)] {
       return holds() && connected();
     };
-    Response response = co_await Dispatch(*engine_, *caller, std::move(request));
+    Response response = co_await Dispatch(*engine_, *caller, request);
     if (!holds())
       co_return Problem({Code::kUnauthorized, "the token was changed or removed meanwhile"});
-    if (response.more) response.more = std::bind_front(MoreWhile, holds, std::move(response.more));
+    if (response.more) {
+      response.more = [this, holds, more = std::move(response.more)] {
+        return OnEnginesThread(MoreWhile(holds, more));
+      };
+    }
     co_return response;
   }
 
@@ -184,11 +204,13 @@ class Server {
     Result<Config> next = LoadConfig(config_.file);
     if (!next) return Fail(next);
     // A file that is caught half written must not open the server to everyone.
-    if (next->tokens.empty() && !config_.tokens.empty())
+    if (next->tokens.empty() && !tokens_.empty())
       return Fail(Code::kInvalid, "it has no tokens; doing without them needs a restart");
     if (!next->tls != !config_.tls)
       return Fail(Code::kInvalid, "turning TLS on or off needs a restart");
-    config_.tokens = std::move(next->tokens);
+    std::unique_lock lock(tokens_mutex_);
+    tokens_ = std::move(next->tokens);
+    lock.unlock();
     http_->SetTls(next->tls);
     engine_->Reconfigure(std::move(next->tools));
     ConfigureRetention(*engine_, next->retention);
@@ -198,7 +220,11 @@ class Server {
     return {};
   }
 
-  Config config_;
+  static inline const service::Caller kNobody{.name = "", .scopes = 0, .prefix = ""};
+
+  const Config config_;  // As it was at the start.
+  mutable std::shared_mutex tokens_mutex_;
+  Tokens tokens_;
   const std::shared_ptr<MemoryQuota> quota_ = std::make_shared<MemoryQuota>(config_.request_bytes);
   asio::io_context context_{1};
   asio::signal_set hangups_{context_, SIGHUP};

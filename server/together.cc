@@ -12,15 +12,15 @@ namespace {
 
 constexpr std::size_t kTogetherMax = 64;
 
-Result<std::vector<Request>> ParseTogether(const std::string& body) {
+Result<std::vector<Request>> ParseTogether(std::string body) {
   if (body.size() > kLightBytesMax) {
     return Fail(Code::kTooLarge, "this body may have at most {} KiB; send large requests alone",
                 kLightBytesMax / kKiB);
   }
   // Each body may be as deep as it could be alone.
-  const Result<std::string> text = json::Parse(body, kJsonDepthMax + 3);
-  if (!text) return Fail(text);
-  Fields fields(json::Value(*text), "");
+  const auto document = json::Document::Parse(std::move(body), kJsonDepthMax + 3);
+  if (!document) return Fail(document);
+  Fields fields(document->root(), "");
   fields.AllowOnly({"requests"});
   std::vector<Request> requests;
   for (const json::Value item : fields.Array("requests", Fields::kRequired).Items()) {
@@ -31,8 +31,10 @@ Result<std::vector<Request>> ParseTogether(const std::string& body) {
     request.target = one.String("path", Fields::kRequired).String();
     request.body = one.Object("body", Fields::kRequired).text();
     // Any other could keep the rest waiting.
-    if (!request.target.starts_with("/v1/runs/") || request.target.find('?') != std::string::npos ||
-        !(request.target.ends_with("/events") || request.target.ends_with("/calls"))) {
+    const std::string_view path =
+        std::string_view(request.target).substr(0, request.target.find('?'));
+    if (!path.starts_with("/v1/runs/") ||
+        !(path.ends_with("/events") || path.ends_with("/calls"))) {
       one.Refuse("path", "must be a run's /events or /calls");
     }
   }
@@ -45,7 +47,7 @@ Result<std::vector<Request>> ParseTogether(const std::string& body) {
 }  // namespace
 
 Async<std::string> PostTogether(service::Exchange& exchange) {
-  Result<std::vector<Request>> requests = ParseTogether(exchange.body);
+  Result<std::vector<Request>> requests = ParseTogether(std::move(exchange.body));
   if (!requests) co_return Fail(requests);
   const asio::any_io_executor executor = co_await asio::this_coro::executor;
   std::vector<Response> replies(requests->size());
@@ -53,7 +55,7 @@ Async<std::string> PostTogether(service::Exchange& exchange) {
   std::size_t bytes = 0;
   Signal finished(executor);
   for (std::size_t i = 0; i < replies.size(); ++i) {
-    asio::co_spawn(executor, Dispatch(exchange.engine, exchange.caller, std::move((*requests)[i])),
+    asio::co_spawn(executor, Dispatch(exchange.engine, exchange.caller, (*requests)[i]),
                    [&, i](const std::exception_ptr& thrown, Response reply) {
                      bytes += reply.body.size();
                      replies[i] = thrown || bytes > kPageBytesMax

@@ -87,6 +87,7 @@ const runs = {
   Parting: { as: without(request("lease"), "epoch", "release"), input: true },
   AppendOptions: { as: without(request("append"), "events"), input: true },
   Receipt: { of: item(reply("append"), "events") },
+  TranscriptKept: { of: field(reply("append"), "transcript_kept") },
   Appended: { as: withFields(reply("append"), { transcript: { type: "object" } }) },
   Alert: { of: item(reply("listAlerts"), "alerts") },
   Waiting: { of: reply("countWaiting") },

@@ -1,6 +1,14 @@
 #include "log/rocks/layout.h"
 
 namespace oncelog::log::rocks {
+namespace {
+
+Failure NotIndexed(const Event& event) {
+  return Fail(Code::kCorrupt, "the index of types lacks event {} of run '{}'", event->seq(),
+              event.run());
+}
+
+}  // namespace
 
 void AppendFeedItem(std::string& chunk, const Event& event) {
   AppendKeyPart(chunk, event.run());
@@ -60,11 +68,24 @@ Result<Event> LoadEvent(std::string bytes, std::string_view run, Seq seq) {
 }
 
 Result<Position> GetPosition(rocksdb::DB& db, const Event& event) {
-  const auto position = GetValue(db, Key(kTypes, event.run(), event.type(), event->seq()));
-  if (!position) return Fail(position);
-  if (position->value_or("").size() == 8) return LastNumber(**position);
-  return Fail(Code::kCorrupt, "the index of types lacks event {} of run '{}'", event->seq(),
-              event.run());
+  const auto by_id = GetValue(db, Key(kIds, event.run(), event.id()));
+  if (!by_id) return Fail(by_id);
+  if (const std::string both = by_id->value_or(""); both.size() == 16) return LastNumber(both);
+  const auto by_type = GetValue(db, Key(kTypes, event.run(), event.type(), event->seq()));
+  if (!by_type) return Fail(by_type);
+  if (const std::string own = by_type->value_or(""); own.size() == 8) return LastNumber(own);
+  return NotIndexed(event);
+}
+
+Result<void> CheckFoundByType(rocksdb::DB& db, const Event& event) {
+  const auto key = [&](Seq seq) { return Key(kTypes, event.run(), event.type(), seq); };
+  bool found = false;
+  auto walked = Walk(db, key(BlockStart(event->seq())), key(event->seq() + 1), false,
+                     [&](std::string_view there, std::string_view value) -> Result<bool> {
+                       found = value == kAndLater || LastNumber(there) == event->seq();
+                       return !found;
+                     });
+  return !walked || found ? walked : NotIndexed(event);
 }
 
 Result<std::optional<std::string>> FeedLoader::BytesOf(const FeedItem& item) {

@@ -20,12 +20,19 @@ namespace oncelog::log::rocks {
 inline constexpr char kEntries = 'c';
 inline constexpr char kEvents = 'e';  // By run and seq, so that a run's events compress together.
 inline constexpr char kFeed = 'f';
-inline constexpr char kIds = 'i';
+inline constexpr char kIds = 'i';  // The value is the event's seq, and perhaps then its position.
 inline constexpr char kMeta = 'm';
-inline constexpr char kTypes = 't';   // The value is the event's position.
+inline constexpr char kTypes = 't';   // The value is the event's position, or kAndLater.
 inline constexpr char kErased = 'x';  // What erasure has kept of an event, by position.
 
 inline std::string EntryKey(std::string_view key) { return std::string(1, kEntries).append(key); }
+
+// A run's seqs are in blocks. In each, the first few events of a type have a key in kTypes. The
+// next has one that stands for all the rest too, which a reader finds by going through the block.
+inline constexpr Seq kBlockEvents = 128;
+inline constexpr int kOwnTypeKeys = 3;
+inline constexpr std::string_view kAndLater;
+inline Seq BlockStart(Seq seq) { return seq - seq % kBlockEvents; }
 
 // The feed is kept in chunks, each under the position of its last event. A whole group has one
 // key, and a reader that wants one type loads no other events.
@@ -50,6 +57,8 @@ Result<std::optional<Event>> GetEvent(rocksdb::DB& db, std::string_view run, Seq
 Result<Event> LoadEvent(std::string bytes, std::string_view run, Seq seq);
 
 Result<Position> GetPosition(rocksdb::DB& db, const Event& event);
+// kCorrupt unless a read by type would find it.
+Result<void> CheckFoundByType(rocksdb::DB& db, const Event& event);
 Failure Missing(std::string_view run, Seq seq);
 Failure FeedGap(Position after);
 

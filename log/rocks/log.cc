@@ -23,27 +23,24 @@ class Reads : public Base {
     const auto seq = ValueOf(Key(kIds, run, id));
     if (!seq) return Fail(seq);
     if (!*seq) return std::nullopt;
-    if ((*seq)->size() != 8) return Fail(Code::kCorrupt, "an id of run '{}' is damaged", run);
-    return LastNumber(**seq);
+    if ((*seq)->size() < 8) return Fail(Code::kCorrupt, "an id of run '{}' is damaged", run);
+    return LastNumber(std::string_view(**seq).substr(0, 8));
   }
 
   Result<void> Read(std::string_view run, const Range& range,
                     const std::function<bool(const Event&)>& visit) const override {
     if (range.before <= range.after) return {};
-    const bool typed = !range.type.empty();
-    const auto key = [&](Seq seq) {
-      return typed ? Key(kTypes, run, range.type, seq) : Key(kEvents, run, seq);
-    };
+    if (!range.type.empty()) return ReadTyped(run, range, visit);
     // Seqs are dense, so a lost event shows as a gap rather than as a shorter history.
     std::optional<Seq> expected;
     if (!range.descending) expected = range.after + 1;
-    return Walk(key(range.after + 1), key(range.before), range.descending,
+    return Walk(Key(kEvents, run, range.after + 1), Key(kEvents, run, range.before),
+                range.descending,
                 [&](std::string_view found, std::string_view value) -> Result<bool> {
                   const Seq seq = LastNumber(found);
-                  if (!typed && expected && seq != *expected) return Missing(run, *expected);
+                  if (expected && seq != *expected) return Missing(run, *expected);
                   expected = range.descending ? seq - 1 : seq + 1;
-                  const auto event =
-                      typed ? Need(run, seq) : LoadEvent(std::string(value), run, seq);
+                  const auto event = LoadEvent(std::string(value), run, seq);
                   if (!event) return Fail(event);
                   return visit(*event);
                 });
@@ -65,6 +62,32 @@ class Reads : public Base {
   Result<std::optional<std::string>> ValueOf(const std::string& key) const {
     const auto held = read_.Hold(wait);
     return held ? GetValue(held->db, key, wait) : Fail(held);
+  }
+
+  Result<void> ReadTyped(std::string_view run, Range left,
+                         const std::function<bool(const Event&)>& visit) const {
+    const std::string type = std::exchange(left.type, {});
+    bool more = true;
+    const auto take = [&](const Event& event) {
+      (left.descending ? left.before : left.after) = event->seq();
+      return more = event.type() != type || visit(event);
+    };
+    return Walk(Key(kTypes, run, type, BlockStart(left.after + 1)),
+                Key(kTypes, run, type, left.before), left.descending,
+                [&](std::string_view key, std::string_view value) -> Result<bool> {
+                  const Seq seq = LastNumber(key);
+                  if (value == kAndLater) {
+                    const Range rest{std::max(left.after, seq - 1),
+                                     std::min(left.before, BlockStart(seq) + kBlockEvents),
+                                     left.descending};
+                    if (auto read = Read(run, rest, take); !read) return Fail(read);
+                  } else if (seq > left.after && seq < left.before) {
+                    const Result<Event> event = Need(run, seq);
+                    if (!event) return Fail(event);
+                    take(*event);
+                  }
+                  return more;
+                });
   }
 
   Result<Event> Need(std::string_view run, Seq seq) const {
@@ -125,7 +148,8 @@ class RocksLog final : public Reads<FeedLog, Wait::kYes> {
 
   Result<Position> PositionOf(const Event& event) const override {
     const auto held = store_->Hold();
-    return held ? GetPosition(held->db, event) : Fail(held);
+    const Result<void> found = held ? CheckFoundByType(held->db, event) : Fail(held);
+    return found ? GetPosition(held->db, event) : Fail(found);
   }
 
   Lineage lineage() const override { return store_->lineage(); }

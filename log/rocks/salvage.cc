@@ -113,6 +113,10 @@ class Salvager {
         run.known = std::max(run.known, LastNumber(key));
       });
     }
+    wreck_.Scan(kIds, [&](std::string_view key, std::string_view place) {
+      Run& run = runs_[std::string(key.substr(1, key.find('\0') - 1))];
+      if (place.size() >= 8) run.known = std::max(run.known, LastNumber(place.substr(0, 8)));
+    });
     Position known = 0;
     for (auto& [name, run] : runs_) {
       if (run.erased) EndLife(name, run);

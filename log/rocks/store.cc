@@ -138,10 +138,10 @@ rocksdb::Options DatabaseOptions(const RocksOptions& wanted) {
   // Runs' keys interleave, so each merge of new files rewrites all of the level below.
   options.level0_file_num_compaction_trigger = 8;
   options.allow_concurrent_memtable_write = false;
-  // A run's events, and its keys by type, arrive nearly in order. Remembering where the last went
-  // spares the memtable a search from its top.
+  // A run's keys lie together in each table, and most arrive in order. Remembering where the last
+  // went spares the memtable a search from its top.
   options.memtable_insert_with_hint_prefix_extractor =
-      std::make_shared<Leads>(std::string{kEvents, kTypes});
+      std::make_shared<Leads>(std::string{kEntries, kEvents, kIds, kTypes});
   options.prefix_extractor = std::make_shared<Leads>(kFilteredTables);
   options.level_compaction_dynamic_level_bytes = true;
   options.compression = rocksdb::kLZ4Compression;

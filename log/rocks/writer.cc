@@ -136,7 +136,8 @@ Result<void> Writer::Check(const Batch& batch) {
 }
 
 Result<bool> Writer::HeadIs(const std::string& run, const Head& expect) {
-  if (const auto known = heads_.find(run); known != heads_.end()) return known->second == expect;
+  if (const auto known = heads_.find(run); known != heads_.end())
+    return known->second.head == expect;
   const auto next = GetValue(store_.db(), Key(kEvents, run, expect.version + 1));
   if (!next) return Fail(next);
   if (next->has_value()) return false;
@@ -146,23 +147,21 @@ Result<bool> Writer::HeadIs(const std::string& run, const Head& expect) {
   return last->has_value() && (*last)->hash() == expect.hash;
 }
 
+template <class... Parts>
+void Writer::Put(std::string_view value, char table, const Parts&... parts) {
+  key_.assign(1, table);
+  (AppendKeyPart(key_, parts), ...);
+  ONCELOG_ASSERT(staged_.Put(key_, value).ok());
+}
+
 void Writer::Stage(const Batch& batch) {
   for (const Extension& extension : batch.extensions) {
-    heads_[extension.run] = HeadAfter(extension);
-    for (const Event& event : extension.events) {
-      std::string seq;
-      AppendNumber(seq, event->seq());
-      std::string position;
-      AppendNumber(position, ++last_);
-      Put(Key(kEvents, extension.run, event->seq()), event.bytes());
-      Put(Key(kIds, extension.run, event.id()), seq);
-      Put(Key(kTypes, extension.run, event.type(), event->seq()), position);
-      AppendFeedItem(chunk_, event);
-      if (++chunk_items_ == kFeedChunkItemsMax) StageFeedChunk();
-    }
+    Recent& run = heads_[extension.run];
+    run.head = HeadAfter(extension);
+    for (const Event& event : extension.events) Stage(event, run);
   }
   for (const Event& event : batch.replacements)
-    Put(Key(kEvents, event.run(), event->seq()), event.bytes());
+    Put(event.bytes(), kEvents, event.run(), event->seq());
   for (const Swap& swap : batch.swaps) {
     swapped_[swap.entry.key] = swap.entry.value;
     Stage(swap.entry);
@@ -170,22 +169,33 @@ void Writer::Stage(const Batch& batch) {
   for (const Entry& entry : batch.entries) Stage(entry);
 }
 
+void Writer::Stage(const Event& event, Recent& run) {
+  const Seq seq = event->seq();
+  if (std::exchange(run.block, BlockStart(seq)) != BlockStart(seq)) run.types.clear();
+  auto type = run.types.find(event.type());
+  if (type == run.types.end()) type = run.types.emplace(event.type(), 0).first;
+  const int earlier = type->second++;
+  place_.clear();
+  AppendNumber(place_, seq);
+  AppendNumber(place_, ++last_);
+  Put(event.bytes(), kEvents, event.run(), seq);
+  Put(place_, kIds, event.run(), event.id());
+  if (earlier <= kOwnTypeKeys)
+    Put(earlier < kOwnTypeKeys ? std::string_view(place_).substr(8) : kAndLater, kTypes,
+        event.run(), event.type(), seq);
+  AppendFeedItem(chunk_, event);
+  if (++chunk_items_ == kFeedChunkItemsMax) StageFeedChunk();
+}
+
 void Writer::Stage(const Entry& entry) {
-  if (entry.value) {
-    Put(EntryKey(entry.key), *entry.value);
-  } else {
-    ONCELOG_ASSERT(staged_.Delete(EntryKey(entry.key)).ok());
-  }
+  key_.assign(1, kEntries).append(entry.key);
+  ONCELOG_ASSERT((entry.value ? staged_.Put(key_, *entry.value) : staged_.Delete(key_)).ok());
 }
 
 void Writer::StageFeedChunk() {
-  if (chunk_items_ > 0) Put(Key(kFeed, last_.load()), chunk_);
+  if (chunk_items_ > 0) Put(chunk_, kFeed, last_.load());
   chunk_.clear();
   chunk_items_ = 0;
-}
-
-void Writer::Put(const std::string& key, std::string_view value) {
-  ONCELOG_ASSERT(staged_.Put(key, value).ok());
 }
 
 }  // namespace oncelog::log::rocks

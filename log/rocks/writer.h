@@ -3,6 +3,7 @@
 #include <rocksdb/db.h>
 #include <rocksdb/write_batch.h>
 
+#include <map>
 #include <unordered_map>
 
 #include "base/spin.h"
@@ -30,6 +31,13 @@ class Writer {
   Position last() const { return last_; }
 
  private:
+  // A run that was written lately. To forget one costs a few reads and keys.
+  struct Recent {
+    Head head;
+    Seq block = 0;
+    std::map<std::string, int, std::less<>> types = {};  // How many of each that block has got.
+  };
+
   void Run();
   // Waits for work, or for the time to sync the mark or to try the disk again.
   bool TakeGroup(WriteQueue::Group& group);
@@ -39,9 +47,11 @@ class Writer {
   Result<void> Check(const Batch& batch);
   Result<bool> HeadIs(const std::string& run, const Head& expect);
   void Stage(const Batch& batch);
+  void Stage(const Event& event, Recent& run);
   void Stage(const Entry& entry);
   void StageFeedChunk();
-  void Put(const std::string& key, std::string_view value);
+  template <class... Parts>
+  void Put(std::string_view value, char table, const Parts&... parts);
 
   Store& store_;
   const Observer observer_;
@@ -51,9 +61,11 @@ class Writer {
   Result<void> health_;  // The failure that has stopped writing. Only the writing thread sets it.
 
   // The writing thread's own.
-  std::unordered_map<std::string, Head> heads_;  // Of recently written runs, this group included.
+  std::unordered_map<std::string, Recent> heads_;                        // This group's included.
   std::unordered_map<std::string, std::optional<std::string>> swapped_;  // In this group.
   rocksdb::WriteBatch staged_;
+  std::string key_;
+  std::string place_;
   std::string chunk_;
   std::size_t chunk_items_ = 0;
   std::chrono::steady_clock::time_point retry_at_;

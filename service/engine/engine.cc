@@ -6,12 +6,15 @@
 #include <boost/asio/use_awaitable.hpp>
 #include <thread>
 
+#include "base/spin.h"
 #include "service/engine/reindex.h"
 #include "service/engine/timed/clock_jumps.h"
 #include "service/engine/timed/due.h"
 
 namespace oncelog::service {
 namespace {
+
+thread_local Spin spin;
 
 asio::awaitable<void> UntilDone(Commit& commit) {
   const auto start = [&commit](auto handler) {
@@ -173,14 +176,14 @@ Async<void> Engine::Transact(const std::string& run, Weight weight,
     }
     if (!outcome.rests_on) co_return outcome.result;
     const bool lone = ++awaiting_commits_ == 1;
-    if (lone) spin_.Begin();
+    if (lone) spin.Begin();
     // Through the event loop, so other requests are served meanwhile.
-    while (lone && awaiting_commits_ == 1 && !outcome.rests_on->result() && spin_.StayAwake()) {
+    while (lone && awaiting_commits_ == 1 && !outcome.rests_on->result() && spin.StayAwake()) {
       std::this_thread::yield();
       co_await asio::post(asio::use_awaitable);
     }
     if (!outcome.rests_on->result()) co_await UntilDone(*outcome.rests_on);
-    if (lone) spin_.End();
+    if (lone) spin.End();
     --awaiting_commits_;
     const Result<void> committed = outcome.rests_on->result().value_or(Result<void>());
     if (committed) co_return outcome.result;

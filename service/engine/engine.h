@@ -3,7 +3,6 @@
 #include <boost/asio/thread_pool.hpp>
 #include <deque>
 
-#include "base/spin.h"
 #include "base/wary_clock.h"
 #include "recovery/watchdog.h"
 #include "service/engine/metrics.h"
@@ -14,8 +13,8 @@
 namespace oncelog::service {
 
 // A store that is being served: its log, its runs in memory, its threads and its timer. It knows no
-// feature but through their table. Await its coroutines on one thread, which never waits for a
-// disk.
+// feature but through their table. Its coroutines and its features' are awaited on one thread, but
+// for Transact and Offload, which any network thread may use. None of those ever waits for a disk.
 class Engine {
  public:
   struct Options {
@@ -112,9 +111,7 @@ class Engine {
   std::unique_ptr<Peers> peers_;
   std::optional<Runs> runs_;
   std::shared_ptr<log::Log> log_;  // After all that its last callbacks use.
-  // Of the thread that awaits.
-  std::size_t awaiting_commits_ = 0;
-  Spin spin_;
+  std::atomic<std::size_t> awaiting_commits_ = 0;
   std::deque<asio::thread_pool> pools_;  // By lane.
 };
 

@@ -56,8 +56,8 @@ template <class Request>
 Async<Request> Parse(Exchange& exchange, Result<Request> (*parse)(json::Value)) {
   Result<Request> request;
   const std::function<void()> work = [&] {
-    const Result<std::string> text = json::Parse(std::exchange(exchange.body, {}));
-    request = text ? parse(json::Value(*text)) : Fail(text);
+    const auto document = json::Document::Parse(std::exchange(exchange.body, {}));
+    request = document ? parse(document->root()) : Fail(document);
   };
   if (exchange.weight() == Engine::kLight) {
     work();

@@ -31,6 +31,8 @@ struct Access {
   bool whole_store = false;
   bool servers_runs = false;  // It may change one of the server's own runs.
   bool waits = false;         // Though it is no GET, so its token is checked again afterwards.
+  bool any_thread =
+      false;  // It uses nothing but Transact, and so need not be on the engine's thread.
 };
 
 struct Route {

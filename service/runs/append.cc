@@ -1,5 +1,6 @@
 #include "service/runs/append.h"
 
+#include <set>
 #include <unordered_set>
 
 #include "base/text.h"
@@ -28,6 +29,8 @@ struct AppendRequest {
   std::optional<Seq> expect_version;
   bool imported = false;
   std::string transcript;  // The format to return it in, or empty.
+  std::optional<std::string> transcript_after;
+  bool echo = true;
 };
 
 using fb::Kind;
@@ -71,7 +74,7 @@ Result<void> AddResponse(const std::string& id, json::Value data, json::Value me
 }
 
 Result<void> ParseEvent(json::Value event, std::size_t index, AppendRequest& request) {
-  Fields fields(event, fmt::format("events[{}]", index));
+  Fields fields(event, "events[" + std::to_string(index) + ']');
   fields.AllowOnly({"id", "type", "data", "meta"});
   const std::string id = ReadEventId(fields, "id", kRequired);
   const std::string type = fields.Id("type", kRequired);
@@ -148,7 +151,7 @@ Result<std::string> ToolBehind(const Transaction& transaction, const std::vector
 Result<void> ResolveAliases(const Transaction& transaction, AppendRequest& request) {
   for (std::size_t index = 0; index < request.drafts.size(); ++index) {
     Draft& draft = request.drafts[index];
-    if (!request.aliased.contains(draft.event.id)) continue;
+    if (request.aliased.empty() || !request.aliased.contains(draft.event.id)) continue;
     const Result<std::string> tool = ToolBehind(transaction, request.drafts, index);
     if (!tool) return Fail(tool);
     if (tool->empty()) continue;
@@ -212,22 +215,25 @@ Result<void> CheckVersion(const State& state, std::optional<Seq> expected) {
 
 Result<void> WriteNamedCalls(const Transaction& transaction, const Viewpoint& view,
                              const std::vector<Draft>& drafts, json::Writer& reply) {
-  std::vector<Call> calls;
-  std::unordered_set<std::string_view> seen;
+  std::set<std::string_view> seen;
+  reply.BeginArray("calls");
   for (const Draft& draft : drafts) {
     const std::string& id =
         draft.event.kind == Kind::tool_intent ? draft.event.id : draft.event.call;
     if (id.empty() || !seen.insert(id).second) continue;
-    Result<Call> call = transaction.history().NeedCall(transaction.state(), id);
+    const Result<Call> call = transaction.history().NeedCall(transaction.state(), id);
     if (!call) return Fail(call);
-    calls.push_back(std::move(*call));
+    if (auto written = WriteCall(reply.BeginObject(), view, *call); !written) return written;
+    reply.EndObject();
   }
-  return WriteCalls(reply, "calls", view, calls);
+  reply.EndArray();
+  return {};
 }
 
 Result<AppendRequest> ParseAppend(json::Value body) {
   Fields fields(body, "");
-  fields.AllowOnly({"events", "epoch", "expect_version", "imported", "transcript"});
+  fields.AllowOnly(
+      {"events", "epoch", "expect_version", "imported", "transcript", "transcript_after"});
   AppendRequest request;
   request.epoch = fields.Integer("epoch").value_or(0);
   request.expect_version = fields.Integer("expect_version");
@@ -235,6 +241,10 @@ Result<AppendRequest> ParseAppend(json::Value body) {
   if (request.imported && request.epoch != 0) fields.Refuse("imported", "cannot go with an epoch");
   if (const auto format = fields.Word("transcript", Fields::kOptional, TranscriptFormats())) {
     request.transcript = TranscriptFormats()[*format];
+  }
+  if (const json::Value mark = fields.String("transcript_after")) {
+    if (request.transcript.empty()) fields.Refuse("transcript_after", "needs transcript");
+    request.transcript_after = mark.String();
   }
 
   std::vector<json::Value> events;
@@ -253,7 +263,7 @@ Result<AppendRequest> ParseAppend(json::Value body) {
   }
   std::unordered_set<std::string_view> ids;
   for (const Draft& draft : request.drafts) {
-    if (ids.insert(draft.event.id).second) continue;
+    if (request.drafts.size() == 1 || ids.insert(draft.event.id).second) continue;
     return Fail(Code::kInvalid, "the id '{}' is in the batch twice", draft.event.id);
   }
   return request;
@@ -287,6 +297,7 @@ Result<void> Append(Transaction& transaction, AppendRequest& request, json::Writ
     return version;
 
   std::int64_t masked = 0;
+  std::vector<Seq> results;
   reply.BeginArray("events");
   for (std::size_t i = 0; i < drafts.size(); ++i) {
     const std::optional<Event>& earlier = stored[i];
@@ -295,6 +306,7 @@ Result<void> Append(Transaction& transaction, AppendRequest& request, json::Writ
     if (!event) return Refusal(transaction, drafts[i], event.error());
     reply.BeginObject().Field("id", event->id()).Field("seq", (*event)->seq());
     reply.Field("duplicate", earlier.has_value()).EndObject();
+    if ((*event)->kind() == Kind::tool_result) results.push_back((*event)->seq());
     if (request.imported && !earlier) masked += event->decided()["masked"].Integer().value_or(0);
   }
   if (auto left = CheckNothingLeftRunning(transaction.state()); !left) return left;
@@ -302,14 +314,19 @@ Result<void> Append(Transaction& transaction, AppendRequest& request, json::Writ
                                     ? Result<void>()
                                     : CallEach(transaction.around().features, &Feature::after_batch,
                                                transaction, request.epoch);
-  const auto view = followed ? transaction.View() : Fail(followed);
+  auto view = followed ? transaction.View() : Fail(followed);
   if (!view) return Fail(view);
+  if (!request.echo) view->sent = results;
   WriteCursor(reply.EndArray().Field("version", transaction.state().version), *view);
   reply.Field("masked", json::OnlyIf(masked > 0, masked));
   return WriteNamedCalls(transaction, *view, drafts, reply);
 }
 
 }  // namespace
+
+bool WantsEcho(Exchange& exchange) {
+  return exchange.query.Word("echo", {"true", "false"}) != "false";
+}
 
 std::string ReadEventId(Fields& fields, std::string_view name, Fields::Need need) {
   std::string id = fields.Id(name, need);
@@ -341,6 +358,7 @@ Async<std::string> PostEvents(Exchange& exchange) {
   Engine::Weight weight = exchange.weight();
   auto request = co_await Parse(exchange, ParseAppend);
   if (!request) co_return Fail(request);
+  request->echo = WantsEcho(exchange);
   if (!request->transcript.empty()) {
     if (auto may = exchange.caller.NeedAnyOf(kRead); !may) co_return Fail("transcript", may);
     weight = Engine::kHeavy;
@@ -348,6 +366,8 @@ Async<std::string> PostEvents(Exchange& exchange) {
   const Writing write = [&](Transaction& transaction, json::Writer& reply) -> Result<void> {
     if (auto appended = Append(transaction, *request, reply); !appended) return appended;
     if (request->transcript.empty()) return {};
+    if (const std::optional<std::string>& mark = request->transcript_after)
+      return WriteTranscriptAfter(reply, exchange, transaction, request->transcript, *mark);
     return WriteTranscript(reply.Name("transcript"), exchange, transaction.history(),
                            transaction.state(), {request->transcript});
   };

@@ -5,6 +5,9 @@
 // A client's batch of events.
 namespace oncelog::service {
 
+// Whether the reply is to repeat the inputs and results that the client has sent.
+bool WantsEcho(Exchange& exchange);
+
 Async<std::string> PostEvents(Exchange& exchange);
 
 // Reads an id that a client may give to an event.

@@ -7,14 +7,21 @@ namespace oncelog::service {
 namespace {
 
 struct AskRequest {
+  AskRequest(Epoch under, Draft&& asked) : epoch(under), intent(std::move(asked)) {}
+
   Epoch epoch = 0;
   Draft intent;
   std::optional<Draft> attempt;  // None if only the intent is to be recorded.
+  bool echo = true;
 };
 
 Result<Draft> PrepareAttempt(std::string id, std::string_view call, bool probe) {
-  return Prepare(std::move(id), "tool.call",
-                 json::Value(json::ObjectOf("call", call, "probe", json::OnlyIf(probe, true))));
+  using json::Value;
+  const std::string quoted = json::Quoted(call);
+  const std::array<json::Object::Member, 2> members = {
+      {{Value(R"("call")"), Value(quoted)}, {Value(R"("probe")"), Value("true")}}};
+  const auto data = json::Document::Of(std::span(members).first(probe ? 2 : 1));
+  return Prepare(std::move(id), "tool.call", data.root());
 }
 
 Result<void> CheckKey(const Call& call, const Draft& draft) {
@@ -100,7 +107,8 @@ Result<Seq> AddAttemptIfAllowed(Transaction& transaction, const std::string& id,
                                                 : Refusal(transaction, attempt, added.error());
 }
 
-Result<AskRequest> ParseAsk(json::Value body) {
+// Behind a pointer, since drafts are dear to move.
+Result<std::unique_ptr<AskRequest>> ParseAsk(json::Value body) {
   Fields fields(body, "");
   const Epoch epoch = fields.Integer("epoch", Fields::kRequired, 1).value_or(0);
   const std::string id = ReadEventId(fields, "id", Fields::kRequired);
@@ -110,19 +118,20 @@ Result<AskRequest> ParseAsk(json::Value body) {
   if (!fields.status()) return Fail(fields.status());
 
   // All the rest is the intent's data.
-  json::Writer rest;
-  rest.BeginObject();
-  for (const auto& [name, value] : fields.all().members()) {
-    const auto own = {"epoch", "id", "attempt_id", "meta", "probe"};
-    if (std::ranges::any_of(own, std::bind_front(&json::Value::is, name))) continue;
-    rest.Add(name).Add(value);
-  }
-  auto intent = Prepare(id, "tool.intent", json::Value(rest.EndObject().Finish()), meta);
+  std::vector<json::Object::Member> rest = fields.all().members();
+  std::erase_if(rest, [](const json::Object::Member& member) {
+    constexpr auto kOwn =
+        std::to_array<std::string_view>({"epoch", "id", "attempt_id", "meta", "probe"});
+    return std::ranges::any_of(kOwn, [&](auto own) { return member.name.is(own); });
+  });
+  auto intent = Prepare(id, "tool.intent", json::Document::Of(rest).root(), meta);
   if (!intent) return Fail("the intent", intent);
-  if (attempt_id.empty()) return AskRequest{epoch, std::move(*intent), std::nullopt};
+  auto request = std::make_unique<AskRequest>(epoch, std::move(*intent));
+  if (attempt_id.empty()) return request;
   auto attempt = PrepareAttempt(attempt_id, id, fields.Any("probe").is_true());
   if (!attempt) return Fail(attempt);
-  return AskRequest{epoch, std::move(*intent), std::move(*attempt)};
+  request->attempt.emplace(std::move(*attempt));
+  return request;
 }
 
 Result<void> Ask(Transaction& transaction, AskRequest& request, json::Writer& reply) {
@@ -137,8 +146,9 @@ Result<void> Ask(Transaction& transaction, AskRequest& request, json::Writer& re
                       : Seq{0};
   if (!attempt) return Fail(attempt);
   const Result<Call> call = transaction.history().NeedCall(transaction.state(), *id);
-  const auto view = call ? transaction.View() : Fail(call);
+  auto view = call ? transaction.View() : Fail(call);
   if (!view) return Fail(view);
+  if (!request.echo) view->sent.emplace();
   reply.Field("execute", Executes(*call, *attempt));
   return WriteCall(reply, *view, *call);
 }
@@ -147,12 +157,14 @@ Result<void> Ask(Transaction& transaction, AskRequest& request, json::Writer& re
 
 Async<std::string> PostCalls(Exchange& exchange) {
   const Engine::Weight weight = exchange.weight();
-  auto request = co_await Parse(exchange, ParseAsk);
-  if (!request) co_return Fail(request);
+  const auto parsed = co_await Parse(exchange, ParseAsk);
+  if (!parsed) co_return Fail(parsed);
+  AskRequest& request = **parsed;
+  request.echo = WantsEcho(exchange);
   const Writing write = [&](Transaction& transaction, json::Writer& reply) {
-    return Ask(transaction, *request, reply);
+    return Ask(transaction, request, reply);
   };
-  co_return co_await Write(exchange, request->epoch, weight, write);
+  co_return co_await Write(exchange, request.epoch, weight, write);
 }
 
 Result<void> CheckCallEvent(Transaction& transaction, Draft& draft) {

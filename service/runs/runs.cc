@@ -31,8 +31,16 @@ const Feature& RunsFeature() {
   static const Feature kFeature{
       .routes =
           {
-              {"POST", "/v1/runs/{run}/events", {kWrite | kApprove}, PostEvents},
-              {"POST", "/v1/runs/{run}/calls", {kWrite}, PostCalls},
+              {"POST",
+               "/v1/runs/{run}/events",
+               {.scopes = kWrite | kApprove, .any_thread = true},
+               PostEvents,
+               {"echo"}},
+              {"POST",
+               "/v1/runs/{run}/calls",
+               {.scopes = kWrite, .any_thread = true},
+               PostCalls,
+               {"echo"}},
               {"POST", "/v1/runs/{run}/resume", {kWrite}, PostResume},
               {"POST", "/v1/runs/{run}/lease", {kWrite}, PostLease},
               {"POST", "/v1/runs/{run}/recover", {kWrite}, PostRecover},
@@ -47,7 +55,7 @@ const Feature& RunsFeature() {
                "/v1/runs/{run}/transcript",
                {kRead},
                GetTranscript,
-               {"at", "format", "keep_tokens", "offset", "limit", "full"}},
+               {"at", "format", "keep_tokens", "above_tokens", "offset", "limit", "full"}},
               {"GET",
                "/v1/runs/{run}/events",
                {kRead},

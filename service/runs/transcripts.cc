@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/text.h"
 #include "formats/cut.h"
 #include "formats/provider.h"
 #include "projector/transcript/transcript.h"
@@ -125,6 +126,13 @@ Result<void> WriteFull(json::Writer& out, const History& history, const State& s
   return {};
 }
 
+// How many, and a digest of their text.
+std::string MarkOf(std::span<const json::Value> messages) {
+  Hasher hasher;
+  for (const json::Value message : messages) hasher.Text(message.text());
+  return fmt::format("{}.{}", messages.size(), ShortHex(hasher.Finish()));
+}
+
 }  // namespace
 
 const std::vector<std::string_view>& TranscriptFormats() {
@@ -144,7 +152,8 @@ Result<void> WriteTranscript(json::Writer& out, Exchange& exchange, const Histor
   if (auto built = history.BuildTranscript(state, transcript); !built) return Fail(built);
   out.BeginObject();
   if (query.keep_tokens) {
-    const formats::Cut cut = formats::CutOlderPart(state, *query.keep_tokens, transcript);
+    const formats::Cut cut =
+        formats::CutOlderPart(state, *query.keep_tokens, query.above_tokens, transcript);
     out.Field("through", cut.through)
         .Field("tokens", cut.tokens)
         .Field("kept_tokens", cut.kept_tokens);
@@ -160,11 +169,42 @@ Result<void> WriteTranscript(json::Writer& out, Exchange& exchange, const Histor
   return {};
 }
 
+Result<void> WriteTranscriptAfter(json::Writer& out, Exchange& exchange,
+                                  const Transaction& transaction, const std::string& format,
+                                  std::string_view mark) {
+  json::Writer whole;
+  if (auto written =
+          WriteTranscript(whole, exchange, transaction.history(), transaction.state(), {format});
+      !written)
+    return written;
+  const std::string text = whole.Finish();
+  const json::Object members{json::Value(text)};
+  const char* list = members["input"] ? "input" : members["contents"] ? "contents" : "messages";
+  const std::vector<json::Value> items = members[list].Items();
+  const std::span messages(items);
+  std::size_t kept = ParseCount(mark.substr(0, mark.find('.'))).value_or(0);
+  if (kept > messages.size() || MarkOf(messages.first(kept)) != mark) kept = 0;
+
+  out.BeginObject("transcript");
+  for (const auto& [name, value] : members.members())
+    name.is(list) ? out.Add(name).Add(messages.subspan(kept)) : out.Add(name).Add(value);
+  out.EndObject().Name("transcript_kept").Flat("list", list, "count", kept);
+  // The last message may yet grow, as when a user adds to it.
+  out.Field("transcript_mark",
+            MarkOf(messages.first(messages.size() - (messages.empty() ? 0 : 1))));
+  return {};
+}
+
 Async<std::string> GetTranscript(Exchange& exchange) {
   Query& query = exchange.query;
-  const TranscriptQuery asked{query.Word("format", TranscriptFormats()), query.Count("keep_tokens"),
-                              query.Count("limit", 1, kPageItemsMax), query.Count("offset"),
-                              query.Flag("full")};
+  const TranscriptQuery asked{query.Word("format", TranscriptFormats()),
+                              query.Count("keep_tokens"),
+                              query.Count("limit", 1, kPageItemsMax),
+                              query.Count("offset"),
+                              query.Flag("full"),
+                              query.Count("above_tokens").value_or(0)};
+  if (asked.above_tokens != 0 && !asked.keep_tokens)
+    query.Refuse("above_tokens", "needs keep_tokens");
   if (asked.full &&
       (asked.limit || asked.keep_tokens || (!asked.format.empty() && asked.format != "neutral")))
     query.Refuse("full", "is for the neutral format, without limit and keep_tokens");

@@ -117,7 +117,7 @@ void PureRun::Render() const {
     MustWriteJson(
         [&](json::Writer& out) { provider.write(out, Repair(transcript, provider.dialect)); });
   }
-  formats::CutOlderPart(state_, 20, transcript);
+  formats::CutOlderPart(state_, 20, 0, transcript);
   MustWriteJson([&](json::Writer& out) { WriteTranscript(out, transcript); });
 }
 

@@ -107,13 +107,13 @@ std::span<const service::Feature* const> Rig::features() const {
 
 std::shared_ptr<Answer> Rig::Start(const std::string& method, const std::string& target,
                                    const std::string& body) {
-  server::Request request;
-  request.method = method;
-  request.target = target;
-  request.body = body;
+  const auto request = std::make_shared<server::Request>();
+  request->method = method;
+  request->target = target;
+  request->body = body;
   auto answer = std::make_shared<Answer>();
-  asio::co_spawn(running_->context, server::Dispatch(*running_->engine, {}, std::move(request)),
-                 [answer](const std::exception_ptr& thrown, server::Response response) {
+  asio::co_spawn(running_->context, server::Dispatch(*running_->engine, {}, *request),
+                 [answer, request](const std::exception_ptr& thrown, server::Response response) {
                    if (thrown) std::rethrow_exception(thrown);
                    const auto header = Headers::value_type("Oncelog-Thinking", "dropped");
                    *answer = {response.status, std::move(response.body),

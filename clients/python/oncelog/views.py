@@ -456,6 +456,12 @@ class Receipt(TypedDict):
     duplicate: bool
 
 
+# With transcript_after: that list lacks so many first items, which are those of the earlier one.
+class TranscriptKept(TypedDict):
+    list: Literal["messages", "input", "contents"]
+    count: int
+
+
 class Appended(TypedDict):
     events: list[Receipt]
     version: int
@@ -465,6 +471,11 @@ class Appended(TypedDict):
     transcript: NotRequired[dict[str, Any]]
     # How many secrets were masked in the imported events that were new. Left out for none.
     masked: NotRequired[int]
+    # For the next transcript_after.
+    transcript_mark: NotRequired[str]
+    # With transcript_after: that list lacks so many first items, which are those of the earlier
+    # one.
+    transcript_kept: NotRequired[TranscriptKept]
 
 
 class Alert(TypedDict):

@@ -689,6 +689,11 @@ export interface AppendOptions {
   imported?: boolean;
   /** Also return the transcript, as it is after the batch. */
   transcript?: "neutral" | "anthropic" | "openai-chat" | "openai-responses" | "gemini";
+  /**
+   * With transcript: the transcript_mark of an earlier reply, or empty. Leaves out the
+   * messages that came with that.
+   */
+  transcript_after?: string;
 }
 
 export interface Receipt {
@@ -696,6 +701,15 @@ export interface Receipt {
   seq: number;
   /** It was there already. */
   duplicate: boolean;
+}
+
+/**
+ * With transcript_after: that list lacks so many first items, which are those of the earlier
+ * one.
+ */
+export interface TranscriptKept {
+  list: "messages" | "input" | "contents";
+  count: number;
 }
 
 export interface Appended {
@@ -707,6 +721,13 @@ export interface Appended {
   transcript?: JsonObject;
   /** How many secrets were masked in the imported events that were new. Left out for none. */
   masked?: number;
+  /** For the next transcript_after. */
+  transcript_mark?: string;
+  /**
+   * With transcript_after: that list lacks so many first items, which are those of the earlier
+   * one.
+   */
+  transcript_kept?: TranscriptKept;
 }
 
 export interface Alert {
