@@ -1,4 +1,4 @@
-// The agent loop. It keeps no state of its own: the run's cursor says what comes next.
+// The agent loop. The run's cursor says what comes next.
 import { randomUUID } from "node:crypto";
 
 import type { Api } from "./api/index.js";
@@ -19,6 +19,7 @@ import { equal, type JsonObject, stored, stringify } from "./json.js";
 import { storable, valueOf } from "./outcomes.js";
 import { Stream } from "./streams.js";
 import { type AnyTool, BadInput, checkTimes, definitionOf } from "./tool.js";
+import { lastTurn, type LastSent } from "./transcripts.js";
 import { pause } from "./transport.js";
 import type {
   Agent,
@@ -35,6 +36,8 @@ import type {
 // Responses in a row that may end with an error, and the pause after the first.
 const ERRORS_MAX = 4;
 const PAUSE_FIRST_MS = 500;
+// More than any transcript has. It stands for Infinity in a query.
+const TOKENS_MAX = 2 ** 31 - 1;
 
 /** What the loop needs of the run that it drives. */
 interface Run {
@@ -44,7 +47,10 @@ interface Run {
   readonly epoch: number | undefined;
   view(): Promise<RunView>;
   configure(configuration: { agent: Agent }): Promise<void>;
-  append(events: NewEvent[], options?: { transcript: Format }): Promise<Appended>;
+  append(
+    events: NewEvent[],
+    options?: { transcript: Format; transcript_after: string },
+  ): Promise<Appended>;
   perform(call: CallView, tool: AnyTool, options: { autoRetry: boolean }): Promise<void>;
 }
 
@@ -93,6 +99,7 @@ export function checkOptions<Body>({ tools = [], compact }: AgentOptions<Body>):
 export async function answer<Body>(
   run: Run,
   step: string,
+  sent: LastSent,
   options: AgentOptions<Body>,
 ): Promise<string> {
   const { tools = [], system, maxTurns = 100 } = options;
@@ -120,11 +127,8 @@ export async function answer<Body>(
       continue;
     }
     if (cursor.next !== "call_model") {
-      const { messages } = await run.client.transcript(run.id);
-      // The cursor also counts the program's own steps, which are not the loop's to run.
-      const shown = new Set(messages.map((message) => message.call));
-      const open = calls.filter((call) => (call.gone_past ? call.may_call : shown.has(call.call)));
-      if (await workOn(run, open, options)) continue;
+      if (await workOn(run, await dueCalls(run, calls), options)) continue;
+      const messages = await lastTurn(run.client, run.id);
       const waiting = messages.length > 0 && messages.at(-1)?.role !== "assistant";
       if (cursor.next === "idle" || !waiting) return lastAnswer(messages);
       if (cursor.next === "over_budget") {
@@ -138,9 +142,21 @@ export async function answer<Body>(
     }
     await compactIfLong(run, options);
     if (stale_facts.length > 0) await checkFacts(run, options);
-    errors = (await takeTurn(run, version, options)) === "error" ? errors + 1 : 0;
+    errors = (await takeTurn(run, version, sent, options)) === "error" ? errors + 1 : 0;
     await backOff(run, errors);
   }
+}
+
+// The cursor also counts the program's own steps, which are not the loop's to run.
+async function dueCalls(run: Run, open: CallView[]): Promise<CallView[]> {
+  const ofModel = open.filter(({ turn }) => turn !== undefined);
+  // The model sees a rewound call again if that rewind was undone.
+  const unsure = ofModel.some((call) => call.rewound && !call.gone_past);
+  const messages = unsure ? await lastTurn(run.client, run.id) : [];
+  const shown = new Set(messages.map(({ call }) => call));
+  return ofModel.filter((call) =>
+    call.gone_past ? call.may_call : !call.rewound || shown.has(call.call),
+  );
 }
 
 async function raiseCancel(run: Run, step: string): Promise<void> {
@@ -170,13 +186,14 @@ async function dropTurn(run: Run): Promise<void> {
 async function takeTurn<Body>(
   run: Run,
   version: number,
+  sent: LastSent,
   options: AgentOptions<Body>,
 ): Promise<unknown> {
   const { format, model, proceed } = options;
   const id = `turn:${randomUUID()}`;
   const request = { id, type: "model.request", data: proceed ? { proceed } : {} };
-  const begun = await run
-    .append([request], { transcript: format })
+  const begun = await sent
+    .complete((mark) => run.append([request], { transcript: format, transcript_after: mark }))
     .catch(async (error: unknown) => {
       if (!hasCode(error, "calls_open") || !(await lastRewind(run, version))) throw error;
     });
@@ -250,6 +267,7 @@ async function compactIfLong<Body>(
   const { signal } = run;
   const cut = await run.client.cut<Body>(run.id, {
     keep_tokens: compact.keepTokens,
+    above_tokens: Math.min(Math.floor(compact.aboveTokens), TOKENS_MAX),
     format,
     signal,
   });

@@ -2,9 +2,10 @@
 import { randomUUID } from "node:crypto";
 
 import { CancelWatch } from "./cancels.js";
-import { currentOf, storage } from "./current.js";
+import { currentOf } from "./current.js";
 import { ApiError, hasCode } from "./errors.js";
 import type { Hold } from "./hold.js";
+import { copy, type Json } from "./json.js";
 import type { Lease } from "./lease.js";
 import type { Lookup } from "./lookup.js";
 import * as outcomes from "./outcomes.js";
@@ -19,6 +20,20 @@ function intentOf({ id, name, tool, input, once, approval, inner, passed }: Step
   const meta = id === name ? undefined : { name };
   // prettier-ignore
   return { id, tool: tool.name, input, repeat, key_ttl_ms, approval, approval_ttl_ms, once, inner, passed, meta };
+}
+
+// With `echo=false` a reply leaves out what this worker has sent, which these two put back.
+function withInput<View extends CallView>(view: View, { input }: Pick<CallView, "input">): View {
+  if (view.input === undefined) view.input = input;
+  return view;
+}
+
+function withOutcome(view: CallView & { own_outcome?: true }, said: outcomes.Said): CallView {
+  if (!view.own_outcome) return view;
+  delete view.own_outcome;
+  if (said.content !== undefined) view.content = said.content;
+  if (said.value !== undefined) view.value = said.value as Json;
+  return view;
 }
 
 // A refusal would only come again. Silence, a full disk or a fault of the server may pass.
@@ -36,6 +51,10 @@ export class Attempts {
     private readonly lookup: Lookup,
   ) {}
 
+  get inDebt(): boolean {
+    return this.#debts.size > 0;
+  }
+
   async payDebts(stop?: AbortSignal): Promise<void> {
     for (const debt of [...this.#debts]) {
       // A debt that again gets no answer puts itself back.
@@ -48,7 +67,7 @@ export class Attempts {
     step.signal?.throwIfAborted();
     try {
       const body = { ...intentOf(step), ...more };
-      return await lease.post("calls", body, { stopResending: step.signal, shared: true });
+      return withInput(await this.#post<CallView>(lease, step, body, step.signal), step);
     } catch (error) {
       if (!hasCode(error, "id_conflict")) throw error;
     }
@@ -68,7 +87,7 @@ export class Attempts {
     const body = Object.assign(intentOf(step), { attempt_id: attemptId, adopt: step.adopt, probe });
     const send = async (stopResending?: AbortSignal): Promise<Asked> => {
       try {
-        return await lease.post("calls", body, { stopResending, shared: true });
+        return withInput(await this.#post<Asked>(lease, step, body, stopResending), step);
       } catch (error) {
         if (!isFinal(error)) this.#debts.add(takeBack);
         throw error;
@@ -105,7 +124,7 @@ export class Attempts {
     const { tool, signal } = step;
     let { parsed } = step;
     try {
-      if (asked.changed) parsed = await checkInput(tool, asked.input);
+      if (asked.changed) parsed = await checkInput(tool, copy(asked.input));
       lease.lost.throwIfAborted();
       signal?.throwIfAborted();
     } catch (error) {
@@ -119,14 +138,14 @@ export class Attempts {
     this.steps.replaying = false;
     const append = (events: NewEvent[]): Promise<unknown> => lease.post("events", { events });
     const stream = new Stream(append, { call: asked.call, attempt: asked.attempt });
-    const scope = new Scope(lease, asked.repeat, signal, stream);
     // A cancel stops neither the clean-up, nor an attempt that is to end a doubt.
     const watch =
       step.cleansUp || asked.began_in_doubt ? undefined : new CancelWatch(api, run, lease);
+    const now = currentOf(run, asked, step, watch);
+    const scope = new Scope(lease, asked.repeat, signal, now, stream);
     try {
-      const now = currentOf(run, asked, step, watch);
       // An abort does not cut this short: only the tool knows what became of its request.
-      const output = await scope.enter(() => storage.run(now, () => tool.run(parsed, now)));
+      const output = await scope.enter(() => tool.run(parsed, now));
       result = { outcome: "done", ...outcomes.saidOfOutput(tool, output, !!step.ofModel) };
     } catch (cause) {
       thrown = { cause };
@@ -134,7 +153,8 @@ export class Attempts {
       this.steps.newPass(); // The next attempt takes this one's inner steps again.
     }
     watch?.stop();
-    await stream.close();
+    const streaming = stream.close();
+    if (streaming) await streaming;
 
     const call = await this.#report(lease, asked, attemptId, result);
     lease.lost.throwIfAborted();
@@ -142,6 +162,12 @@ export class Attempts {
     if (call.next !== "use_outcome") await lease.post("lease", {}, { signal });
     if (thrown && scope.givesWay(thrown.cause) && !call.cancel_requested) throw thrown.cause;
     return { call, thrown, retries: result.retry !== undefined && call.retry_at !== undefined };
+  }
+
+  // An earlier call may have its input in another spelling, or redacted, so that one is echoed.
+  #post<View>(lease: Lease, step: Step, body: object, stopResending?: AbortSignal): Promise<View> {
+    const echo = step.adopt || !(step.ofModel || this.hold.progress.caughtUp);
+    return lease.post(echo ? "calls" : "calls?echo=false", body, { stopResending, shared: true });
   }
 
   // Neither an abort nor a lost lease stops this: the server takes a result from any epoch.
@@ -152,7 +178,9 @@ export class Attempts {
     result: outcomes.Result,
   ): Promise<CallView> {
     const { outcome, retry, retry_after_ms, ...said } = result;
+    let sent: outcomes.Said = said;
     const send = (part: outcomes.Said): Promise<Appended> => {
+      sent = part;
       const data = {
         call: asked.call,
         attempt: asked.attempt,
@@ -162,10 +190,11 @@ export class Attempts {
         ...part,
       };
       const events = [{ id: `${attemptId}:result`, type: "tool.result", data }];
-      return lease.post("events", { events }, { shared: true });
+      return lease.post("events?echo=false", { events }, { shared: true });
     };
     try {
-      return (await outcomes.sendOrShrink(outcome, said, send)).calls[0] as CallView;
+      const { calls } = await outcomes.sendOrShrink(outcome, said, send);
+      return withInput(withOutcome(calls[0] as CallView, sent), asked);
     } catch (error) {
       if (!isFinal(error)) this.#debts.add(() => this.#report(lease, asked, attemptId, result));
       throw error;

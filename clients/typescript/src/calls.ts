@@ -12,7 +12,7 @@ import {
   Waiting,
 } from "./errors.js";
 import type { Hold } from "./hold.js";
-import type { Json } from "./json.js";
+import { copy, type Json } from "./json.js";
 import type { Lease } from "./lease.js";
 import { Lookup, unlessForbidden } from "./lookup.js";
 import { valueOf } from "./outcomes.js";
@@ -38,7 +38,8 @@ export class Calls {
 
   /** Gives the step's value, from the log or from its tool, or throws why it has none. */
   async take(step: Step, again: boolean): Promise<Json> {
-    const { progress } = this.hold;
+    const { progress, ahead } = this.hold;
+    const { lastStep } = ahead;
     const own = !step.ofModel && !step.inner;
     const passed = own ? progress.begin(step.name, step.tool.name, step.input) : undefined;
     if (!again && !step.adopt) step.passed = passed;
@@ -51,6 +52,7 @@ export class Calls {
     }
     const { api, run } = this.hold;
     const { call, thrown } = standing;
+    if (!step.adopt) ahead.noteCall(call, lastStep);
     if (call.cancel_requested) {
       progress.cleaningUp ||= own;
       const view = await api.getRun(run, { signal: step.signal }).catch(unlessForbidden);
@@ -67,22 +69,30 @@ export class Calls {
 
   async #standingOf(step: Step): Promise<Standing> {
     const { tool, ofModel, signal } = step;
-    if (!ofModel) step.id = await this.lookup.idOf(step.name, signal);
+    // Here and below, a plain step awaits nothing that it has no need of.
+    if (!ofModel && !this.lookup.isOwnId(step.name))
+      step.id = await this.lookup.idOf(step.name, signal);
     try {
       // The tool gets what a replay would give it, in a copy that it may change.
-      step.parsed = await (ofModel ? checkInput : parseInput)(tool, structuredClone(step.input));
+      step.parsed = copy(step.input);
+      if (ofModel) step.parsed = await checkInput(tool, step.parsed);
+      else if (tool.input) step.parsed = await parseInput(tool, step.parsed);
     } catch (error) {
       if (!(error instanceof BadInput) || ofModel) throw error;
       const standing = await this.#withBadInput(step, error);
       if (standing) return standing;
     }
     if (ofModel?.changed) step.input = await this.lookup.firstInput(ofModel, signal);
-    const { api, run, lease } = this.hold;
+    const { api, run, lease, ahead } = this.hold;
+    if (lease) step.once ??= tool.once?.(step.parsed);
+    if (ahead.hasCalls && !ofModel && !step.adopt && !this.attempts.inDebt) {
+      const call = await ahead.call(step);
+      if (call) return { call };
+    }
     if (!lease) return this.#replay(step);
 
-    step.once ??= tool.once?.(step.parsed);
-    step.approval = await approvalOf(api, run, this.lookup, step);
-    await this.attempts.payDebts(signal);
+    if (tool.approval !== undefined) step.approval = await approvalOf(api, run, this.lookup, step);
+    if (this.attempts.inDebt) await this.attempts.payDebts(signal);
     // The agent loop checkpoints before a whole turn's calls.
     if (tool.edits !== undefined && !ofModel) await this.#checkpointBefore(step);
     if (tool.wait) return { call: await this.#wait(lease, step) };

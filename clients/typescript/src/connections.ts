@@ -39,6 +39,8 @@ export interface Sending extends Pick<Dispatcher.DispatchOptions, "path" | "meth
 interface Connection {
   client: Client;
   socket?: Socket;
+  /** It is being made, or a reply is awaited. */
+  busy?: boolean;
   timeoutMs: number;
 }
 
@@ -74,8 +76,10 @@ export class Connections {
         { path: this.#prefix + path, method, headers, body },
         {
           onConnect: () => {
-            progress.connected = true;
-            connection.socket?.setTimeout(long ? 0 : timeoutMs);
+            progress.connected = connection.busy = true;
+            const [{ socket }, ms] = [connection, long ? 0 : timeoutMs];
+            // A write restarts the timer, which costs less than to set it again.
+            if (socket?.timeout !== ms) socket?.setTimeout(ms);
           },
           onHeaders: (status, headers) => {
             reply.status = status;
@@ -85,7 +89,7 @@ export class Connections {
           onData: (chunk) => chunks.push(chunk) > 0,
           onComplete: () => {
             signal?.removeEventListener("abort", drop);
-            connection.socket?.setTimeout(0);
+            connection.busy = false;
             reply.bytes = Buffer.concat(chunks);
             reply.text = reply.bytes.toString();
             resolve(reply);
@@ -118,7 +122,10 @@ export class Connections {
       connect: (target, done) => {
         const socket = this.#connect(target, done);
         connection.socket = socket.setTimeout(connection.timeoutMs);
-        socket.on("timeout", () => socket.destroy(new Error("the server did not answer in time")));
+        connection.busy = true;
+        socket.on("timeout", () => {
+          if (connection.busy) socket.destroy(new Error("the server did not answer in time"));
+        });
       },
     });
     const connection: Connection = { client, timeoutMs: 0 };

@@ -1,6 +1,4 @@
-import { AsyncLocalStorage } from "node:async_hooks";
-
-import { OncelogError } from "./errors.js";
+// What a tool or a probe is told of its attempt.
 import type { Json } from "./json.js";
 import type { CallView } from "./types.js";
 
@@ -24,8 +22,6 @@ export interface Current {
   /** The same as a signal. A tool that stops for it throws `NotDone` or `Failed`, or returns. */
   readonly cancelSignal: AbortSignal;
 }
-
-export const storage = new AsyncLocalStorage<Current>();
 
 export function currentOf(
   run: string,
@@ -52,10 +48,4 @@ export function currentOf(
       return (cancel ??= new AbortController()).signal;
     },
   };
-}
-
-export function current(): Current {
-  const found = storage.getStore();
-  if (!found) throw new OncelogError("current() works only inside a tool or its probe");
-  return found;
 }

@@ -1,6 +1,6 @@
 // Asking the probes about a call in doubt. The server decides what an answer proves.
 import type { Api } from "./api/index.js";
-import { currentOf, storage } from "./current.js";
+import { currentOf } from "./current.js";
 import { describe } from "./errors.js";
 import type { Lease } from "./lease.js";
 import * as outcomes from "./outcomes.js";
@@ -56,8 +56,8 @@ export class Doubts {
     }
     const now = currentOf(this.run, view, step);
     const parsed = view.changed ? await checkInput(tool, view.input) : step.parsed;
-    const probe = (): unknown => storage.run(now, () => tool.probe?.(parsed, now));
-    const scope = new Scope(lease, "probe", signal);
+    const probe = (): unknown => tool.probe?.(parsed, now);
+    const scope = new Scope(lease, "probe", signal, now);
     const { answer: found, error } = await outcomes.answerOf(tool, probe, !!step.ofModel, scope);
     lease?.throwIfErased();
     const { answer, sealed, ...said } = found;

@@ -1,10 +1,10 @@
 // The tool's side, for an effect that is a database transaction: docs/reference/guard.md.
 import { types } from "node:util";
 
-import { current } from "./current.js";
 import { OncelogError, quote, Sealed } from "./errors.js";
 import { parse, type Stored, stringify } from "./json.js";
 import { marker, storable } from "./outcomes.js";
+import { current } from "./steps.js";
 import { absent, done } from "./tool.js";
 import type { Answer } from "./types.js";
 

@@ -1,12 +1,12 @@
 // A worker's hold on a run: its lease, if it has one, and the work that is under way.
 import { setMaxListeners } from "node:events";
 
+import { Ahead } from "./ahead.js";
 import type { Api } from "./api/index.js";
-import { storage } from "./current.js";
 import { OncelogError, quote, RunEnded, type StepChanged } from "./errors.js";
 import type { Lease } from "./lease.js";
 import { Progress } from "./progress.js";
-import { enclosing, type Step } from "./steps.js";
+import { enclosing, origin, type Step } from "./steps.js";
 import type { AnyTool } from "./tool.js";
 import type { Appended, CallView, NewEvent, Resumed } from "./types.js";
 
@@ -23,7 +23,9 @@ export interface Check {
 export class Hold {
   readonly run: string;
   readonly progress: Progress;
-  readonly #underWay = new Set<Promise<unknown>>();
+  readonly ahead: Ahead;
+  #underWay = 0;
+  readonly #whenIdle: (() => void)[] = [];
   readonly #closing = new AbortController();
 
   constructor(
@@ -37,6 +39,7 @@ export class Hold {
   ) {
     this.run = resumed.run;
     this.progress = new Progress(resumed.last_step, check?.met.bind(check));
+    this.ahead = new Ahead(this);
     setMaxListeners(0, this.closing);
   }
 
@@ -46,7 +49,7 @@ export class Hold {
 
   /** Whether the caller is part of one of this run's tools. */
   get inner(): boolean {
-    return enclosing() !== undefined && storage.getStore()?.run === this.run;
+    return enclosing()?.current.run === this.run;
   }
 
   /** The error for a new step, where there is no lease. */
@@ -70,27 +73,26 @@ export class Hold {
   async track<T>(work: () => Promise<T>): Promise<T> {
     // A tool that `close` is waiting for may still need steps of its own.
     const late = this.closing.aborted;
-    if (late && !(this.#underWay.size > 0 && storage.getStore()?.run === this.run)) {
+    if (late && !(this.busy && origin()?.run === this.run)) {
       throw new OncelogError(
         `run ${quote(this.run)} was closed; await every step before leaving it`,
       );
     }
     this.lease?.lost.throwIfAborted();
-    const promise = work();
-    this.#underWay.add(promise);
+    this.#underWay++;
     try {
-      return await promise;
+      return await work();
     } finally {
-      this.#underWay.delete(promise);
+      if (--this.#underWay === 0) for (const wake of this.#whenIdle.splice(0)) wake();
     }
   }
 
   get busy(): boolean {
-    return this.#underWay.size > 0;
+    return this.#underWay > 0;
   }
 
   async idle(): Promise<void> {
-    while (this.busy) await Promise.allSettled(this.#underWay);
+    while (this.busy) await new Promise<void>((wake) => this.#whenIdle.push(wake));
   }
 
   /** Admits no more work, and waits for what is under way. */

@@ -15,7 +15,7 @@ export type {
 } from "./api/index.js";
 export { checkReplay, ReplayFailed } from "./check.js";
 export { Client, type RunOptions } from "./client.js";
-export { type Current, current } from "./current.js";
+export type { Current } from "./current.js";
 export { emit } from "./emit.js";
 export {
   Abandoned,
@@ -78,7 +78,7 @@ export { local, type LocalClient, type LocalOptions } from "./local.js";
 export { mask } from "./masking.js";
 export type { WorkOptions } from "./pool.js";
 export type { CallOptions, Configuration, Ending, PerformOptions, Run } from "./run.js";
-export { fromInnerStep } from "./steps.js";
+export { current, fromInnerStep } from "./steps.js";
 export {
   absent,
   type AnyTool,

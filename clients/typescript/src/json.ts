@@ -27,6 +27,8 @@ type Converted<T> = T extends { toJSON(): infer Plain }
 
 // A number of 16 digits or more. A match inside a string only costs time.
 const LONG_INTEGER = /(?:^|[,:[\s])-?\d{16}/;
+// Far quicker to rule out.
+const MANY_DIGITS = new RegExp("\\d".repeat(16));
 const INTEGER = /^-?\d+$/;
 
 function parseNumber(text: string): number | bigint {
@@ -36,7 +38,7 @@ function parseNumber(text: string): number | bigint {
 
 export function parse(text: string): unknown {
   // The built-in parser is far faster, and exact wherever there is no long integer.
-  if (!LONG_INTEGER.test(text)) return JSON.parse(text);
+  if (!MANY_DIGITS.test(text) || !LONG_INTEGER.test(text)) return JSON.parse(text);
   return lossless.parse(text, null, { parseNumber, onDuplicateKey: (key) => key.newValue });
 }
 
@@ -48,6 +50,28 @@ function isLargeDouble(value: unknown): boolean {
 const LARGE_DOUBLES = [
   { test: isLargeDouble, stringify: (value: unknown) => (value as number).toExponential() },
 ];
+
+// Past this a value may have a cycle.
+const PLAIN_DEPTH_MAX = 32;
+
+// Whether `value` is made only of what the built-in writer keeps. Most are, and need no closer look.
+function isPlain(value: unknown, depth: number): boolean {
+  if (typeof value === "number") return Math.abs(value) <= Number.MAX_SAFE_INTEGER;
+  if (typeof value !== "object") return typeof value === "string" || typeof value === "boolean";
+  if (value === null) return true;
+  if (depth === PLAIN_DEPTH_MAX || "toJSON" in value) return false;
+  if (Array.isArray(value)) {
+    for (const item of value) if (!isPlain(item, depth + 1)) return false;
+    return true;
+  }
+  if (Object.getPrototypeOf(value) !== Object.prototype || Symbol.toStringTag in value)
+    return false;
+  for (const name in value) {
+    const member = (value as Record<string, unknown>)[name];
+    if (member !== undefined && !isPlain(member, depth + 1)) return false;
+  }
+  return true;
+}
 
 // Throws at what JSON cannot hold. Returns whether `value` has a number past the built-in writer.
 function inspect(value: unknown, path: (string | number)[], parents: Set<object>): boolean {
@@ -85,7 +109,7 @@ function inspect(value: unknown, path: (string | number)[], parents: Set<object>
 
 /** Honours `toJSON` and leaves out undefined properties. Any other loss is a `TypeError`. */
 export function stringify(value: unknown): string {
-  if (!inspect(value, [], new Set())) return JSON.stringify(value);
+  if (isPlain(value, 0) || !inspect(value, [], new Set())) return JSON.stringify(value);
   return lossless.stringify(value, null, undefined, LARGE_DOUBLES) as string;
 }
 
@@ -93,6 +117,15 @@ export function stringify(value: unknown): string {
 export function stored(value: unknown): Json {
   if (typeof value === "string") return value;
   return parse(stringify(value ?? null)) as Json;
+}
+
+/** A copy that shares nothing that can be changed. Far quicker than `structuredClone`. */
+export function copy<T extends Json>(value: T): T {
+  if (typeof value !== "object" || value === null) return value;
+  if (Array.isArray(value)) return value.map(copy) as T;
+  const members: JsonObject = { ...value };
+  for (const name of Object.keys(members)) members[name] = copy(members[name] as Json);
+  return members as T;
 }
 
 /** Equality of JSON values, whatever the order of keys. */

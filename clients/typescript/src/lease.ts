@@ -53,14 +53,21 @@ export class Lease {
   }
 
   /** Posts `body` with the epoch to a route of the run. */
-  async post<T>(route: string, body: object, options?: Omit<Request, "path" | "body">): Promise<T> {
+  async post<T>(
+    route: string,
+    body: object,
+    options?: Pick<Request, "signal" | "stopResending" | "timeoutMs" | "shared">,
+  ): Promise<T> {
     this.throwIfErased();
     try {
       return await this.transport.json<T>({
         path: `${this.#path}/${route}`,
         // In Node 20 a property after a spread is many times slower.
         body: Object.assign({}, body, { epoch: this.epoch }),
-        ...options,
+        signal: options?.signal,
+        stopResending: options?.stopResending,
+        timeoutMs: options?.timeoutMs,
+        shared: options?.shared,
       });
     } catch (error) {
       if (hasCode(error, "fenced") || error instanceof Erased || error instanceof Unauthorized) {

@@ -50,10 +50,15 @@ export class Lookup {
     private readonly run: string,
   ) {}
 
+  /** Whether the name is certainly the id. */
+  isOwnId(name: string): boolean {
+    return isPlain(name) && !this.#moved.has(name);
+  }
+
   /** A call that the log has under its plain name stays there. */
   async idOf(name: string, signal?: AbortSignal): Promise<string> {
+    if (this.isOwnId(name)) return name;
     if (this.#moved.has(name) || !isId(name)) return hashedId(name);
-    if (isPlain(name)) return name;
     try {
       const { type, meta } = await this.api.getEvent(this.run, name, { signal });
       const anothers = typeof meta?.name === "string" && hashedId(meta.name) === name;

@@ -29,6 +29,11 @@ export function marker(reason: string): Json {
   return { [UNSTORABLE]: mask(reason) };
 }
 
+/** Whether the value is such a marker. */
+export function isLost(value: Json | undefined): boolean {
+  return (value as Record<string, Json> | null | undefined)?.[UNSTORABLE] !== undefined;
+}
+
 /** `value` as the log would give it back. `what` names it in the error. */
 export function storable(value: unknown, what: string): Json {
   try {

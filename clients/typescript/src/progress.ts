@@ -10,10 +10,14 @@ function inOrder(_: string, value: unknown): unknown {
   return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
 }
 
+// A longer action is kept as its hash.
+const ACTION_CHARS_MAX = 128;
+
 function actionOf(tool: string, input: Json): string {
-  return createHash("sha256")
-    .update(JSON.stringify([tool, input], inOrder))
-    .digest("base64");
+  const hasOrder = typeof input === "object" || typeof input === "bigint";
+  const text = JSON.stringify([tool, input], hasOrder ? inOrder : undefined);
+  if (text.length <= ACTION_CHARS_MAX) return text;
+  return createHash("sha256").update(text).digest("base64");
 }
 
 /** It outlasts a pass: a program that catches a step's error goes on from there. */
@@ -56,7 +60,8 @@ export class Progress {
 
   #forget(name: string): void {
     const action = this.#actions.get(name);
-    if (action !== undefined) this.#counts.set(action, (this.#counts.get(action) ?? 1) - 1);
+    if (action === undefined) return;
+    this.#counts.set(action, (this.#counts.get(action) ?? 1) - 1);
     this.#actions.delete(name);
   }
 }

@@ -22,9 +22,13 @@ export class Records {
   /** `compute` is called only if the log has no such memo. */
   async memo(name: string, compute: (what: string) => unknown): Promise<Json> {
     const [id, inner] = [idOf("memo", name), this.hold.inner || undefined];
-    this.hold.progress.meet(id);
-    const found = await this.find(id);
-    if (found) return found.data.value ?? null;
+    const { progress, ahead, signal } = this.hold;
+    progress.meet(id);
+    const found = (await ahead.event("x.memo", id, signal)) ?? (await this.find(id));
+    if (found) {
+      ahead.noteEvent(found.type, found.seq);
+      return found.data.value ?? null;
+    }
     const what = `the memo ${quote(name)}`;
     const value = storable(await compute(what), what);
     try {
@@ -40,8 +44,8 @@ export class Records {
     const id = idOf("message", name);
     hold.progress.meet(id);
     try {
-      await this.once(id, "user.message", { content, inner: hold.inner || undefined });
-      if (hold.lease) return;
+      if (await this.#place(id, "user.message", { content, inner: hold.inner || undefined }))
+        return;
     } catch (error) {
       if (!hasCode(error, "id_conflict")) throw error;
     }
@@ -69,8 +73,26 @@ export class Records {
 
   /** A replay finds the event there, in a run that has ended too. */
   async once(id: string, type: string, data: object): Promise<void> {
-    if (this.hold.lease) await this.hold.append([{ id, type, data }]);
-    else if (!(await this.find(id))) throw this.hold.missing(quote(id));
+    await this.#place(id, type, data);
+  }
+
+  // Whether the log is known to have that very data.
+  async #place(id: string, type: string, data: object): Promise<boolean> {
+    const { hold } = this;
+    const known = await hold.ahead.event(type, id, hold.signal);
+    if (known && equal(known.data, stored(data))) {
+      hold.ahead.noteEvent(type, known.seq);
+      return true;
+    }
+    if (hold.lease) {
+      const [receipt] = (await hold.append([{ id, type, data }])).events;
+      if (receipt?.duplicate) hold.ahead.noteEvent(type, receipt.seq);
+      return true;
+    }
+    const found = await this.find(id);
+    if (!found) throw hold.missing(quote(id));
+    hold.ahead.noteEvent(type, found.seq);
+    return false;
   }
 
   // Gives the value that came first.

@@ -15,6 +15,7 @@ import { storable } from "./outcomes.js";
 import { Records } from "./records.js";
 import { type Step, Steps } from "./steps.js";
 import { type AnyTool, checkTimes, CHILD, type Tool } from "./tool.js";
+import { LastSent } from "./transcripts.js";
 import type * as wire from "./types.js";
 import { sleepStep, waitStep } from "./waits.js";
 
@@ -77,6 +78,7 @@ export class Run {
   readonly #records: Records;
   readonly #steps: Steps;
   readonly #configured: Record<keyof Configuration, unknown>;
+  readonly #sent = new LastSent();
   #closing: Promise<void> | undefined;
   #outOfTurns: TooManyTurns | undefined;
 
@@ -220,7 +222,7 @@ export class Run {
         );
       }
       if (step !== NAMELESS || check) this.#hold.needLease(what);
-      const text = await answer(this, step, options);
+      const text = await answer(this, step, this.#sent, options);
       this.#outOfTurns = undefined;
       return text;
     } catch (error) {
@@ -278,7 +280,7 @@ export class Run {
   /** Appends under the lease. */
   append(
     events: readonly wire.NewEvent[],
-    options?: Pick<wire.AppendOptions, "expect_version" | "transcript">,
+    options?: Pick<wire.AppendOptions, "expect_version" | "transcript" | "transcript_after">,
   ): Promise<wire.Appended> {
     return this.#hold.track(() => this.#hold.append(events, options));
   }
@@ -358,7 +360,7 @@ export class Run {
     ofModel?: wire.CallView,
   ): Promise<Json> {
     const hold = this.#hold;
-    const take = async (): Promise<Json> => {
+    const take = (): Promise<Json> => {
       if (typeof name !== "string") throw new TypeError("a step's name must be a string");
       checkTimes(tool);
       const [own, shared] = [options?.signal, hold.signal];

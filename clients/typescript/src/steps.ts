@@ -1,10 +1,12 @@
 // The rules between steps: a name returns once in a pass, and a step may lie inside a tool.
 import { AsyncLocalStorage } from "node:async_hooks";
 
+import type { Current } from "./current.js";
 import {
   CancelRequested,
   Failed,
   InDoubt,
+  OncelogError,
   OverBudget,
   StepRepeated,
   TimedOut,
@@ -56,6 +58,7 @@ export interface Sent {
   content: string | symbol;
 }
 
+// Only one store serves the tools, since each adds to the cost of every promise in the process.
 const scopes = new AsyncLocalStorage<Scope>();
 
 export function isWait(error: unknown): error is Waiting | OverBudget {
@@ -79,6 +82,17 @@ export function enclosing(): Scope | undefined {
   return scope?.over ? undefined : scope;
 }
 
+/** The attempt of the tool or probe that began the caller, even if that has since returned. */
+export function origin(): Current | undefined {
+  return scopes.getStore()?.current;
+}
+
+export function current(): Current {
+  const found = origin();
+  if (!found) throw new OncelogError("current() works only inside a tool or its probe");
+  return found;
+}
+
 /** Inside a tool: whether the error came out of a step within it, and so is not its own answer. */
 export function fromInnerStep(error: unknown): boolean {
   return scopes.getStore()?.isInner(error) ?? false;
@@ -97,6 +111,7 @@ export class Scope {
     readonly lease: Lease | undefined,
     readonly kind: Repeat | "probe",
     readonly signal: AbortSignal | undefined,
+    readonly current: Current,
     readonly stream?: Stream,
   ) {
     // A pool would be offered the run again and again, for the sake of the tool's open call.

@@ -24,6 +24,7 @@ export class Together {
   #group: Waiting[] = [];
   #bytes = 0;
   #underWay = 0;
+  readonly #ended = (): void => void this.#underWay--;
 
   constructor(
     private readonly connections: Connections,
@@ -32,20 +33,25 @@ export class Together {
   ) {}
 
   /** A request with no other under way goes at once, and so does a large one. */
-  async send(sending: Sending, progress: Progress): Promise<Reply> {
+  send(sending: Sending, progress: Progress): Promise<Reply> {
+    const sent =
+      this.#underWay === 0
+        ? this.connections.send(sending, progress)
+        : this.#join(sending, progress);
+    this.#underWay++;
+    sent.then(this.#ended, this.#ended);
+    return sent;
+  }
+
+  #join(sending: Sending, progress: Progress): Promise<Reply> {
     const bytes = Buffer.byteLength(sending.body ?? "") + sending.path.length + 20;
-    const alone = this.#underWay++ === 0 || bytes > GROUP_BYTES_MAX / 4;
-    try {
-      if (alone) return await this.connections.send(sending, progress);
-      return await new Promise<Reply>((resolve, reject) => {
-        if (this.#bytes + bytes > GROUP_BYTES_MAX) this.#flush();
-        if (this.#group.length === 0) setImmediate(() => this.#flush());
-        this.#bytes += bytes;
-        if (this.#group.push({ sending, progress, resolve, reject }) === GROUP_MAX) this.#flush();
-      });
-    } finally {
-      this.#underWay--;
-    }
+    if (bytes > GROUP_BYTES_MAX / 4) return this.connections.send(sending, progress);
+    return new Promise((resolve, reject) => {
+      if (this.#bytes + bytes > GROUP_BYTES_MAX) this.#flush();
+      if (this.#group.length === 0) setImmediate(() => this.#flush());
+      this.#bytes += bytes;
+      if (this.#group.push({ sending, progress, resolve, reject }) === GROUP_MAX) this.#flush();
+    });
   }
 
   #flush(): void {

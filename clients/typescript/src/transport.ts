@@ -85,6 +85,10 @@ function retryAfterMs({ headers }: Reply): number {
   return at < 0 ? 0 : 1000 * (Number(String(headers[at + 1])) || 0);
 }
 
+function jsonOf({ status, json, text }: Reply): unknown {
+  return status === 204 ? undefined : (json ?? parse(text));
+}
+
 export class Transport {
   /** All the servers' URLs, with commas. */
   readonly url: string;
@@ -121,25 +125,23 @@ export class Transport {
   }
 
   /** Undefined for a 204. */
-  async json<T>(request: Request): Promise<T> {
-    const reply = await this.#send(request);
-    if (reply.status === 204) return undefined as T;
-    return (reply.json ?? parse(reply.text)) as T;
+  json<T>(request: Request): Promise<T> {
+    return this.#send(request, jsonOf) as Promise<T>;
   }
 
-  async text(request: Request): Promise<string> {
-    return (await this.#send(request)).text;
+  text(request: Request): Promise<string> {
+    return this.#send(request, ({ text }) => text);
   }
 
-  async bytes(request: Request): Promise<Buffer> {
-    return (await this.#send(request)).bytes as Buffer;
+  bytes(request: Request): Promise<Buffer> {
+    return this.#send(request, ({ bytes }) => bytes as Buffer);
   }
 
   close(): void {
     for (const { connections } of this.#servers.all) connections.close();
   }
 
-  async #send(request: Request): Promise<Reply> {
+  async #send<T>(request: Request, read: (reply: Reply) => T): Promise<T> {
     // Written once, so that every resend has the same bytes.
     const sending = this.#prepare(request);
     let giveUpAt: number | undefined;
@@ -152,13 +154,15 @@ export class Transport {
         if (tried.length > 0) request.stopResending?.throwIfAborted();
         const server = this.#servers.pick(tried);
         const progress: Progress = {};
+        let answer: Reply | undefined;
         try {
           const way = request.shared ? server.together : server.connections;
           const reply = await way.send(sending, progress);
-          if (reply.status === 200 || reply.status === 204) return reply;
+          if (reply.status === 200 || reply.status === 204) return read((answer = reply));
           waitMs = Math.max(waitMs, retryAfterMs(reply));
           throw refusal(reply.status, reply.text);
         } catch (error) {
+          if (answer) throw error;
           request.signal?.throwIfAborted();
           if (error instanceof ApiError && !TRY_AGAIN.has(error.status)) throw error;
           cause = error;

@@ -141,8 +141,9 @@ export async function serve(handle) {
 }
 
 /**
- * Stands before a server, and keeps the `requests` that it saw. Its hooks `before` and `after` get
- * each one, around the server's answer, and may return "drop" or a status to answer with.
+ * Stands before a server, and keeps the `requests` that it saw, with the `bytes` of their replies.
+ * Its hooks `before` and `after` get each one, around the server's answer, and may return
+ * "drop" or a status to answer with.
  */
 export async function proxy(server) {
   const front = await serve(async (request, response) => {
@@ -157,6 +158,7 @@ export async function proxy(server) {
     const sent = http.request(server.url, { method, path, headers }).end(request.body);
     const [reply] = await once(sent, "response");
     const body = await buffer(reply);
+    request.bytes = body.length;
     if (interfere(await front.after?.(request))) return;
     response.writeHead(reply.statusCode, reply.headers).end(body);
   });

@@ -37,6 +37,11 @@ export interface RunsQuery extends Paged {
   order?: "id" | RunOrder;
 }
 
+interface CutQuery extends Abortable {
+  keep_tokens: number;
+  above_tokens?: number;
+}
+
 /** Where a compaction can cut. `through` is 0 when nothing can be cut. */
 export interface Cut<Body = wire.Transcript> extends wire.CutFigures {
   /** The older part, which the summary is to replace. */
@@ -68,11 +73,14 @@ export class Reads extends Runs {
     return this.transport.json({ path: path`/v1/runs/${run}/transcript`, query, signal });
   }
 
-  /** Where to compact so that about `keep_tokens` stay, and the part to summarise. */
-  cut(run: string, options: Abortable & { keep_tokens: number }): Promise<Cut>;
+  /**
+   * Where to compact so that about `keep_tokens` stay, and the part to summarise. That is empty
+   * unless the whole has more than `above_tokens`.
+   */
+  cut(run: string, options: CutQuery): Promise<Cut>;
   cut<Body = JsonObject>(
     run: string,
-    options: Abortable & { keep_tokens: number; format: wire.Format },
+    options: CutQuery & { format: wire.Format },
   ): Promise<Cut<Body>>;
   async cut(run: string, { signal, ...query }: Abortable): Promise<unknown> {
     const request = { path: path`/v1/runs/${run}/transcript`, query, signal };
@@ -122,6 +130,16 @@ export class Reads extends Runs {
       if (query.after === undefined) return;
       yield* calls;
     }
+  }
+
+  /** @internal One page of `calls` or `events`. */
+  async page<Item>(
+    run: string,
+    list: "calls" | "events",
+    { signal, ...query }: Paged & { after: number; type?: string },
+  ): Promise<Item[]> {
+    const request = { path: path`/v1/runs/${run}/${list}`, query, signal };
+    return (await this.transport.json<Record<typeof list, Item[]>>(request))[list];
   }
 
   async alerts({ signal }: Abortable = {}): Promise<wire.Alert[]> {

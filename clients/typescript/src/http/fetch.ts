@@ -1,7 +1,6 @@
-import { current } from "../current.js";
 import { describe, NotDone, Unclear } from "../errors.js";
 import { type Json, parse, stringify } from "../json.js";
-import { enclosing, type Sent } from "../steps.js";
+import { current, enclosing, type Sent } from "../steps.js";
 import { neverLeft, sort, verdictOf } from "./sorting.js";
 
 export interface FetchOptions extends RequestInit {

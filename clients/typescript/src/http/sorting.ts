@@ -1,8 +1,7 @@
 // What a reply, or the lack of one, proves about a request.
-import { current } from "../current.js";
 import { Failed, NotDone, Unclear } from "../errors.js";
 import { mask } from "../masking.js";
-import { enclosing } from "../steps.js";
+import { current, enclosing } from "../steps.js";
 
 /** A reply that is no success, as an SDK's error has it. */
 export interface Refusal {
