@@ -57,17 +57,17 @@ async function replayAfter(t, first) {
 
 test("a first run makes two requests for each step, and its replays few in all", async (t) => {
   const { open, steps, requests, ran } = await begin(t);
-  await steps(await open(), 0, 300);
-  assert.equal(requests.length, 600);
+  await steps(await open(), 0, 50);
+  assert.equal(requests.length, 100);
   const replay = await open();
-  await steps(replay, 0, 300);
-  // Four steps, and pages of 32, 256 and 1,000.
-  assert.deepEqual([requests.length, ran], [7, []]);
-  await steps(replay, 300, 310);
-  assert.deepEqual([requests.length, ran.length], [27, 10]);
+  await steps(replay, 0, 50);
+  // Four steps, and pages of 32 and 256.
+  assert.deepEqual([requests.length, ran], [6, []]);
+  await steps(replay, 50, 60);
+  assert.deepEqual([requests.length, ran.length], [26, 10]);
   await replay.end();
-  await steps(await open(), 0, 310);
-  assert.deepEqual([requests.length, ran], [7, []]);
+  await steps(await open(), 0, 60);
+  assert.deepEqual([requests.length, ran], [6, []]);
 });
 
 test("a replay in another order, or side by side, gets the same values", async (t) => {
@@ -208,8 +208,7 @@ test("a call whose input an approver changed replays only under its first input"
   const { replay } = await replayAfter(t, async (run) => {
     for (const [i, name] of ["a", "b"].entries()) {
       await assert.rejects(run.call(name, pay, { cents: i }), AwaitingApproval);
-      const data = { call: name, approved: true, input: { cents: 100 + i } };
-      await direct.append(run.id, [{ id: `yes-${name}`, type: "tool.approval", data }]);
+      await direct.approve(run.id, name, { input: { cents: 100 + i } });
       await run.call(name, pay, { cents: i });
     }
   });

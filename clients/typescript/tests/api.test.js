@@ -4,6 +4,7 @@ import { writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { after, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import { Client, local, parseJson, stringifyJson, Unreachable } from "oncelog";
 
@@ -301,4 +302,15 @@ test("a script that closes nothing exits, and its local server goes with it", as
   const again = await local(dir, { binary: BINARY });
   assert.equal((await again.getRun("r")).version, 1);
   await again.close();
+});
+
+test("a connection outlasts the time limit while idle, and then has that limit again", async (t) => {
+  let requests = 0;
+  const mock = await serve((_, reply) => ++requests === 1 && reply.end("{}"));
+  t.after(mock.stop);
+  const client = new Client({ url: mock.url, timeoutMs: 1000, retryMs: 0 });
+  await client.health();
+  await sleep(1200);
+  await assert.rejects(client.health(), Unreachable);
+  assert.deepEqual([requests, mock.connections], [2, 1]);
 });

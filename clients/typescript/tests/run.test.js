@@ -32,7 +32,7 @@ test("a step takes two requests, its replay one, and all share a connection", as
   for (const name of ["a", "b"]) await run.call(name, step);
   const again = await run.client.open(run.id, { takeOver: true, ttlMs: 3_600_000 });
   for (const name of ["a", "b"]) await again.call(name, step);
-  const routes = front.requests.map(({ url }) => url.split("/").at(-1));
+  const routes = front.requests.map(({ url }) => url.split("?")[0].split("/").at(-1));
   assert.deepEqual(routes, [
     "resume",
     "calls",

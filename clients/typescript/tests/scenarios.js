@@ -54,7 +54,8 @@ class Player {
     Object.assign(this, { server, database });
     this.client = new oncelog.Client({ url: front.url });
     front.after = ({ method, url }) => {
-      if (method !== "POST" || !this.lose.length || !url.endsWith(this.lose[0])) return undefined;
+      const [route] = url.split("?");
+      if (method !== "POST" || !this.lose.length || !route.endsWith(this.lose[0])) return undefined;
       this.lose.shift();
       return "drop";
     };

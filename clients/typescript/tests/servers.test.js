@@ -80,7 +80,7 @@ for (const name of ["dead", 503]) {
     const echo = { name: "echo", run: (input) => (ran.push(input), input) };
     assert.deepEqual(await Promise.all(runs.map((run, i) => run.call("c", echo, i))), numbers);
     assert.deepEqual(ran.sort(), numbers);
-    const routes = first.requests.map(({ url }) => url.split("/").at(-1));
+    const routes = first.requests.map(({ url }) => url.split("?")[0].split("/").at(-1));
     assert.deepEqual(routes.sort(), ["calls", "together"]);
   });
 }

@@ -146,7 +146,8 @@ test("a worker that has lost its run or its token renews no more", async (t) => 
     const mock = await serve(({ url }, reply) => {
       routes.push(url.split("/").at(-1));
       const lease = { epoch: 1, ttl_ms: 30 };
-      if (routes.length === 1) reply.end(JSON.stringify({ run: "r", epoch: 1, lease }));
+      const resumed = { run: "r", epoch: 1, lease, cursor: { step: 0, next: "idle" } };
+      if (routes.length === 1) reply.end(JSON.stringify(resumed));
       else reply.writeHead(status).end(JSON.stringify({ code, detail: "" }));
     });
     t.after(mock.stop);
