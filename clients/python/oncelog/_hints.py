@@ -6,8 +6,11 @@ import inspect
 import sys
 import types
 import typing
-from collections.abc import Callable, Iterable
-from typing import Any
+import weakref
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
 
 UNIONS = (typing.Union, types.UnionType)
 
@@ -66,17 +69,49 @@ def choices(hint: Any) -> list[Any]:
     return [each for one in arguments for each in choices(one)] if kind in UNIONS else [hint]
 
 
-def _resolved(hint: Any, names: dict[str, Any]) -> Any:
-    if hint is inspect.Parameter.empty:
-        return Any
-    holder: Any = types.SimpleNamespace(__annotations__={"hint": hint})
-    try:
-        # With locals of its own, typing does not reuse what a name meant in another module.
-        hint = typing.get_type_hints(holder, names, {}, include_extras=True)["hint"]
-        union_of([hint, bare(hint)])  # Raises for what is no type, such as (int, str).
-    except Exception:
-        return Any
-    return hint
+class Resolver:
+    """Looks up the names in annotations."""
+
+    def __init__(self) -> None:
+        # False once a name was missing. It may be defined later, so the outcome is not to be kept.
+        self.complete = True
+
+    def resolved(self, hint: Any, owner: Any, /, **more: Any) -> Any:
+        if hint is inspect.Parameter.empty:
+            return Any
+        holder: Any = types.SimpleNamespace(__annotations__={"hint": hint})
+        names = _names_of(owner) | more if more else _names_of(owner)
+        try:
+            # With locals of its own, typing does not reuse what a name meant in another module.
+            hint = typing.get_type_hints(holder, names, {}, include_extras=True)["hint"]
+            union_of([hint, bare(hint)])  # Raises for what is no type, such as (int, str).
+        except Exception:
+            self.complete = False
+            return Any
+        return hint
+
+
+class Kept(Generic[T]):
+    """What has been read from the annotations of a function or a class, as long as that lives."""
+
+    def __init__(self, read: Callable[[Any, Resolver], T]) -> None:
+        self._read = read
+        self._known: weakref.WeakKeyDictionary[Any, T] = weakref.WeakKeyDictionary()
+        # A bound method is a new object each time, so these are known by their functions.
+        self._methods: weakref.WeakKeyDictionary[Any, T] = weakref.WeakKeyDictionary()
+
+    def __call__(self, owner: Any) -> T:
+        known, key = self._known, owner
+        if type(owner) is types.MethodType:
+            known, key = self._methods, owner.__func__
+        if not isinstance(key, (types.FunctionType, functools.partial, type)):
+            return self._read(owner, Resolver())  # It may have no hash, or equal another.
+        if (found := known.get(key)) is None:
+            resolver = Resolver()
+            found = self._read(owner, resolver)
+            if resolver.complete:
+                known[key] = found
+        return found
 
 
 def _names_of(function: Any) -> dict[str, Any]:
@@ -87,23 +122,25 @@ def _names_of(function: Any) -> dict[str, Any]:
     return getattr(function, "__globals__", vars(module) if module else {})
 
 
-def argument_hints(function: Callable[..., Any], names: Iterable[str]) -> dict[str, Any]:
-    """The annotation that each of these keyword arguments meets."""
-    hints, rest, scope = {}, Any, _names_of(function)
+@Kept
+def argument_hints(function: Any, resolver: Resolver) -> tuple[dict[str, Any], Any]:
+    """The annotation of each parameter, and the one that any other keyword meets."""
+    hints, rest = {}, Any
     for name, parameter in inspect.signature(function).parameters.items():
+        hint = resolver.resolved(parameter.annotation, function)
         if parameter.kind is parameter.VAR_KEYWORD:
-            rest = _resolved(parameter.annotation, scope)
+            rest = hint
         elif parameter.kind is not parameter.VAR_POSITIONAL:
-            hints[name] = _or_none(_resolved(parameter.annotation, scope), parameter.default)
-    return {name: hints.get(name, rest) for name in names}
+            hints[name] = _or_none(hint, parameter.default)
+    return hints, rest
 
 
-def return_hint(function: Callable[..., Any]) -> Any:
+def return_hint(function: Callable[..., Any], resolver: Resolver) -> Any:
     try:
         annotation = inspect.signature(function).return_annotation
     except ValueError:  # Some built-in functions have no signature.
         return Any
-    return _resolved(annotation, _names_of(function))
+    return resolver.resolved(annotation, function)
 
 
 def union_of(hints: list[Any]) -> Any:
@@ -133,11 +170,12 @@ def _filled(hint: Any, bound: dict[Any, Any]) -> Any:
     return hint[tuple(bound.get(each, Any) for each in variables)] if variables else hint
 
 
-def _declared(kind: Any) -> dict[str, Field]:
+@Kept
+def _declared(kind: Any, resolver: Resolver) -> dict[str, Field]:
     hints = {}
     for base in reversed(kind.__mro__):
         for name, hint in inspect.get_annotations(base).items():
-            hints[name] = _resolved(hint, _names_of(base) | {base.__name__: base})
+            hints[name] = resolver.resolved(hint, base, **{base.__name__: base})
     if is_typed_dict(kind):
         return {name: Field(hint, _is_required(kind, name, hint)) for name, hint in hints.items()}
     return {

@@ -9,14 +9,13 @@ import contextvars
 import functools
 import inspect
 import os
-import socket
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, ClassVar, Concatenate, Generic, ParamSpec, Protocol, TypeAlias, TypeVar
 
-import httpx
+from ._wire import Reply, Request, Settings, async_wire, wire
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -38,7 +37,7 @@ class Io(Protocol):
     def background(self) -> "BlockingIo":
         """What the jobs of `every` must use."""
 
-    async def send(self, request: httpx.Request) -> httpx.Response: ...
+    async def send(self, request: Request) -> Reply: ...
 
     async def sleep(self, seconds: float) -> None: ...
 
@@ -84,24 +83,16 @@ class PerProcess(Generic[T]):
         return self._values[pid]
 
 
-def _no_delay(event: str, info: dict[str, Any]) -> None:
-    """httpx 0.23 writes head and body apart with Nagle's algorithm on: 40 ms for each POST."""
-    if event == "connection.connect_tcp.complete":
-        connection = info["return_value"].get_extra_info("socket")
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-
 class BlockingIo:
-    def __init__(self, **options: Any) -> None:
-        self._http = PerProcess(lambda: httpx.Client(**options))
+    def __init__(self, settings: Settings) -> None:
+        self._wire = PerProcess(lambda: wire(settings))
 
     @property
     def background(self) -> "BlockingIo":
         return self
 
-    async def send(self, request: httpx.Request) -> httpx.Response:
-        request.extensions = {**request.extensions, "trace": _no_delay}
-        return self._http.get().send(request)
+    async def send(self, request: Request) -> Reply:
+        return self._wire.get().send(request)
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
@@ -134,16 +125,16 @@ class BlockingIo:
         return lambda: _call(future.result)
 
     async def close(self) -> None:
-        self._http.get().close()
+        self._wire.get().close()
 
 
 class AsyncIo:
-    def __init__(self, **options: Any) -> None:
-        self._http = PerProcess(lambda: httpx.AsyncClient(**options))
-        self.background = BlockingIo(**options)
+    def __init__(self, settings: Settings) -> None:
+        self._wire = PerProcess(lambda: async_wire(settings))
+        self.background = BlockingIo(settings)
 
-    async def send(self, request: httpx.Request) -> httpx.Response:
-        return await self._http.get().send(request)
+    async def send(self, request: Request) -> Reply:
+        return await self._wire.get().send(request)
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
@@ -173,7 +164,7 @@ class AsyncIo:
 
     async def close(self) -> None:
         await self.background.close()
-        await self._http.get().aclose()
+        await self._wire.get().close()
 
 
 def _repeat(seconds: float, job: Job, until: Callable[[], bool]) -> Callable[[], object]:

@@ -48,6 +48,11 @@ class Mismatch(TypeError):
     """A value does not fit its annotation."""
 
 
+def is_as_named(hint: Any, value: Any) -> bool:
+    """Whether it is plain at a glance that there is nothing to build or to check."""
+    return hint is Any or (hint is type(value) and hint in (str, int, float, bool, dict, list))
+
+
 def _expected(where: str, what: str, value: Any) -> Mismatch:
     return Mismatch(f"{where} must be {what}, not {reprlib.repr(value)}")
 
@@ -68,6 +73,8 @@ class Loader:
     known: dict[int, tuple[Any, dict[str, Field]]] = dataclasses.field(default_factory=dict)
 
     def load(self, hint: Any, value: Any, where: str) -> Any:
+        if is_as_named(hint, value):
+            return value
         try:
             return self._load(hint, value, where)
         except Mismatch:

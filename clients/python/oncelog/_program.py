@@ -12,7 +12,7 @@ from ._names import hashed, is_free, is_id
 from ._notes import Notes
 from ._outcomes import AnyTool, supply, value_of
 from ._probes import look
-from ._signature import arguments_of, input_of, refuses_none, result_of
+from ._signature import arguments_of, input_of, result_of
 from ._steps import enclosing
 from ._trail import action_of
 from ._values import encode, given, same
@@ -35,7 +35,7 @@ def _may_yet_run(call: Call) -> bool:
 
 def _needs_value(tool: AnyTool) -> bool:
     """Kept in the intent's meta. An earlier client went on with None, and so must its replay."""
-    return not isinstance(tool, SubAgent | Wait) and refuses_none(tool.result_hint())
+    return not isinstance(tool, SubAgent | Wait) and tool.returns().refuses_none
 
 
 def _shown(tool: str, input: Any, start: int) -> str:
@@ -103,7 +103,7 @@ class Program:
                 f"call {call['call']!r} is done, but was settled without the value that "
                 f"{tool.name} returns{supply(self._run, call)}"
             )
-        return result_of(tool.result_hint(), value)
+        return result_of(tool.returns().hint, value)
 
     async def _id_of(self, name: str) -> str:
         if is_free(name):

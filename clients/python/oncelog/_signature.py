@@ -2,13 +2,15 @@
 
 import collections.abc as abc
 import inspect
-from typing import Any
+from typing import Any, NamedTuple
 
 from ._dump import dump, survived
-from ._hints import argument_hints, choices, parts, return_hint, union_of
-from ._load import Loader, Mismatch
+from ._hints import Kept, Resolver, argument_hints, choices, parts, return_hint, union_of
+from ._load import Loader, Mismatch, is_as_named
 from ._values import as_stored
 from .errors import Unstorable
+
+_FITTING_MAX = 16
 
 
 def input_of(function: abc.Callable[..., Any], arguments: dict[str, Any], what: str) -> Any:
@@ -19,7 +21,8 @@ def input_of(function: abc.Callable[..., Any], arguments: dict[str, Any], what: 
             input[name] = as_stored(value, what)
         except Unstorable:
             input[name] = dump(value, what)
-            if loss := _loss(argument_hints(function, [name])[name], name, value, input[name]):
+            hints, rest = argument_hints(function)
+            if loss := _loss(hints.get(name, rest), name, value, input[name]):
                 raise Unstorable(f"{what} cannot be stored: {loss}") from None
     return input
 
@@ -37,8 +40,23 @@ def arguments_of(
     function: abc.Callable[..., Any], input: dict[str, Any], *, strict: bool = False
 ) -> dict[str, Any]:
     """With `strict`, a value that does not fit its annotation raises Mismatch."""
-    hints, loader = argument_hints(function, input), Loader(strict=strict, rounds=strict)
-    return {name: loader.load(hints[name], value, name) for name, value in input.items()}
+    (hints, rest), loader = argument_hints(function), Loader(strict=strict, rounds=strict)
+    return {name: loader.load(hints.get(name, rest), value, name) for name, value in input.items()}
+
+
+@Kept
+def _keywords(function: Any, _: Resolver) -> tuple[inspect.Signature, set[tuple[str, ...]]]:
+    """Its signature, and some lists of keywords that have been found to fit it."""
+    return inspect.signature(function), set()
+
+
+def check_keywords(function: abc.Callable[..., Any], arguments: dict[str, Any]) -> None:
+    """Raises TypeError unless the function can be called with these."""
+    signature, fitting = _keywords(function)
+    if (names := tuple(arguments)) not in fitting:
+        signature.bind(**arguments)
+        if len(fitting) < _FITTING_MAX:
+            fitting.add(names)
 
 
 def parameters_of(function: abc.Callable[..., Any]) -> dict[str, inspect.Parameter] | None:
@@ -60,10 +78,18 @@ def arguments_for(
     return {name: value for name, value in arguments.items() if named is None or name in named}
 
 
-def result_hint(function: abc.Callable[..., Any], answers: tuple[type, ...]) -> Any:
-    """The type of the stored value. The types in `answers` are not stored themselves."""
-    hints = [each for hint in choices(return_hint(function)) for each in choices(_awaited(hint))]
-    return union_of([hint for hint in hints if not _is_a(hint, answers)] or [Any])
+class Returns(NamedTuple):
+    # The type of the stored value.
+    hint: Any
+    refuses_none: bool
+
+
+def returns(function: abc.Callable[..., Any], resolver: Resolver, answers: tuple[type, ...]) -> Returns:
+    """The types in `answers` are not stored themselves."""
+    declared = choices(return_hint(function, resolver))
+    hints = [each for hint in declared for each in choices(_awaited(hint))]
+    hint = union_of([hint for hint in hints if not _is_a(hint, answers)] or [Any])
+    return Returns(hint, _refuses_none(hint))
 
 
 def _awaited(hint: Any) -> Any:
@@ -78,7 +104,7 @@ def _is_a(hint: Any, bases: tuple[type, ...]) -> bool:
     return isinstance(kind, type) and issubclass(kind, bases)
 
 
-def refuses_none(hint: Any) -> bool:
+def _refuses_none(hint: Any) -> bool:
     try:
         Loader(strict=True).load(hint, None, "the result")
     except Mismatch:
@@ -88,4 +114,6 @@ def refuses_none(hint: Any) -> bool:
 
 def result_of(hint: Any, value: Any) -> Any:
     """The call is done, so a value that does not fit is still given, as the log holds it."""
+    if is_as_named(hint, value):
+        return value
     return Loader(strict=False, restores=True).load(hint, value, "the result")

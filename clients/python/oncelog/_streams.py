@@ -44,7 +44,8 @@ class Stream:
         """Takes no more text, and waits until what there is has been sent."""
         with self._changed:
             self._closed = True
-            self._changed.notify()
+            if self._sender:
+                self._changed.notify()
         if self._sender:
             await self._lease.io.invoke(self._sender.join)
 

@@ -8,6 +8,7 @@ import json
 from collections import defaultdict
 from typing import Any
 
+from ._values import sorted_text
 from .views import Call, RunView
 
 _NO_EFFECT = ("failed", "cancelled", "abandoned", "awaiting_approval")
@@ -18,9 +19,14 @@ def _by_value(text: str) -> float | int:
 
 
 def action_of(tool: str, input: Any) -> bytes:
-    """Equal for twins, as the server sees them: 1.0 is 1."""
-    plain = json.loads(json.dumps([tool, input], default=str), parse_float=_by_value)
-    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).digest()
+    return action_in(sorted_text([tool, input]))
+
+
+def action_in(text: str) -> bytes:
+    """From the sorted text of [tool, input]. Equal for twins, as the server sees them: 1.0 is 1."""
+    if ".0" in text or "e+" in text:
+        text = sorted_text(json.loads(text, parse_float=_by_value))
+    return hashlib.sha256(text.encode()).digest()
 
 
 class Trail:

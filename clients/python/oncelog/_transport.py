@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import logging
 import os
 import random
@@ -9,13 +10,12 @@ import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
-from urllib.parse import quote, urlencode, urlsplit
-
-import httpx
+from urllib.parse import quote, urlencode
 
 from ._io import BlockingIo, Io, finish
 from ._servers import Servers
 from ._values import decode, encode, given
+from ._wire import NoReply, Reply, Request, Settings
 from .errors import ApiError, Unreachable, refusal
 
 logger = logging.getLogger("oncelog")
@@ -24,7 +24,6 @@ _RESEND_STATUSES = (502, 503, 504)
 _PAUSE_FIRST = 0.05
 _PAUSE_MAX = 2.0
 _SHARE_SECONDS_MIN = 0.1
-LOOPBACK = {"127.0.0.1": "all://127.0.0.1", "::1": "all://[::1]", "localhost": "all://localhost"}
 # The server may hang up on a larger request, which would look like a lost reply.
 _REQUEST_BYTES_MAX = 64 * 1024 * 1024
 
@@ -36,30 +35,18 @@ def path_of(*names: str) -> str:
     return "/v1/" + "/".join(quote(name, safe="").replace(".", "%2E") for name in names)
 
 
+@functools.lru_cache(maxsize=256)
 def run_path(run: str, *below: str) -> str:
     return path_of("runs", run, *below)
 
 
-def _refusal(response: httpx.Response) -> ApiError:
-    status = response.status_code
-    if not response.headers.get("content-type", "").startswith("application/problem+json"):
-        return refusal(status, "http", f"status {status} with {response.text[:200]!r}")
-    problem = decode(response.content)
+def _refusal(reply: Reply) -> ApiError:
+    status = reply.status
+    if not reply.headers.get("content-type", "").startswith("application/problem+json"):
+        text = reply.content.decode(errors="replace")
+        return refusal(status, "http", f"status {status} with {text[:200]!r}")
+    problem = decode(reply.content)
     return refusal(status, problem.get("code", "http"), problem.get("detail", ""), **problem)
-
-
-def _authorities(tls: bool, ca_file: str | os.PathLike[str] | None) -> ssl.SSLContext | bool:
-    if not tls:
-        # Loading the system's certificates is slow, and plain HTTP needs none.
-        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    # Not left to httpx, which is told to ignore the environment for loopback.
-    ca_file = ca_file or os.environ.get("SSL_CERT_FILE")
-    if not ca_file:
-        return True
-    try:
-        return ssl.create_default_context(cafile=os.fspath(ca_file))
-    except OSError as error:
-        raise ValueError(f"cannot read certificates from {str(ca_file)!r}: {error}") from None
 
 
 def _untrusted(error: BaseException | None) -> bool:
@@ -72,13 +59,13 @@ def _untrusted(error: BaseException | None) -> bool:
 def _never_began(failure: Exception) -> bool:
     if isinstance(failure, ApiError):
         return failure.code in ("overloaded", "unavailable")
-    return isinstance(failure, httpx.ConnectError | httpx.ConnectTimeout) or _untrusted(failure)
+    return (isinstance(failure, NoReply) and not failure.connected) or _untrusted(failure)
 
 
 class Transport:
     def __init__(
         self,
-        make_io: Callable[..., Io],
+        make_io: Callable[[Settings], Io],
         url: str | Sequence[str] | None,
         token: str | None,
         ca_file: str | os.PathLike[str] | None,
@@ -87,7 +74,6 @@ class Transport:
     ) -> None:
         self._servers = Servers(url)
         self.url = ",".join(self._servers.urls)
-        parts = [urlsplit(each) for each in self._servers.urls]
         token = (os.environ.get("ONCELOG_TOKEN", "") if token is None else token).strip()
         if not (token.isascii() and token.isprintable()):
             raise ValueError("the token must be printable ASCII")
@@ -101,15 +87,8 @@ class Transport:
         self._resend_for = resend_for
         self._may_resend: Callable[[Exception], bool] = lambda failure: True
         self._on_refusal: Callable[[ApiError], object] = lambda error: None
-        self._io_options = {
-            # A renewal must never queue behind other requests.
-            "limits": httpx.Limits(max_connections=None, max_keepalive_connections=32),
-            # A proxy from the environment cannot reach this machine's loopback.
-            "trust_env": any(each.hostname not in LOOPBACK for each in parts),
-            "mounts": dict.fromkeys(LOOPBACK.values()),
-            "verify": _authorities(any(each.scheme == "https" for each in parts), ca_file),
-        }
-        self.io = make_io(**self._io_options)
+        self._settings = Settings(self._servers.urls, ca_file)
+        self.io = make_io(self._settings)
 
     async def get(self, path: str, **query: Any) -> Any:
         return decode((await self.send("GET", path, query=given(**query))).content)
@@ -129,7 +108,7 @@ class Transport:
         content: bytes | None = None,
         content_type: str = "application/json",
         wait_ms: int = 0,
-    ) -> httpx.Response:
+    ) -> Reply:
         if content and len(content) > _REQUEST_BYTES_MAX:
             raise refusal(413, "too_large", "a request may have at most 64 MiB")
         query = query or {}
@@ -138,7 +117,6 @@ class Transport:
             read += query.get("wait_ms", wait_ms) / 1000
         target = path + ("?" + urlencode(query, doseq=True) if query else "")
         headers = self._headers | ({"Content-Type": content_type} if content else {})
-        timeout = httpx.Timeout(self._timeout, read=read).as_dict()
         urls = self._servers.urls
         deadline = None
         pause = _PAUSE_FIRST
@@ -148,22 +126,16 @@ class Transport:
         while True:
             failure: Exception
             index = self._servers.pick(tried)
-            request = httpx.Request(
-                method,
-                urls[index] + target,
-                headers=headers,
-                content=content,
-                extensions={"timeout": timeout},
-            )
+            request = Request(method, urls[index], target, headers, content, self._timeout, read)
             try:
                 response = await self.io.send(request)
-            except (httpx.TransportError, ssl.SSLError) as error:  # httpx 0.23 lets the latter by.
+            except NoReply as error:
                 failure = error
             else:
-                if response.is_success:
+                if 200 <= response.status < 300:
                     return response
                 failure = _refusal(response)
-                if response.status_code not in _RESEND_STATUSES:
+                if response.status not in _RESEND_STATUSES:
                     self._on_refusal(failure)
                     raise failure
                 retry_after = response.headers.get("retry-after", "")
@@ -177,23 +149,23 @@ class Transport:
                 ) from failure
             if not self._may_resend(failure):
                 raise Unreachable(
-                    f"no answer from {urls[index]} to {method} {path} ({failure!r}); "
+                    f"no answer from {urls[index]} to {method} {path} ({failure}); "
                     "it was not sent again, since the server may still be at it"
                 ) from failure
             # From the first failure, so that a long wait for news does not use up the time.
             deadline = deadline or time.monotonic() + self._resend_for
             if len(tried) < len(urls):
                 if pause == _PAUSE_FIRST and self._resend_for:
-                    logger.warning("no answer from %s (%r); trying the next", urls[index], failure)
+                    logger.warning("no answer from %s (%s); trying the next", urls[index], failure)
                 continue
             left = deadline - time.monotonic()
             if left <= 0:
                 raise Unreachable(
-                    f"no answer from {self.url} to {method} {path} ({failure!r}); "
+                    f"no answer from {self.url} to {method} {path} ({failure}); "
                     "is `oncelog serve` running there?"
                 ) from failure
             if pause == _PAUSE_FIRST:
-                logger.warning("no answer from %s (%r); sending again", self.url, failure)
+                logger.warning("no answer from %s (%s); sending again", self.url, failure)
             await self.io.sleep(min(random.uniform(pause / 2, pause) + asked, left))
             pause = min(pause * 2, _PAUSE_MAX)
             tried, asked = {}, 0
@@ -208,7 +180,7 @@ class Transport:
     def apart(self) -> Iterator["Transport"]:
         """The same servers on blocking connections of its own, which outlast the client's."""
         other = copy.copy(self)
-        other.io = BlockingIo(**self._io_options)
+        other.io = BlockingIo(self._settings)
         try:
             yield other
         finally:

@@ -1,6 +1,8 @@
 """Python values as JSON, and back."""
 
 import json
+import sys
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -11,23 +13,42 @@ from .errors import Unstorable
 _MARKER = "oncelog:unstorable"
 # Python's own limit: a longer integer takes quadratic time to read.
 _DIGITS_MAX = 4300
+_ENCODER = json.JSONEncoder(allow_nan=False, ensure_ascii=False, separators=(",", ":"))
+_SORTING_ENCODER = json.JSONEncoder(sort_keys=True, default=str, check_circular=False)
 
 
 def encode(value: Any) -> bytes:
     try:
-        text = json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
+        text = _ENCODER.encode(value)
     except (TypeError, ValueError, RecursionError) as error:
         raise Unstorable(str(error)) from error
     # UTF-8 cannot hold a lone surrogate, and Python's escape for one is also JSON's.
     return text.encode(errors="backslashreplace")
 
 
+def sorted_text(value: Any) -> str:
+    """The same for values from the log that differ only in the order of their keys."""
+    return _SORTING_ENCODER.encode(value)
+
+
 def _integer(digits: str) -> int | Decimal:
     return int(digits) if len(digits.lstrip("-")) <= _DIGITS_MAX else Decimal(digits)
 
 
-def decode(text: bytes | str) -> Any:
-    return json.loads(text, parse_int=_integer)
+def decode(text: bytes | str, parse_float: Callable[[str], float] | None = None) -> Any:
+    if sys.get_int_max_str_digits() == _DIGITS_MAX:
+        try:
+            return json.loads(text, parse_float=parse_float)
+        except ValueError:
+            pass  # A long integer is rare, and looking out for one is slow.
+    return json.loads(text, parse_float=parse_float, parse_int=_integer)
+
+
+def copied(value: Any) -> Any:
+    """A copy of JSON, for code that may change it."""
+    if type(value) is dict:
+        return {name: copied(each) for name, each in value.items()}
+    return [copied(each) for each in value] if type(value) is list else value
 
 
 def first_list(reply: str) -> list[str]:
@@ -53,6 +74,9 @@ def member_text(object: str, name: str) -> str:
 
 def as_stored(value: Any, what: str) -> Any:
     """A copy of `value` as the log would give it back."""
+    kind = type(value)
+    if (kind is str and value.isascii()) or (kind is int and value.bit_length() <= 64):
+        return value
     try:
         return decode(encode(value))
     except Unstorable as error:

@@ -14,7 +14,7 @@ import httpx
 
 from ._masking import describe, mask
 from ._steps import own_scope
-from ._transport import LOOPBACK
+from ._wire import LOOPBACK
 from .errors import Failed, NotDone, OncelogError, Unclear
 from .tools import current
 

@@ -9,8 +9,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, ParamSpec, Self, TypeVar, overload
 
+from ._hints import Kept
 from ._schema import input_schema_of
-from ._signature import arguments_of, parameters_of, result_hint
+from ._signature import Returns, arguments_of, check_keywords, parameters_of, returns
 from ._storable import check_storable
 from ._values import given
 from .errors import DURATION_MS_MAX, Failed, OncelogError
@@ -116,6 +117,9 @@ def current() -> Current:
         ) from None
 
 
+_returns = Kept(functools.partial(returns, answers=(Done, Failed)))
+
+
 class Tool(Generic[P, T]):
     """A function with its rules. Calling it directly records nothing."""
 
@@ -156,7 +160,7 @@ class Tool(Generic[P, T]):
         functools.update_wrapper(self, function, updated=())
         self.function = function
         try:
-            check_storable(self.result_hint())
+            check_storable(self.returns().hint)
         except TypeError as error:
             raise TypeError(
                 f"the result of {self.name} cannot be stored: {error}. "
@@ -219,7 +223,7 @@ class Tool(Generic[P, T]):
         if not isinstance(arguments, dict):
             raise TypeError(f"{self.name}: the arguments must be an object")
         try:
-            inspect.signature(self.function).bind(**arguments)
+            check_keywords(self.function, arguments)
         except TypeError as error:
             raise TypeError(f"{self.name}: {error}") from None
 
@@ -231,8 +235,8 @@ class Tool(Generic[P, T]):
         except TypeError as error:
             raise TypeError(f"{self.name}: {error}") from None
 
-    def result_hint(self) -> Any:
-        return result_hint(self.function, (Done, Failed))
+    def returns(self) -> Returns:
+        return _returns(self.function)
 
     def definition(self) -> dict[str, Any]:
         """The tool as an entry of the agent's `tools`."""

@@ -152,7 +152,7 @@ class Admin(Base):
         return cast(dict[str, Any], await self._transport.get("/healthz"))
 
     async def metrics(self) -> str:
-        return (await self._transport.send("GET", "/metrics")).text
+        return (await self._transport.send("GET", "/metrics")).content.decode()
 
     async def openapi(self) -> dict[str, Any]:
         return cast(dict[str, Any], await self._transport.get("/openapi.json"))

@@ -74,7 +74,7 @@ class Orchestration(Runs):
         body = given(worker=worker, id=id or fresh_id("lease"), ttl_ms=ttl_ms, wait_ms=wait_ms)
         content = encode(body | ({"labels": dict(labels)} if labels else {}))
         reply = await self._transport.send("POST", "/v1/claim", content=content, wait_ms=wait_ms)
-        return None if reply.status_code == 204 else cast(Resumed, decode(reply.content))
+        return None if reply.status == 204 else cast(Resumed, decode(reply.content))
 
     async def set_policy(self, run: str, policy: Policy) -> None:
         """Replaces the run's whole policy. To raise or drop a budget needs the scope `approve`."""
