@@ -16,6 +16,7 @@ from ._outcomes import AnyTool, late_answer, retry_after, snapshot, store, succe
 from ._signature import arguments_of
 from ._steps import Scope, Steps
 from ._transport import logger
+from ._values import copied
 from .errors import ApiError, CancelRequested, Failed, OncelogError, passing_over
 from .views import Asked, Call
 
@@ -108,10 +109,11 @@ class Attempts:
         late = functools.partial(self._report_late, epoch, attempt_id, for_model, scope)
         try:
             self._lease.check()
+            input = copied(call["input"])
             if for_model or call.get("changed"):
-                arguments = tool.checked(call["input"])
+                arguments = tool.checked(input)
             else:
-                arguments = arguments_of(tool.function, call["input"])
+                arguments = arguments_of(tool.function, input)
             bound = functools.partial(tool.function, **arguments)
             started = True
             self._steps.replaying = False
@@ -181,7 +183,7 @@ class Attempts:
         async def send(fields: dict[str, Any]) -> Call:
             data = {"call": call["call"], "attempt": call["attempt"], "outcome": outcome, **fields}
             event = new_event(f"{attempt_id}:result", "tool.result", **data)
-            return (await api.append(self._run, [event], epoch=epoch))["calls"][0]
+            return await api._append_lean(self._run, event, call, epoch)
 
         return await store(send, result)
 

@@ -15,7 +15,7 @@ from ._probes import settle
 from ._signature import arguments_for
 from ._steps import Steps
 from ._transport import logger
-from ._values import given
+from ._values import copied, given
 from ._waits import nap
 from .errors import ApiError, RetryLater, Waiting
 from .tools import SubAgent
@@ -75,7 +75,7 @@ class Calls:
         """Before an attempt at a model's call, whose intent came without the rule's verdict."""
         if tool.approval_rule is None or await self._has_verdict(call):
             return call
-        approval = await self.approval_by_rule(tool, call["input"])
+        approval = await self.approval_by_rule(tool, copied(call["input"]))
         return await self.amend(call, **approval) if approval else call
 
     async def _has_verdict(self, call: Call) -> bool:
@@ -93,13 +93,13 @@ class Calls:
         """A call whose intent a model wrote. Gives its view, and what the tool or probe raised."""
         return await self.drive(name, tool, self._asking(name, tool, once), for_model=True)
 
-    async def try_once(self, name: str, tool: AnyTool, once: str | None) -> Tried:
+    async def try_once(self, call: Call, tool: AnyTool, once: str | None) -> Tried:
         """The same for the agent loop, which does the probing and the waiting itself."""
-        ask = self._asking(name, tool, once)
+        name, ask = call["call"], self._asking(call["call"], tool, once, call)
         await self.pay_debts(self._lease.api, name)
         return await self._attempts.make(name, tool, ask, for_model=True, auto=True)
 
-    def _asking(self, name: str, tool: AnyTool, once: str | None) -> Ask:
+    def _asking(self, name: str, tool: AnyTool, once: str | None, seen: Call | None = None) -> Ask:
         probe = has_probe(tool)
 
         async def ask(api: Api, attempt_id: str) -> Asked:
@@ -110,7 +110,11 @@ class Calls:
                 )
             event = new_event(attempt_id, "tool.call", call=name, **probe)
             try:
-                call = (await api.append(self._run, [event], epoch=self._lease.check()))["calls"][0]
+                epoch = self._lease.check()
+                if seen:
+                    call = await api._append_lean(self._run, event, seen, epoch)
+                else:
+                    call = (await api.append(self._run, [event], epoch=epoch))["calls"][0]
             except ApiError as error:
                 if error.code not in _NOT_NOW:
                     raise

@@ -89,6 +89,10 @@ class Lease:
         self._renewal.get()  # A forked child that takes steps may outlive its parent's renewals.
         return self.epoch
 
+    @property
+    def lost(self) -> bool:
+        return self._lost is not None
+
     def check_not_erased(self) -> None:
         """For what a fenced worker may still do. An erased run's id may name a new run by now."""
         if isinstance(self._lost, Erased):

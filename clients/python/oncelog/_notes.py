@@ -3,12 +3,13 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from ._ahead import ReadAhead
 from ._events import new_event
 from ._lease import Lease
 from ._names import named_id
 from ._outcomes import refused_as_unstorable
 from ._steps import Steps, enclosing
-from ._values import as_stored
+from ._values import as_stored, sorted_text
 from .errors import ApiError, StepChanged, Unstorable, passing_over
 from .views import Content, NewEvent
 
@@ -16,8 +17,8 @@ _INNER = {"inner": True}
 
 
 class Notes:
-    def __init__(self, lease: Lease, steps: Steps) -> None:
-        self._lease, self._steps = lease, steps
+    def __init__(self, lease: Lease, steps: Steps, ahead: ReadAhead) -> None:
+        self._lease, self._steps, self._ahead = lease, steps, ahead
         self._patches: dict[str, bool] = {}
 
     async def memo(self, name: str, compute: Callable[[], Awaitable[Any]]) -> Any:
@@ -59,10 +60,13 @@ class Notes:
         return await self._recall(id, type)
 
     async def _recall(self, id: str, type: str) -> Any:
+        if event := await self._ahead.event(type, id):
+            return event["data"].get("value")
         run = self._lease.run
         event = await self._lease.api.get_event(run, id)
         if event["type"] != type:
             raise StepChanged(f"run {run!r} has a {event['type']} under the id {id!r}")
+        self._ahead.note_event(type, event["seq"])
         return event["data"].get("value")
 
     async def say(self, name: str, content: Content) -> None:
@@ -78,10 +82,15 @@ class Notes:
 
     async def write(self, event: NewEvent, what: str) -> None:
         """Raises StepChanged if the event's id has other data."""
-        lease = self._lease
+        lease, type = self._lease, event["type"]
+        stored = await self._ahead.event(type, event["id"])
+        if stored and sorted_text(stored["data"]) == sorted_text(as_stored(event["data"], what)):
+            return
         with passing_over("id_conflict"):
             # With no epoch, an ended run still tells a duplicate from a change.
-            await (lease.append(event) if lease.epoch else lease.api.append(lease.run, [event]))
+            reply = await lease.api.append(lease.run, [event], epoch=lease.epoch and lease.check())
+            if reply["events"][0]["duplicate"]:
+                self._ahead.note_event(type, reply["events"][0]["seq"])
             return
         raise self._changed(what)
 

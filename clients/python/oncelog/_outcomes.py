@@ -10,7 +10,7 @@ from ._content import text_of
 from ._dump import dump
 from ._masking import ERROR_CHARS_MAX, describe, mask
 from ._steps import Scope
-from ._values import given, marker, unless_marker
+from ._values import given, is_marker, marker, unless_marker
 from .errors import (
     Abandoned,
     ApiError,
@@ -140,11 +140,11 @@ def wait_of(run: str, call: Call) -> Waiting | None:
 
 def value_of(run: str, call: Call, cause: BaseException | None = None) -> Any:
     """What a call returns or raises. It comes from the view, so that a replay is no different."""
+    if call["next"] == "use_outcome":
+        return _outcome_of(run, call, cause)
     if wait := wait_of(run, call):
         raise wait from cause
     match call["next"]:
-        case "use_outcome":
-            return _outcome_of(run, call, cause)
         case "settle" | "call_again":
             raise InDoubt(run, call) from cause
         case "wait_tool":
@@ -163,6 +163,8 @@ def supply(run: str, call: Call) -> str:
 
 def _outcome_of(run: str, call: Call, cause: BaseException | None) -> Any:
     match call["state"]:
+        case "done" if not is_marker(call.get("value")):
+            return call.get("value")
         case "done":
             return unless_marker(call.get("value"), f"call {call['call']!r}", supply(run, call))
         case "failed":

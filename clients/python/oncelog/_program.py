@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ._ahead import ReadAhead
 from ._api import Api
 from ._calls import Calls, has_probe
 from ._cancels import check_call
@@ -14,8 +15,10 @@ from ._outcomes import AnyTool, supply, value_of
 from ._probes import look
 from ._signature import arguments_of, input_of, result_of
 from ._steps import enclosing
-from ._trail import action_of
-from ._values import encode, given, same
+from ._trail import action_in
+from ._transcripts import Transcripts
+from ._transport import run_path
+from ._values import encode, given, same, sorted_text
 from ._waits import is_waiting, sit_out
 from .errors import ApiError, OverBudget, StepChanged, TimedOut, Unstorable, passing_over
 from .tools import SubAgent
@@ -60,10 +63,14 @@ class Program:
         self.lease = lease
         self.calls = Calls(lease)
         self.steps = self.calls.steps
-        self.notes = Notes(lease, self.steps)
+        self.ahead = ReadAhead(lease)
+        self.notes = Notes(lease, self.steps, self.ahead)
+        self.transcripts = Transcripts(lease)
         self._run = lease.run
         # The call that answered for a step, where that has another id than the step's name.
         self._calls_by_name: dict[str, str] = {}
+        # The open calls whose intent is in the log, perhaps with its keys in another order.
+        self._intended = {call["call"] for call in lease.view["calls"]}
 
     async def call(self, name: str, tool: AnyTool, arguments: dict[str, Any]) -> Any:
         value = await self.steps.take(name, lambda: self._call(name, tool, arguments), call=True)
@@ -84,7 +91,8 @@ class Program:
             raise TypeError(f"a step's name must be a string, not {name!r}")
         tool.check(arguments)
         input = input_of(tool.function, arguments, f"the arguments of call {name!r}")
-        call, error = await self._take(await self._id_of(name), name, tool, input)
+        id = name if is_free(name) else await self._id_of(name)
+        call, error = await self._take(id, name, tool, input)
         if call["call"] != name:
             self._calls_by_name[name] = call["call"]
         await check_call(self.lease, call)
@@ -106,8 +114,7 @@ class Program:
         return result_of(tool.returns().hint, value)
 
     async def _id_of(self, name: str) -> str:
-        if is_free(name):
-            return name
+        """For a name that is not free."""
         # An earlier client took the name as it is. So does one that may not look.
         if is_id(name):
             with passing_over("no_such_call"):
@@ -117,7 +124,8 @@ class Program:
         return hashed("step", name)
 
     async def _take(self, id: str, name: str, tool: AnyTool, input: Any) -> Outcome:
-        trail, action, inner = self.steps.trail, action_of(tool.name, input), enclosing()
+        text = sorted_text([tool.name, input])
+        trail, action, inner = self.steps.trail, action_in(text), enclosing()
         place: dict[str, Any] = {"inner": True}
         if inner:
             trail.meet(id)
@@ -125,10 +133,10 @@ class Program:
             passed = trail.begin(id, action)
             place = {} if tool.again else {"passed": passed}
         try:
-            if self.lease.epoch is None:
-                call, error = await self._replay(id, tool, input)
+            if (call := await self.ahead.call(id)) and self._answers(call, tool, input, text):
+                error = None
             else:
-                call, error = await self._make(id, name, tool, input, place)
+                call, error = await self._ask(id, name, tool, input, place)
         except ApiError as refused:
             if refused.code != "id_conflict":
                 raise
@@ -143,6 +151,27 @@ class Program:
         if stored and stored["type"] != "tool.intent" and id == name:
             return await self._take(hashed("step", name), name, tool, input)
         raise self._changed(name, stored, tool, input)
+
+    def _answers(self, call: Call, tool: AnyTool, input: Any, text: str) -> bool:
+        """Whether the server would certainly give this done call for the step, and do no more."""
+        return (
+            not tool.adopt
+            and sorted_text([call["tool"], call["input"]]) == text
+            and (not (tool.once and self.lease.epoch) or tool.once_for(input) == call.get("once"))
+        )
+
+    async def _ask(
+        self, id: str, name: str, tool: AnyTool, input: Any, place: dict[str, Any]
+    ) -> Outcome:
+        last_step = self.ahead.last_step
+        if self.lease.epoch is None:
+            call, error = await self._replay(id, tool, input)
+        else:
+            call, error = await self._make(id, name, tool, input, place)
+        if call["next"] == "use_outcome":
+            self._intended.discard(id)
+        self.ahead.note_call(call, last_step)
+        return call, error
 
     def _changed(self, name: str, stored: Event | None, tool: AnyTool, input: Any) -> StepChanged:
         known = stored and stored["type"] == "tool.intent"
@@ -191,14 +220,18 @@ class Program:
         if tool.approval_rule and await self._is_new(id):
             intent |= await self.calls.approval_by_rule(tool, input)
 
+        async def send(api: Api, **more: Any) -> Asked:
+            body: dict[str, Any] = {"epoch": lease.check(), "id": id, **more, **intent}
+            if tool.adopt or id in self._intended:  # The tool must get the input as it is stored.
+                return await api.ask(self._run, **body)
+            self._intended.add(id)
+            return await api._ask_lean(self._run, body)
+
         async def intend() -> Call:
-            return await lease.api.ask(self._run, epoch=lease.check(), id=id, **intent)
+            return await send(lease.api)
 
         async def ask(api: Api, attempt_id: str) -> Asked:
-            more = intent | has_probe(tool)
-            return await api.ask(
-                self._run, epoch=lease.check(), id=id, attempt_id=attempt_id, **more
-            )
+            return await send(api, attempt_id=attempt_id, **has_probe(tool))
 
         if isinstance(tool, SubAgent):
             return await self.calls.spawn(await intend(), tool), None
@@ -225,9 +258,10 @@ class Program:
 
     async def _lost_its_value(self, id: str) -> bool:
         """False if the tool itself returned None, or if the token may not read who did."""
-        api = self.lease.api
+        api, path = self.lease.api, run_path(self._run, "events")
         with passing_over("forbidden"):
-            words = [event["data"] async for event in api.events(self._run, type="tool.settled")]
-            if any((word["call"], word["outcome"]) == (id, "done") for word in words):
+            query = {"type": "tool.settled", "call": id, "order": "desc"}
+            page = await self.lease.transport.get(path, **query)
+            if any(event["data"]["outcome"] == "done" for event in page["events"]):
                 return "needs_value" in ((await api.get_event(self._run, id)).get("meta") or {})
         return False

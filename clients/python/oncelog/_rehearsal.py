@@ -73,7 +73,7 @@ class _Rehearsal(Program):
     def __init__(self, lease: Lease) -> None:
         super().__init__(lease)
         self.trail = self.steps.trail = _FullTrail(lease.view)
-        self.notes = _ReadNotes(lease, self.steps)
+        self.notes = _ReadNotes(lease, self.steps, self.ahead)
         self.problems: list[str] = []
         self.new: dict[bytes, str] = {}  # The new calls' names, by action.
         self.open: list[Call] = []

@@ -84,7 +84,9 @@ class Returns(NamedTuple):
     refuses_none: bool
 
 
-def returns(function: abc.Callable[..., Any], resolver: Resolver, answers: tuple[type, ...]) -> Returns:
+def returns(
+    function: abc.Callable[..., Any], resolver: Resolver, answers: tuple[type, ...]
+) -> Returns:
     """The types in `answers` are not stored themselves."""
     declared = choices(return_hint(function, resolver))
     hints = [each for hint in declared for each in choices(_awaited(hint))]

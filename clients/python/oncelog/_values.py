@@ -96,8 +96,12 @@ def marker(reason: str) -> dict[str, str]:
     return {_MARKER: mask(reason)}
 
 
+def is_marker(value: Any) -> bool:
+    return isinstance(value, dict) and len(value) == 1 and _MARKER in value
+
+
 def unless_marker(value: Any, what: str, advice: str = "") -> Any:
-    if isinstance(value, dict) and value.keys() == {_MARKER}:
+    if is_marker(value):
         reason = value[_MARKER]
         raise Unstorable(f"{what} is done, but its value could not be stored: {reason}{advice}")
     return value

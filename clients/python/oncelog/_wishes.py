@@ -9,6 +9,7 @@ from ._events import fresh_id, new_event
 from ._lease import Lease
 from ._outcomes import AnyTool, value_of, wait_of
 from ._probes import awaits_quiet, is_quiet, look
+from ._values import copied
 from ._waits import is_waiting, nap, sit_out, time_left
 from .errors import ApiError, InDoubt, RetryLater, passing_over
 from .tools import SubAgent
@@ -98,7 +99,7 @@ class Wishes:
         if (mistake := mistake_in(call, tool)) or tool is None:
             return await self._reject(call, mistake or TypeError())
         try:
-            once = None if "once" in call else tool.once_for(call["input"])
+            once = None if "once" in call else tool.once_for(copied(call["input"]))
         except TypeError as wrong:
             return await self._reject(call, wrong)
         if (await self._calls.apply_rule(call, tool))["next"] == "approve":
@@ -116,7 +117,7 @@ class Wishes:
                     raise
                 return await self._reject(call, refused)
         else:
-            tried = await self._calls.try_once(call["call"], tool, once)
+            tried = await self._calls.try_once(call, tool, once)
         call = tried.call
         if tried.attempted:
             self._causes[call["call"]] = tried.error

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ._calls import Calls, check_not_rewinding
@@ -12,6 +12,7 @@ from ._events import fresh_id, new_event
 from ._lease import Lease
 from ._outcomes import AnyTool
 from ._streams import Stream, emitting_to
+from ._transcripts import Transcripts
 from ._values import as_stored, encode, given, same
 from ._wishes import Wishes
 from .errors import ModelFailed, TooManyTurns, passing_over, refusal
@@ -38,16 +39,6 @@ class Compaction:
             raise ValueError("keep_tokens must be from 0 to less than above_tokens")
 
 
-def _due(calls: list[Call], messages: list[dict[str, Any]]) -> list[Call]:
-    """The cursor also counts the program's own steps, which are not the loop's to run."""
-    shown = {message.get("call") for message in messages}
-    return [
-        call
-        for call in calls
-        if (call["may_call"] if call.get("gone_past") else call["call"] in shown)
-    ]
-
-
 def last_answer(messages: list[dict[str, Any]]) -> str:
     answers = [message for message in messages if message["role"] == "assistant"]
     return text_of(answers[-1]["content"]) if answers and not answers[-1].get("silent") else ""
@@ -64,6 +55,7 @@ def _warning(fact: Fact, found: Any) -> str:
 class Loop:
     lease: Lease
     calls: Calls
+    transcripts: Transcripts
     # Names the exchange as the place where the program heard a cancel.
     step: str
     model: Callable[[dict[str, Any]], Any]
@@ -76,6 +68,8 @@ class Loop:
     cost: Callable[[dict[str, Any]], Any] | None
     proceed: bool
     max_turns: int
+    # Whether the transcript shows a call that was rewound, by its id and the run's rewound parts.
+    _shown: dict[tuple[str, bytes], bool] = field(default_factory=dict)
 
     async def answer(self) -> str:
         api, run = self.lease.api, self.lease.run
@@ -94,12 +88,14 @@ class Loop:
                 await self.lease.append(new_event(fresh_id("turn"), "model.done", stop="error"))
                 continue
             if next != "call_model":
-                messages = (await api.transcript(run))["messages"]
-                if await wishes.work_on(_due(view["calls"], messages)):
+                due = [call for call in view["calls"] if await self.is_due(call, view)]
+                if await wishes.work_on(due):
                     continue
-                if next == "idle" or not messages or messages[-1]["role"] == "assistant":
+                messages = (await api.transcript(run, limit=1))["messages"]
+                answered = not messages or messages[-1]["role"] == "assistant"
+                if answered or next == "idle":
                     self.lease.out_of_turns = None
-                    return last_answer(messages)
+                    return last_answer(messages if answered else await self.messages())
                 if next == "over_budget":
                     why = view.get("over_budget", "a budget is spent; raise it to go on")
                     raise refusal(409, next, f"run {run!r}: {why}")
@@ -119,6 +115,21 @@ class Loop:
                 errors = 0 if await self.turn(view["version"], proceed) else errors + 1
                 turns, prepared = turns + 1, False
                 await self.back_off(errors)
+
+    async def messages(self) -> list[dict[str, Any]]:
+        """The whole transcript, so not for every turn."""
+        return list((await self.lease.api.transcript(self.lease.run))["messages"])
+
+    async def is_due(self, call: Call, view: RunView) -> bool:
+        """The cursor also counts the program's own steps, which are not the loop's to run."""
+        if call.get("gone_past"):
+            return call["may_call"]
+        if "turn" not in call or not call.get("rewound"):
+            return "turn" in call
+        key = call["call"], encode(view.get("rewound"))
+        if key not in self._shown:  # A later rewind may have brought its turn back.
+            self._shown[key] = any(each.get("call") == key[0] for each in await self.messages())
+        return self._shown[key]
 
     async def back_off(self, errors: int) -> None:
         if errors == _ERRORS_MAX:
@@ -142,11 +153,11 @@ class Loop:
         """False if the response ended with an error."""
         turn = fresh_id("turn")
         request = new_event(turn, "model.request", **given(proceed=proceed or None))
-        reply = await self.lease.append(request, transcript=self.format, expect_version=version)
+        transcript = await self.transcripts.open_turn(request, self.format, version)
         stream = Stream(self.lease)
         try:
             with emitting_to(stream):
-                ask = functools.partial(self.model, reply["transcript"])
+                ask = functools.partial(self.model, transcript)
                 response = await self.lease.io.invoke(ask)
         finally:
             await stream.flush()
@@ -164,9 +175,13 @@ class Loop:
     async def compact(self) -> None:
         if self.compaction is None:
             return
-        keep_tokens = self.compaction.keep_tokens
-        cut = await self.lease.api.cut(self.lease.run, keep_tokens=keep_tokens, format=self.format)
-        if cut["through"] and cut["tokens"] > self.compaction.above_tokens:
+        cut = await self.lease.api.cut(
+            self.lease.run,
+            keep_tokens=self.compaction.keep_tokens,
+            above_tokens=self.compaction.above_tokens,
+            format=self.format,
+        )
+        if cut["through"]:
             summarize = functools.partial(self.compaction.summarize, cut["transcript"])
             data = {"through": cut["through"], "summary": await self.lease.io.invoke(summarize)}
             with passing_over("bad_range"):  # A rewind has taken those messages away.

@@ -241,6 +241,7 @@ class AsyncRun:
         loop = Loop(
             lease=program.lease,
             calls=program.calls,
+            transcripts=program.transcripts,
             step=_NAMELESS_EXCHANGE if name is None else named_id("memo", name),
             model=model,
             format=format,

@@ -34,7 +34,7 @@ def test_a_result_waits_for_the_server_to_come_back(connect, proxy, server, run_
 
     def pay():
         server.kill()
-        proxy.before = lambda method, path, body: path.endswith("/events") and resends.append(body)
+        proxy.before = lambda method, path, body: "/events" in path and resends.append(body)
         restarter.start()
         return 5
 
@@ -67,7 +67,7 @@ def test_a_result_that_could_not_be_sent_is_kept(connect, proxy, run_id, reader,
 
 
 def test_a_permission_that_never_arrived_is_given_back(connect, proxy, run_id, reader):
-    proxy.after = lambda method, path, body: path.endswith("/calls")
+    proxy.after = lambda method, path, body: "/calls" in path
     with connect(proxy.url, resend_for=0).run(run_id) as run:
         with pytest.raises(oncelog.Unreachable):
             run.call("pay", boom)

@@ -48,10 +48,20 @@ class Reads(Base):
         query = given(at=at, format=format, limit=limit, offset=offset, full=flag(full))
         return cast(dict[str, Any], await self._transport.get(run_path(run, "transcript"), **query))
 
-    async def cut(self, run: str, *, keep_tokens: int, format: Format | None = None) -> Cut:
-        """The part of the transcript that a compaction could replace. It changes nothing."""
-        path = run_path(run, "transcript")
-        older = await self._transport.get(path, keep_tokens=keep_tokens, format=format)
+    async def cut(
+        self,
+        run: str,
+        *,
+        keep_tokens: int,
+        above_tokens: int | None = None,
+        format: Format | None = None,
+    ) -> Cut:
+        """The part of the transcript that a compaction could replace. It changes nothing.
+
+        With `above_tokens` the part is empty unless the whole is larger than that.
+        """
+        query = given(keep_tokens=keep_tokens, above_tokens=above_tokens, format=format)
+        older = await self._transport.get(run_path(run, "transcript"), **query)
         figures = {name: older.pop(name) for name in ("through", "tokens", "kept_tokens")}
         return cast(Cut, {**figures, "transcript": older})
 

@@ -7,7 +7,7 @@ from .._events import fresh_id, new_event
 from .._limits import ERROR_BYTES_MAX
 from .._masking import mask
 from .._transport import run_path
-from .._values import decode, encode, given, member_text
+from .._values import copied, decode, encode, given, member_text
 from ..views import (
     Answer,
     Appended,
@@ -20,6 +20,14 @@ from ..views import (
     Resumed,
 )
 from .base import Base
+
+_NO_ECHO = "?echo=false"
+
+
+def _with_input(view: dict[str, Any], input: Any) -> dict[str, Any]:
+    if "input" not in view:
+        view["input"] = copied(input)
+    return view
 
 
 class Runs(Base):
@@ -59,6 +67,20 @@ class Runs(Base):
         body = given(epoch=epoch, id=id, attempt_id=attempt_id, tool=tool, **more)
         body["input"] = input
         return cast(Asked, await self._transport.post(run_path(run, "calls"), body))
+
+    async def _ask_lean(self, run: str, body: dict[str, Any]) -> Asked:
+        """`ask`, whose reply does not repeat the input."""
+        asked = await self._transport.post(run_path(run, "calls") + _NO_ECHO, body)
+        return cast(Asked, _with_input(asked, body["input"]))
+
+    async def _append_lean(self, run: str, event: NewEvent, call: Call, epoch: int) -> Call:
+        """Appends an event of that call, and gives its new view. The reply repeats neither."""
+        body = {"events": [event], "epoch": epoch}
+        view = (await self._transport.post(run_path(run, "events") + _NO_ECHO, body))["calls"][0]
+        if view.pop("own_outcome", False):
+            data = event["data"]
+            view |= {name: data[name] for name in ("content", "value") if name in data}
+        return cast(Call, _with_input(view, call["input"]))
 
     async def _ask_again(self, run: str, call: str, **fields: Any) -> Asked:
         """`ask` for an intent that is there, in its own spelling: Python would change a 1.10."""

@@ -24,7 +24,9 @@ __all__ = [
 
 
 def wire(settings: Settings) -> Wire:
-    return Direct(settings) if settings.direct else General(settings)
+    if settings.direct:
+        return Direct(settings)
+    return General(settings)
 
 
 def async_wire(settings: Settings) -> AsyncWire:
