@@ -48,10 +48,11 @@ def failure(failed: Failed) -> dict[str, Any]:
 
 
 def success(returned: Any, for_model: bool) -> dict[str, Any]:
-    if for_model and isinstance(returned, str):
-        returned = Done(content=returned)
-    done = returned if isinstance(returned, Done) else Done(returned)
-    return given(value=done.value, content=done.content)
+    if isinstance(returned, Done):
+        return given(value=returned.value, content=returned.content)
+    return (
+        {"content": returned} if for_model and isinstance(returned, str) else given(value=returned)
+    )
 
 
 def late_answer(

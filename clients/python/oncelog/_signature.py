@@ -40,7 +40,10 @@ def arguments_of(
     function: abc.Callable[..., Any], input: dict[str, Any], *, strict: bool = False
 ) -> dict[str, Any]:
     """With `strict`, a value that does not fit its annotation raises Mismatch."""
-    (hints, rest), loader = argument_hints(function), Loader(strict=strict, rounds=strict)
+    hints, rest = argument_hints(function)
+    if all(is_as_named(hints.get(name, rest), value) for name, value in input.items()):
+        return dict(input)
+    loader = Loader(strict=strict, rounds=strict)
     return {name: loader.load(hints.get(name, rest), value, name) for name, value in input.items()}
 
 

@@ -36,6 +36,7 @@ def _integer(digits: str) -> int | Decimal:
 
 
 def decode(text: bytes | str, parse_float: Callable[[str], float] | None = None) -> Any:
+    text = text if isinstance(text, str) else text.decode(errors="surrogatepass")
     if sys.get_int_max_str_digits() == _DIGITS_MAX:
         try:
             return json.loads(text, parse_float=parse_float)

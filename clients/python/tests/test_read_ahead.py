@@ -118,9 +118,9 @@ def test_a_changed_step_is_refused(log, reader, run_id):
         with pytest.raises(oncelog.StepChanged):
             run.call("s20", oncelog.tool(echo.function, name="other"), value={"n": 1})
         run.call("s21", echo, value={"n": 1})["n"] = 2
-        with pytest.raises(oncelog.StepRepeated):
+        with pytest.raises(oncelog.StepRepeated) as repeated:
             run.call("s21", echo, value={"n": 1})
-        assert run.call("s21", echo, value={"n": 1}) == {"n": 1}
+        assert repeated.value.value == {"n": 1}
 
 
 def test_a_number_in_another_spelling_is_refused(log, reader, run_id, server, http):

@@ -12,6 +12,9 @@ from urllib.parse import urlsplit
 
 from .base import CLOSED, IDLE_MAX, IDLE_SECONDS, NoReply, Reply, Request, Settings
 
+# A connection that has answered this recently is taken to be open.
+_JUST_USED_SECONDS = 0.001
+
 
 def _is_readable(sock: socket.socket) -> bool:
     if not hasattr(select, "poll"):
@@ -51,7 +54,8 @@ class _Connection(http.client.HTTPConnection):
 
     def is_stale(self) -> bool:
         """An idle connection is readable if the server has closed it."""
-        return time.monotonic() - self._used_at > IDLE_SECONDS or _is_readable(self.sock)
+        idle = time.monotonic() - self._used_at
+        return idle > IDLE_SECONDS or (idle > _JUST_USED_SECONDS and _is_readable(self.sock))
 
 
 class _TlsConnection(_Connection, http.client.HTTPSConnection):
