@@ -82,7 +82,7 @@ class Stream:
     def _deliver(self, api: Api, event: NewEvent) -> None:
         while True:
             try:
-                finish(api.append(self._lease.run, [event], epoch=self._lease.check()))
+                finish(api._append_unechoed(self._lease.run, event, self._lease.check()))
                 return
             except Exception as error:
                 if self._closed or not is_passing(error):

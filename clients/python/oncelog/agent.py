@@ -166,7 +166,8 @@ class Loop:
             data["cost_usd"] = await self.lease.io.invoke(functools.partial(self.cost, response))
         if self.silent and await self.lease.io.invoke(functools.partial(self.silent, response)):
             data["silent"] = True
-        reply = await self.lease.append(new_event(f"{turn}:response", "model.response", **data))
+        event = new_event(f"{turn}:response", "model.response", **data)
+        reply = await self.lease.api._append_unechoed(self.lease.run, event, self.lease.check())
         if reply["cursor"]["next"] != "call_model":
             return True
         done = await self.lease.api.get_event(self.lease.run, reply["events"][-1]["id"])

@@ -202,7 +202,7 @@ class Player:
 
     def lose(self, step, *_):
         def lost(method, path, body):
-            if method == "POST" and self.losses and path.endswith(self.losses[0]):
+            if method == "POST" and self.losses and path.split("?")[0].endswith(self.losses[0]):
                 return self.losses.pop(0)
 
         self.losses.append(step["lose"])

@@ -49,7 +49,7 @@ def test_each_attempt_gets_the_stored_input(log, run_id):
 
 
 @pytest.mark.parametrize("compaction", [None, oncelog.Compaction(str, 10**6, 100)])
-def test_the_loop_downloads_each_message_once(counted, run_id, compaction):
+def test_the_loop_downloads_only_the_end_of_the_transcript(counted, run_id, compaction):
     def read(page):
         return BULK
 
@@ -58,7 +58,9 @@ def test_the_loop_downloads_each_message_once(counted, run_id, compaction):
     with log.run(run_id) as run:
         assert ask(run, model, read, compaction=compaction) == "Read."
     assert len(model.requests[-1]["messages"]) == 1 + 2 * turns
-    assert sum(sizes) < 1.5 * turns * len(BULK)
+    # The server sends a turn's last message once more, since that may have grown.
+    assert max(sizes) < 2.2 * len(BULK)
+    assert sum(sizes) < 2.5 * turns * len(BULK)
 
 
 def test_the_model_gets_the_whole_transcript_whatever_it_did_to_the_last(log, reader, run_id):

@@ -73,10 +73,14 @@ class Runs(Base):
         asked = await self._transport.post(run_path(run, "calls") + _NO_ECHO, body)
         return cast(Asked, _with_input(asked, body["input"]))
 
+    async def _append_unechoed(self, run: str, event: NewEvent, epoch: int) -> Any:
+        """The views in the reply lack their inputs, and the outcome that the event has."""
+        body = {"events": [event], "epoch": epoch}
+        return await self._transport.post(run_path(run, "events") + _NO_ECHO, body)
+
     async def _append_lean(self, run: str, event: NewEvent, call: Call, epoch: int) -> Call:
         """Appends an event of that call, and gives its new view. The reply repeats neither."""
-        body = {"events": [event], "epoch": epoch}
-        view = (await self._transport.post(run_path(run, "events") + _NO_ECHO, body))["calls"][0]
+        view = (await self._append_unechoed(run, event, epoch))["calls"][0]
         if view.pop("own_outcome", False):
             data = event["data"]
             view |= {name: data[name] for name in ("content", "value") if name in data}
