@@ -3,6 +3,7 @@
 #include <boost/algorithm/string/split.hpp>
 #include <sstream>
 
+#include "base/bytes.h"
 #include "base/random.h"
 #include "base/text.h"
 
@@ -74,19 +75,24 @@ Lineage Lineage::FromText(const std::string& text) {
   return lineage;
 }
 
-Result<std::string> FeedLog::Follow(std::string_view cursor, std::string_view type,
-                                    const FeedVisitor& visit) const {
+Result<std::string> FeedLog::FollowOnly(std::string_view cursor, const Selection& only,
+                                        const FeedVisitor& visit) const {
   const Lineage ours = lineage();
   const Result<Position> last = LastPosition();
   const Result<Position> after = last ? Parse(ours, cursor, *last) : last;
   if (!after) return Fail(after);
   std::string latest(cursor);
-  const Result<Position> reached =
-      ReadFeed(*after, *last, type, [&](const Event& event, Position position) {
-        latest = JoinCursor(ours, position, CursorHash(event));
-        return visit(event, latest);
-      });
+  const std::string gap = only.prefix.empty() ? "" : Key('g', ours.id, only.type, only.prefix);
+  std::optional<Position> first;
+  const Result<Position> reached = ReadFeed(std::min(PastGap(gap, *after), *last), *last, only,
+                                            [&](const Event& event, Position position) {
+                                              if (!first) first = position;
+                                              latest =
+                                                  JoinCursor(ours, position, CursorHash(event));
+                                              return visit(event, latest);
+                                            });
   if (!reached) return Fail(reached);
+  if (!gap.empty()) NoteGap(gap, *after, first ? *first - 1 : *reached);
   const bool at_hand = latest.starts_with(ours.id + '-') && PositionIn(latest) == *reached;
   return at_hand ? Known(std::move(latest)) : LookUp(ours, *reached);
 }
@@ -136,7 +142,7 @@ Result<std::string> FeedLog::LookUp(const Lineage& lineage, Position position) c
 
 Result<std::string> FeedLog::HashAt(Position position) const {
   std::string hash;
-  const auto read = ReadFeed(position - 1, position, "", [&](const Event& event, Position) {
+  const auto read = ReadFeed(position - 1, position, {}, [&](const Event& event, Position) {
     hash = CursorHash(event);
     return false;
   });
@@ -162,6 +168,22 @@ std::string FeedLog::Known(std::string cursor) const {
   if (known_.size() == kKnownCursorsMax) known_.clear();
   known_.insert(cursor);
   return cursor;
+}
+
+Position FeedLog::PastGap(const std::string& gap, Position position) const {
+  const std::lock_guard lock(known_mutex_);
+  const auto known = gaps_.find(gap);
+  return known != gaps_.end() && known->second.first <= position
+             ? std::max(position, known->second.second)
+             : position;
+}
+
+void FeedLog::NoteGap(const std::string& gap, Position after, Position last) const {
+  const std::lock_guard lock(known_mutex_);
+  if (gaps_.size() == kKnownCursorsMax) gaps_.clear();
+  auto& [from, to] = gaps_[gap];
+  if (from <= after && after <= to) after = from;
+  if (last - after > to - from) std::tie(from, to) = std::pair(after, last);
 }
 
 Position PositionIn(std::string_view cursor) {

@@ -34,18 +34,18 @@ struct Lineage {
 // has lost, even if it does not know that it went back in time.
 class FeedLog : public Log {
  public:
-  Result<std::string> Follow(std::string_view cursor, std::string_view type,
-                             const FeedVisitor& visit) const final;
+  Result<std::string> FollowOnly(std::string_view cursor, const Selection& only,
+                                 const FeedVisitor& visit) const final;
   std::string CursorAt(Position position) const final;
   Result<std::uint64_t> CountAfter(std::string_view cursor) const final;
 
  protected:
   // No reader can have seen a position past this one.
   virtual Result<Position> LastPosition() const = 0;
-  // Visits the events of one type, or of any, from past `after` to at least `last`. Returns the
+  // Visits those events from past `after` to at least `last`. Returns the
   // position that it has come to.
   using PlacedVisitor = std::function<bool(const Event&, Position)>;
-  virtual Result<Position> ReadFeed(Position after, Position last, std::string_view type,
+  virtual Result<Position> ReadFeed(Position after, Position last, const Selection& only,
                                     const PlacedVisitor& visit) const = 0;
 
  private:
@@ -55,10 +55,14 @@ class FeedLog : public Log {
   Failure Lost(const Lineage& lineage, std::string_view cursor, Position left) const;
   bool IsKnown(std::string_view cursor) const;
   std::string Known(std::string cursor) const;
+  Position PastGap(const std::string& gap, Position position) const;
+  void NoteGap(const std::string& gap, Position after, Position last) const;
 
   // Cursors that were lately found good, so that a reader's next request loads no event for that.
   mutable std::mutex known_mutex_;
   mutable std::unordered_set<std::string> known_;
+  // For each lineage and selection, the longest part that is known to have none of its events.
+  mutable std::map<std::string, std::pair<Position, Position>> gaps_;
 };
 
 // Of a cursor that a store has given out.

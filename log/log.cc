@@ -8,6 +8,16 @@ Failure Barred(std::string_view bar) {
   return Fail(Code::kUnavailable, "{}", bar.substr(std::min(bar.size(), bar.find(':') + 2)));
 }
 
+Result<Reader::Values> Reader::GetEntries(const std::vector<std::string>& keys) const {
+  Values values;
+  for (const std::string& key : keys) {
+    auto value = GetEntry(key);
+    if (!value) return Fail(value);
+    values.push_back(std::move(*value));
+  }
+  return values;
+}
+
 std::size_t BytesOf(const Batch& batch) {
   std::size_t bytes = 0;
   for (const Extension& extension : batch.extensions) {

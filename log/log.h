@@ -70,6 +70,16 @@ struct Range {
   std::string type = {};  // Empty for any.
 };
 
+// Some of the feed's events. What is empty selects all.
+struct Selection {
+  std::string_view type;
+  std::string_view prefix;  // Of their runs.
+
+  bool Has(std::string_view run, std::string_view its_type) const {
+    return (type.empty() || type == its_type) && run.starts_with(prefix);
+  }
+};
+
 struct BackupInfo {
   std::uint32_t number = 0;
   std::uint64_t bytes = 0;
@@ -128,6 +138,9 @@ class Reader {
                             const std::function<bool(const Event&)>& visit) const = 0;
 
   virtual Result<std::optional<std::string>> GetEntry(std::string_view key) const = 0;
+  // The same for each, in as few trips as the store can.
+  using Values = std::vector<std::optional<std::string>>;
+  virtual Result<Values> GetEntries(const std::vector<std::string>& keys) const;
   // The entries that begin with `prefix`, in byte order, from the first that is not below `from`.
   using EntryVisitor = std::function<bool(std::string_view key, std::string_view value)>;
   virtual Result<void> Scan(std::string_view prefix, std::string_view from,
@@ -158,8 +171,12 @@ class Log : public Reader {
   // kInvalid for a cursor that this store did not give out, and kCursorLost for one from a part
   // that it has lost.
   using FeedVisitor = std::function<bool(const Event&, std::string_view cursor)>;
-  virtual Result<std::string> Follow(std::string_view cursor, std::string_view type,
-                                     const FeedVisitor& visit) const = 0;
+  Result<std::string> Follow(std::string_view cursor, std::string_view type,
+                             const FeedVisitor& visit) const {
+    return FollowOnly(cursor, {type, ""}, visit);
+  }
+  virtual Result<std::string> FollowOnly(std::string_view cursor, const Selection& only,
+                                         const FeedVisitor& visit) const = 0;
   // Of an event that Get or Read has given.
   virtual Result<Position> PositionOf(const Event& event) const = 0;
   // A cursor just past that position, for the server's own use: it shows no loss.

@@ -57,12 +57,12 @@ class MemoryLog final : public FeedLog {
     return feed_.size();
   }
 
-  Result<Position> ReadFeed(Position position, Position last, std::string_view type,
+  Result<Position> ReadFeed(Position position, Position last, const Selection& only,
                             const PlacedVisitor& visit) const override {
     std::unique_lock lock(mutex_);
     while (position < last) {
       const Event event = feed_[position++];
-      if (!type.empty() && event.type() != type) continue;
+      if (!only.Has(event.run(), event.type())) continue;
       lock.unlock();
       if (!visit(event, position)) break;
       lock.lock();

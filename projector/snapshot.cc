@@ -46,8 +46,7 @@ const Root* Verified(std::string_view bytes, const char* identifier, std::string
   flatbuffers::Verifier verifier(reinterpret_cast<const std::uint8_t*>(aligned.data()),
                                  aligned.size(), /*max_depth=*/8, /*max_tables=*/UINT32_MAX);
   if (!verifier.VerifyBuffer<Root>(identifier)) return nullptr;
-  const Root* root = flatbuffers::GetRoot<Root>(aligned.data());
-  return IsAligned(root) ? root : nullptr;
+  return flatbuffers::GetRoot<Root>(aligned.data());
 }
 
 template <class Items, class Convert>
@@ -85,6 +84,13 @@ auto Unpacked(const flatbuffers::Vector<Offset<Table>>* list) {
 template <class Stored, class T>
 void Unpack(const Stored* stored, CopyOnWrite<T>& into) {
   if (T value = Unpacked(stored); value != *into) into = CopyOnWrite(std::move(value));
+}
+
+template <class Table>
+Usage UsageIn(const Table* in) {
+  const fb::Usage* sums = in->usage();
+  return {sums->input(),    sums->output(),        sums->cache_read(),  sums->cache_write(),
+          sums->cost_usd(), in->estimated_turns(), in->unpriced_turns()};
 }
 
 Offset<fb::Call> Write(FlatBufferBuilder& out, const Call& call) {
@@ -151,7 +157,8 @@ std::string PackState(const State& state) {
   const auto abandoned = Packed(out, *state.abandoned);
   const auto kept = Packed(out, *state.kept);
   const auto undelivered = Packed(out, *state.undelivered);
-  const auto facts = Packed(out, *state.facts);
+  const auto facts =
+      Mapped(state.facts.All(), [&](const fb::FactT* fact) { return Packed(out, *fact); });
   const auto signals = Packed(out, *state.signals);
   const auto streams = Packed(out, *state.streams);
   const auto labels = Mapped(*state.labels, [&](const auto& label) {
@@ -192,7 +199,8 @@ std::string PackState(const State& state) {
 std::optional<State> UnpackState(std::string_view bytes) {
   std::string aligned;
   const auto* in = Verified<fb::Snapshot>(bytes, fb::SnapshotIdentifier(), aligned);
-  if (in == nullptr || in->projector_version() != kProjectorVersion) return std::nullopt;
+  if (in == nullptr || !IsAligned(in) || in->projector_version() != kProjectorVersion)
+    return std::nullopt;
   State state;
   state.version = in->version();
   state.hash = ToHash(*in->hash());
@@ -222,9 +230,7 @@ std::optional<State> UnpackState(std::string_view bytes) {
     state.parts.Push({p->message(), p->event(), p->kind(), p->state(), p->outcome(), p->stand_in(),
                       p->final_answer(), p->silent(), p->changed()});
   }
-  const fb::Usage* sums = in->usage();
-  state.usage = {sums->input(),    sums->output(),        sums->cache_read(),  sums->cache_write(),
-                 sums->cost_usd(), in->estimated_turns(), in->unpriced_turns()};
+  state.usage = UsageIn(in);
   state.unbudgeted_turns = in->unbudgeted_turns();
   state.attempted = in->attempted();
   state.uses_once = in->uses_once();
@@ -233,7 +239,7 @@ std::optional<State> UnpackState(std::string_view bytes) {
   Unpack(in->abandoned(), state.abandoned);
   Unpack(in->kept(), state.kept);
   Unpack(in->undelivered(), state.undelivered);
-  Unpack(in->facts(), state.facts);
+  for (const fb::Fact* fact : *in->facts()) state.facts.Append(Unpacked(fact));
   Unpack(in->policy(), state.policy);
   Unpack(in->family(), state.family);
   Unpack(in->origin(), state.origin);
@@ -256,8 +262,38 @@ std::string PackCall(const Call& call) {
 std::optional<Call> UnpackCall(std::string_view bytes) {
   std::string aligned;
   const auto* call = Verified<fb::Call>(bytes, nullptr, aligned);
-  if (call == nullptr) return std::nullopt;
+  if (call == nullptr || !IsAligned(call)) return std::nullopt;
   return Read(call);
+}
+
+std::string PackShare(const Share& share) {
+  FlatBufferBuilder out(256);
+  const auto& [sums, steps, unbudgeted_turns] = share.spent;
+  const fb::Usage usage(sums.input, sums.output, sums.cache_read, sums.cache_write, sums.cost_usd);
+  out.Finish(fb::CreateShare(out, &usage, sums.estimated_turns, sums.unpriced_turns,
+                             unbudgeted_turns, steps, share.child_at, share.ended));
+  return WithChecksum(out);
+}
+
+std::optional<Share> UnpackShare(std::string_view bytes) {
+  std::string aligned;
+  const auto* in = Verified<fb::Share>(bytes, nullptr, aligned);
+  if (in == nullptr) return std::nullopt;
+  return Share{{UsageIn(in), in->steps(), in->unbudgeted_turns()}, in->child_at(), in->ended()};
+}
+
+std::string PackLimits(const Limits& limits) {
+  FlatBufferBuilder out(128);
+  out.Finish(
+      fb::CreateBudgets(out, limits.cost_usd, limits.tokens, limits.steps, limits.unpriced_turns));
+  return WithChecksum(out);
+}
+
+std::optional<Limits> UnpackLimits(std::string_view bytes) {
+  std::string aligned;
+  const auto* in = Verified<fb::Budgets>(bytes, nullptr, aligned);
+  if (in == nullptr) return std::nullopt;
+  return Limits{in->cost_usd(), in->tokens(), in->steps(), in->unpriced_turns()};
 }
 
 }  // namespace oncelog::projector

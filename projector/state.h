@@ -10,33 +10,11 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "projector/call.h"
+#include "projector/shared.h"
 #include "projector/transcript/parts.h"
 #include "schemas/event.h"
 
 namespace oncelog::projector {
-
-// A value that copies of a state share until one of them changes it.
-template <class T>
-class CopyOnWrite {
- public:
-  CopyOnWrite() = default;
-  explicit CopyOnWrite(T value) : value_(std::make_shared<T>(std::move(value))) {}
-  const T& operator*() const {
-    static const T kEmpty;
-    return value_ ? *value_ : kEmpty;
-  }
-  const T* operator->() const { return &**this; }
-  T& Edit() {
-    if (value_.use_count() != 1) value_ = std::make_shared<T>(**this);
-    return *value_;
-  }
-  bool operator==(const CopyOnWrite& other) const {
-    return value_ == other.value_ || **this == *other;
-  }
-
- private:
-  std::shared_ptr<T> value_;
-};
 
 // What an intent, an agent's tool or the configuration states. `none` and 0 state nothing.
 struct RepeatPolicy {
@@ -139,7 +117,7 @@ struct State {
   CallRefs abandoned;
   CallRefs kept;  // The effects that a rewind could not undo.
   CallRefs undelivered;
-  CopyOnWrite<std::vector<fb::FactT>> facts;  // By name and source.
+  SortedList<fb::FactT> facts;  // By name and source.
   CopyOnWrite<fb::PolicyT> policy;
   fb::HealthT health;
   fb::WorkT work;

@@ -34,7 +34,12 @@ void CorrectTimes(State& state, const Event& clock_corrected) {
   if (state.amnesia.since > now) state.amnesia.since = earliest;
   state.work.ready_at = std::min(state.work.ready_at, now);
   for (fb::AlertT& alert : state.alerts.Edit()) alert.since = std::min(alert.since, now);
-  for (fb::FactT& fact : state.facts.Edit()) fact.verified_at = std::min(fact.verified_at, now);
+  const SortedList<fb::FactT> facts = std::exchange(state.facts, {});
+  for (const fb::FactT* dated : facts.All()) {
+    fb::FactT fact = *dated;
+    fact.verified_at = std::min(fact.verified_at, now);
+    state.facts.Append(std::move(fact));
+  }
 }
 
 }  // namespace oncelog::projector

@@ -57,7 +57,8 @@ std::string ShardMerge(std::int64_t shard) {
 
 }  // namespace
 
-Index::Index(const log::Log& log, const std::string& file) : log_(log), database_(file) {
+Index::Index(const log::Log& log, const std::string& file, std::function<void()> meanwhile)
+    : log_(log), meanwhile_(std::move(meanwhile)), database_(file) {
   const std::string version =
       fmt::format("tables 5, rules {}, words {}", projector::kProjectorVersion, WordsVersion());
   database_.Execute(kSchema);
@@ -208,6 +209,7 @@ void Index::RebuildShard(std::int64_t shard) {
     if (!event) status_ = Fail(event);
     // One that is gone is of a run whose erasure is yet to come here.
     if (event && *event) AddWords(row.Integer(0), TextOf(**event));
+    meanwhile_();
     return status_.has_value();
   };
   database_.Run(

@@ -20,7 +20,9 @@ inline constexpr std::int64_t kShardEvents = 100'000;
 class Index {
  public:
   // `log` must outlive it. The status is kCorrupt for a file of another version.
-  Index(const log::Log& log, const std::string& file);
+  // In a long rebuilding of words it keeps calling `meanwhile`, which may read all other tables.
+  Index(
+      const log::Log& log, const std::string& file, std::function<void()> meanwhile = [] {});
 
   const Result<void>& status() const { return status_ ? database_.status() : status_; }
   // Whether the fault lies in the file, so that it must be built anew.
@@ -63,6 +65,7 @@ class Index {
   void RebuildShard(std::int64_t shard);
 
   const log::Log& log_;
+  const std::function<void()> meanwhile_;
   Database database_;
   Result<void> status_;
   bool outdated_ = false;

@@ -150,7 +150,7 @@ const feed = {
 
 const admin = {
   Imported: { of: item(reply("importRuns"), "runs") },
-  Erasure: { of: reply("erase") },
+  Erasure: { of: schema("Erasure") },
   RetentionRequest: { of: request("retention"), input: true },
   Retention: { of: reply("retention") },
   ScanRequest: { of: request("scan"), input: true },

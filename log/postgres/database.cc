@@ -14,7 +14,7 @@ extern const char* const kRoutines;  // From routines.sql.
 namespace {
 
 // Of routines.sql. A store has its own as the comment on the table oncelog.store.
-constexpr std::uint64_t kRevision = 2;
+constexpr std::uint64_t kRevision = 3;
 // NOTIFY would be quicker, but its commits all take one lock.
 constexpr Millis kLookEveryMs = 25;
 constexpr Millis kReconnectMs = 250;
@@ -386,7 +386,7 @@ Position Database::NoteSeen(const Rows& placed) {
 
 void Database::NoteWritten(std::uint64_t chunk, std::uint64_t writer) {
   const std::lock_guard lock(mutex_);
-  written_ = {chunk, writer};
+  written_ = std::max(written_, {chunk, writer});
 }
 
 std::uint64_t Database::writer() const {

@@ -119,27 +119,29 @@ class PostgresLog final : public FeedLog, Shared {
 
   Result<Position> LastPosition() const override { return database_->Place(); }
 
-  Result<Position> ReadFeed(Position position, Position last, std::string_view type,
+  Result<Position> ReadFeed(Position position, Position last, const Selection& only,
                             const PlacedVisitor& visit) const override {
     static const std::string kQuery = Page(R"sql(
       SELECT f.last - f.events + e.place, e.body FROM oncelog.feed f, LATERAL (
         SELECT place, body FROM oncelog.events
         WHERE chunk = f.chunk AND place > $2 - f.last + f.events AND place <= $3 - f.last + f.events
-          AND (type = $4 OR $4 = ''::bytea) OFFSET 0) e
+          AND (type = $4 OR $4 = ''::bytea) AND position($5::bytea IN run) = 1 OFFSET 0) e
       WHERE f.last > $2 AND f.last <= (SELECT min(last) FROM oncelog.feed WHERE last >= $3))sql");
+    const bool dense = only.type.empty() && only.prefix.empty();
     for (std::uint64_t span = 128; position < last; span = std::min(8 * span, kFetchRowsMax)) {
       const Position end = std::min(position + span, last);
-      const auto page = database_->Query(kQuery.c_str(), {kFetchBytes, position, end, type});
+      const auto page =
+          database_->Query(kQuery.c_str(), {kFetchBytes, position, end, only.type, only.prefix});
       if (!page) return Fail(page);
       for (int row = 0; row < page->size(); ++row) {
-        if (type.empty() && page->Number(row, 0) != position + 1) break;
+        if (dense && page->Number(row, 0) != position + 1) break;
         position = page->Number(row, 0);
         const Result<Event> event = Event::Load(std::string(page->Bytes(row, 1)));
         if (!event) return Fail(event);
         if (!visit(*event, position)) return position;
       }
       const bool cut = WasCut(*page);
-      if (type.empty() && position != (cut ? page->Number(page->size() - 1, 0) : end))
+      if (dense && position != (cut ? page->Number(page->size() - 1, 0) : end))
         return Fail(Code::kCorrupt, "the feed lacks its event {}", position + 1);
       if (!cut) position = end;
     }
@@ -165,6 +167,21 @@ class PostgresLog final : public FeedLog, Shared {
     const auto rows = database_->Query("SELECT value FROM oncelog.entries WHERE key = $1", {key});
     if (!rows) return Fail(rows);
     return rows->size() > 0 ? std::optional<std::string>(rows->Bytes(0, 0)) : std::nullopt;
+  }
+
+  Result<Reader::Values> GetEntries(const std::vector<std::string>& keys) const override {
+    Array wanted = Array::OfBytes();
+    for (const std::string& key : keys) wanted.Add(key);
+    const auto rows = database_->Query(R"sql(
+      SELECT (SELECT value FROM oncelog.entries WHERE key = n.key)
+      FROM unnest($1::bytea[]) WITH ORDINALITY n (key, place) ORDER BY place)sql",
+                                       {wanted});
+    if (!rows) return Fail(rows);
+    Reader::Values values(keys.size());
+    for (int row = 0; row < rows->size(); ++row) {
+      if (!rows->IsNull(row, 0)) values.at(row) = rows->Bytes(row, 0);
+    }
+    return values;
   }
 
   Result<void> Scan(std::string_view prefix, std::string_view from,

@@ -67,19 +67,37 @@ BEGIN
     WHERE (identity, timeline) <> (oncelog.identity(), oncelog.timeline());
 END $$;
 
+-- The next chunk's number. Its transaction holds the lock, shared, by which place() knows of it.
+CREATE OR REPLACE FUNCTION oncelog.draw() RETURNS bigint LANGUAGE sql AS $$
+  SELECT CASE WHEN pg_advisory_xact_lock_shared(1869505381, 3) IS NOT NULL THEN nextval('oncelog.chunks') END
+$$;
+
 -- Gives positions to the chunks that have committed, and returns the last. Only its callers wait
 -- for each other. A run's later chunk has the higher number, since that is drawn under its lock.
 CREATE OR REPLACE FUNCTION oncelog.place(OUT last_placed bigint, OUT mark bigint) LANGUAGE plpgsql AS $$
+DECLARE
+  -- This session has seen every chunk up to here placed. A long transaction keeps their dead rows.
+  placed bigint := coalesce(nullif(current_setting('oncelog.placed', true), ''), '0');
+  ended bigint := placed;
 BEGIN
+  BEGIN
+    -- At a moment when no append is under way, every number that was drawn has come to its end.
+    IF pg_try_advisory_xact_lock(1869505381, 3) THEN
+      ended := coalesce(pg_sequence_last_value('oncelog.chunks'), 0);
+      RAISE SQLSTATE 'OL002';  -- Which gives the lock back at once.
+    END IF;
+  EXCEPTION WHEN SQLSTATE 'OL002' THEN
+  END;
   -- Through the index, since a backlog leaves the table long and empty.
-  IF EXISTS (SELECT FROM oncelog.unplaced WHERE chunk > 0) THEN
+  IF EXISTS (SELECT FROM oncelog.unplaced WHERE chunk > placed) THEN
     PERFORM pg_advisory_xact_lock(1869505381, 1);
-    WITH taken AS (DELETE FROM oncelog.unplaced WHERE chunk > 0 RETURNING *)
+    WITH taken AS (DELETE FROM oncelog.unplaced WHERE chunk > placed RETURNING *)
     INSERT INTO oncelog.feed
       SELECT (SELECT coalesce(max(last), 0) FROM oncelog.feed) + sum(events) OVER (ORDER BY chunk),
              chunk, events, writer
       FROM taken;
   END IF;
+  PERFORM set_config('oncelog.placed', ended::text, false);
   SELECT last, chunk # writer INTO last_placed, mark FROM oncelog.feed ORDER BY last DESC LIMIT 1;
 END $$;
 
@@ -124,7 +142,7 @@ BEGIN
     IF moved IS NOT NULL OR taken IS NOT NULL THEN RAISE SQLSTATE 'OL001'; END IF;
 
     IF cardinality(seqs) > 0 THEN
-      drawn := nextval('oncelog.chunks');
+      drawn := oncelog.draw();
       INSERT INTO oncelog.events (run, seq, id, type, body, place, chunk)
         SELECT e.*, drawn FROM unnest(event_runs, seqs, ids, types, bodies) WITH ORDINALITY e;
       INSERT INTO oncelog.unplaced VALUES (drawn, cardinality(seqs), writer_id);

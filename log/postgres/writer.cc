@@ -1,5 +1,6 @@
 #include "log/postgres/writer.h"
 
+#include <list>
 #include <set>
 
 #include "base/bytes.h"
@@ -7,6 +8,29 @@
 
 namespace oncelog::log::postgres {
 namespace {
+
+// What append() does, for one run that has a head, with no swap. It costs the database half as
+// much. Where append() would refuse, it returns no row.
+constexpr std::string_view kExtend = R"sql(
+  WITH moved AS (
+    UPDATE oncelog.heads SET head = $6 WHERE run = $4 AND head = $5 AND oncelog.durable()
+      AND NOT EXISTS (SELECT FROM oncelog.entries WHERE key = $2)
+      AND EXISTS (SELECT FROM oncelog.store WHERE lineage = $1 AND NOT oncelog.replaced(identity))
+      AND NOT EXISTS (
+        SELECT FROM oncelog.events WHERE run || '\x00'::bytea || id = ANY ($7::bytea[]) AND NOT erased)
+    RETURNING oncelog.draw() AS chunk),
+  {}added AS (
+    INSERT INTO oncelog.events (chunk, run, seq, id, type, body, place)
+    SELECT chunk, $4, e.* FROM moved, unnest($8::bigint[], $9::bytea[], $10::bytea[], $11::bytea[]) WITH ORDINALITY e)
+  INSERT INTO oncelog.unplaced SELECT chunk, cardinality($8), $3 FROM moved RETURNING 'chunk'::text, chunk)sql";
+constexpr std::string_view kWithEntries = R"sql(
+  kept AS (
+    INSERT INTO oncelog.entries SELECT n.* FROM moved, unnest($12::bytea[], $13::bytea[]) n (key, value)
+    WHERE value IS NOT NULL ON CONFLICT (key) DO UPDATE SET value = excluded.value),
+  dropped AS (
+    DELETE FROM oncelog.entries WHERE key = ANY (ARRAY(
+      SELECT key FROM moved, unnest($12, $13) n (key, value) WHERE value IS NULL))),
+)sql";
 
 // Batches as one: what the first to name a run or a key expects, and what the last leaves.
 class Merged {
@@ -63,6 +87,26 @@ class Merged {
       types.Add(event->type());
       bodies.Add(event->bytes());
     }
+    const std::string lineage = database.lineage().ToText();
+    const std::string_view bar = database.options().alone ? "" : kBarKey;
+    if (const auto only = heads_.begin(); heads_.size() == 1 && only->second.first.version > 0 &&
+                                          !events_.empty() && swapped_.empty() &&
+                                          replaced_.empty()) {
+      static const std::array kQueries = {fmt::format(kExtend, ""),
+                                          fmt::format(kExtend, kWithEntries)};
+      Array named = none;
+      for (const Event* event : events_)
+        named.Add((std::string(event->run()) += '\0').append(event->id()));
+      const std::string from = HeadBytes(only->second.first), to = HeadBytes(only->second.second);
+      Result<Rows> rows =
+          entries_.empty()
+              ? database.Write(kQueries[0].c_str(), {lineage, bar, writer, only->first, from, to,
+                                                     named, seqs, ids, types, bodies})
+              : database.Write(kQueries[1].c_str(),
+                               {lineage, bar, writer, only->first, from, to, named, seqs, ids,
+                                types, bodies, keys, values});
+      if (!rows || rows->size() > 0) return rows;
+    }
     Array replaced_runs = none, replaced_seqs = Array::OfNumbers(), replacements = none;
     for (const auto& [place, event] : replaced_) {
       replaced_runs.Add(place.first);
@@ -72,9 +116,8 @@ class Merged {
     return database.Write(
         "SELECT * FROM oncelog.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, "
         "$15, $16, $17, $18)",
-        {database.lineage().ToText(), database.options().alone ? "" : kBarKey, writer, runs, before,
-         after, swapped, held, keys, values, of, seqs, ids, types, bodies, replaced_runs,
-         replaced_seqs, replacements});
+        {lineage, bar, writer, runs, before, after, swapped, held, keys, values, of, seqs, ids,
+         types, bodies, replaced_runs, replaced_seqs, replacements});
   }
 
   std::size_t batches() const { return batches_; }
@@ -137,6 +180,55 @@ bool Commit(Database& database, WriteQueue::Group& all, std::set<const Item*>& r
   return false;
 }
 
+// The groups that are under way. They commit side by side unless they name the same run or key, and
+// are answered in the order in which they were taken. Thread-safe.
+class Turns {
+  using Names = std::set<std::string_view>;
+
+ public:
+  using Turn = std::list<Names>::iterator;
+
+  // Takes the next group. While commits are quick, one at a time makes larger groups for less work.
+  std::optional<Turn> Take(WriteQueue& queue, WriteQueue::Group& group) {
+    constexpr std::chrono::milliseconds kQuick(2);
+    const std::lock_guard one_at_a_time(taking_);
+    std::unique_lock lock(mutex_);
+    left_.wait_for(lock, kQuick, [this] { return under_way_.empty(); });
+    lock.unlock();
+    if (!queue.Take(group)) return std::nullopt;
+    Names names;
+    for (const Item& queued : group) {
+      for (const Extension& extension : queued.batch->extensions) names.insert(extension.run);
+      for (const Swap& swap : queued.batch->swaps) names.insert(swap.entry.key);
+      for (const Entry& entry : queued.batch->entries) names.insert(entry.key);
+    }
+    lock.lock();
+    return under_way_.insert(under_way_.end(), std::move(names));
+  }
+
+  // Waits for the earlier ones: all, or those that it has a name in common with.
+  void AwaitEarlier(Turn turn, bool all) {
+    std::unique_lock lock(mutex_);
+    left_.wait(lock, [&] {
+      return std::none_of(under_way_.begin(), turn, [&](const Names& earlier) {
+        return all || std::ranges::any_of(*turn, [&](auto name) { return earlier.contains(name); });
+      });
+    });
+  }
+
+  void Leave(Turn turn) {
+    const std::lock_guard lock(mutex_);
+    under_way_.erase(turn);
+    left_.notify_all();
+  }
+
+ private:
+  std::mutex taking_;
+  std::mutex mutex_;
+  std::condition_variable left_;
+  std::list<Names> under_way_;
+};
+
 }  // namespace
 
 std::string HeadBytes(const Head& head) {
@@ -147,11 +239,21 @@ std::string HeadBytes(const Head& head) {
 }
 
 void WriteGroups(Database& database, WriteQueue& queue) {
-  for (WriteQueue::Group group; queue.Take(group);) {
-    for (std::set<const Item*> refused; !Commit(database, group, refused);) {
+  Turns turns;
+  const auto write = [&] {
+    WriteQueue::Group group;
+    while (const std::optional<Turns::Turn> turn = turns.Take(queue, group)) {
+      turns.AwaitEarlier(*turn, database.options().alone);
+      for (std::set<const Item*> refused; !Commit(database, group, refused);) {
+      }
+      turns.AwaitEarlier(*turn, true);
+      WriteQueue::Answer(group, database.options().observer);
+      turns.Leave(*turn);
+      group.clear();
     }
-    WriteQueue::Answer(group, database.options().observer);
-  }
+  };
+  const std::jthread second(write);
+  write();
 }
 
 }  // namespace oncelog::log::postgres

@@ -1,25 +1,10 @@
-// Log::Erase and Log::Scrub on RocksDB.
-#include <map>
-#include <set>
-#include <thread>
-
+// Log::Erase on RocksDB.
 #include "log/chain.h"
-#include "log/rocks/files.h"
 #include "log/rocks/layout.h"
 #include "log/rocks/writer.h"
 
 namespace oncelog::log::rocks {
 namespace {
-
-std::vector<std::string> PrefixesOf(const std::vector<std::string>& runs,
-                                    const std::vector<std::string>& entry_prefixes) {
-  std::vector<std::string> prefixes;
-  for (const std::string& run : runs) {
-    for (const char table : {kEvents, kIds, kTypes}) prefixes.push_back(Key(table, run));
-  }
-  for (const std::string& prefix : entry_prefixes) prefixes.push_back(EntryKey(prefix));
-  return prefixes;
-}
 
 // Key by key: with a deleted range in memory, RocksDB 7.8 fails an assertion after a disk error.
 constexpr std::uint32_t kKeysAtOnce = 16'384;
@@ -64,35 +49,6 @@ Result<void> StageErasure(const std::string& run, rocksdb::DB& db, std::string_v
   return {};
 }
 
-// A read that is under way keeps the files that it began with.
-Result<void> AwaitDeletion(Store& store, rocksdb::DB& db, const std::vector<std::string>& names) {
-  // This has RocksDB look for files that it has lost track of, which it otherwise does rarely.
-  rocksdb::Status status = db.DisableFileDeletions();
-  if (status.ok()) status = db.EnableFileDeletions(/*force=*/false);
-  if (!status.ok()) return ToFailure(status, "deleting the store's old files");
-  for (int waited_ms = 0; waited_ms < 30'000; waited_ms += 20) {
-    std::vector<rocksdb::LiveFileMetaData> tables;
-    db.GetLiveFilesMetaData(&tables);
-    std::set<std::uint64_t> live;
-    for (const rocksdb::LiveFileMetaData& table : tables) live.insert(table.file_number);
-    std::uint64_t first_wal = 0;
-    db.GetIntProperty(rocksdb::DB::Properties::kMinLogNumberToKeep, &first_wal);
-    const bool lingering = std::ranges::any_of(names, [&](const std::string& name) {
-      const std::optional<std::uint64_t> number = DataFileNumber(name);
-      if (!number || (name.ends_with(".log") ? *number >= first_wal : live.contains(*number)))
-        return false;
-      return store.env().FileExists(store.directory() / name).ok();
-    });
-    status = SyncDirectory(store.env(), store.directory());
-    if (!status.ok()) return ToFailure(status, "syncing the data directory");
-    if (!lingering) return {};
-
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
-  }
-  return Fail(Code::kOutcomeUnknown,
-              "the old files are not yet deleted: a long read may hold them; send it again");
-}
-
 }  // namespace
 
 Result<void> Erase(Store& store, Writer& writer, const std::string& run,
@@ -104,39 +60,6 @@ Result<void> Erase(Store& store, Writer& writer, const std::string& run,
       return deleted;
   }
   return Consume(store, writer, run, Key(kEvents, run), std::bind_front(StageErasure, run));
-}
-
-Result<void> Scrub(Store& store, Writer& writer, const std::vector<std::string>& runs,
-                   const std::vector<std::string>& entry_prefixes) {
-  // One range for each table, so that many runs cost one pass.
-  std::map<std::string, std::pair<std::string, std::string>> ranges;
-  for (const std::string& prefix : PrefixesOf(runs, entry_prefixes)) {
-    const std::string table = prefix.substr(0, prefix.front() == kEntries ? 2 : 1);
-    auto& [begin, end] = ranges.try_emplace(table, prefix, "").first->second;
-    begin = std::min(begin, prefix);
-    end = std::max(end, PastPrefix(prefix));
-  }
-  // With nothing to flush, RocksDB would keep the WAL that it recovered from.
-  rocksdb::WriteBatch nothing;
-  ONCELOG_ASSERT(nothing.Delete(Key(kMeta, "nothing")).ok());
-  if (auto written = writer.WriteAndWait(std::move(nothing), ""); !written) return written;
-  const auto held = store.Hold();
-  if (!held) return Fail(held);
-  rocksdb::FlushOptions flush;
-  flush.allow_write_stall = true;
-  rocksdb::Status status = held->db.Flush(flush);
-  rocksdb::CompactRangeOptions compaction;
-  compaction.bottommost_level_compaction = rocksdb::BottommostLevelCompaction::kForceOptimized;
-  compaction.exclusive_manual_compaction = false;
-  for (const auto& [table, range] : ranges) {
-    const rocksdb::Slice begin(range.first);
-    const rocksdb::Slice end(range.second);
-    if (status.ok()) status = held->db.CompactRange(compaction, &begin, &end);
-  }
-  std::vector<std::string> names;
-  if (status.ok()) status = store.env().GetChildren(store.directory(), &names);
-  if (!status.ok()) return ToFailure(status, "rewriting the store's files");
-  return AwaitDeletion(store, held->db, names);
 }
 
 }  // namespace oncelog::log::rocks

@@ -122,7 +122,7 @@ class RocksLog final : public Reads<FeedLog, Wait::kYes> {
 
   Result<Position> LastPosition() const override { return writer_.last(); }
 
-  Result<Position> ReadFeed(Position position, Position /*last*/, std::string_view type,
+  Result<Position> ReadFeed(Position position, Position /*last*/, const Selection& only,
                             const PlacedVisitor& visit) const override {
     const auto held = store_->Hold();
     if (!held) return Fail(held);
@@ -134,7 +134,7 @@ class RocksLog final : public Reads<FeedLog, Wait::kYes> {
       if (before > position) return FeedGap(position);
       for (const FeedItem& item : std::span(*items).subspan(position - before)) {
         ++position;
-        if (!type.empty() && item.type != type) continue;
+        if (!only.Has(item.run, item.type)) continue;
         const Result<Event> event = loader.Load(item, position);
         if (!event) return Fail(event);
         if (!visit(*event, position)) return false;

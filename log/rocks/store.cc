@@ -131,7 +131,10 @@ rocksdb::Options DatabaseOptions(const RocksOptions& wanted) {
   options.max_bgerror_resume_count = 0;
   options.listeners.push_back(std::make_shared<NoAutomaticRecovery>());
   options.info_log = std::make_shared<WarningsOnly>();
-  options.max_open_files = 1024;
+  options.max_open_files = 4096;
+  // Small, since an erasure rewrites each file that it touches.
+  options.target_file_size_base = 8 * kMiB;
+  options.sst_partitioner_factory = NewCuts();
 
   options.write_buffer_size = 32 * kMiB;
   options.max_write_buffer_number = 4;

@@ -16,6 +16,9 @@ namespace oncelog::log::rocks {
 
 rocksdb::Options DatabaseOptions(const RocksOptions& wanted);
 
+// What a scrub needs among those options.
+std::shared_ptr<rocksdb::SstPartitionerFactory> NewCuts();
+
 // Keeps other processes out of a directory while it lives.
 using Ownership = std::shared_ptr<rocksdb::FileLock>;
 Result<Ownership> Own(rocksdb::Env& env, const std::filesystem::path& directory);

@@ -19,6 +19,13 @@ struct Spending {
   Spending& operator+=(const Spending& more);
 };
 
+// One run's part of what counts toward a budget. schemas/snapshot.fbs explains it.
+struct Share {
+  Spending spent;
+  Seq child_at = 0;
+  bool ended = false;
+};
+
 // Below 0: none.
 struct Limits {
   double cost_usd = -1;

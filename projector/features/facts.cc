@@ -21,13 +21,8 @@ Result<void> RecordFact(State& state, const Event& fact_recorded) {
                  data.Time("verified_at").value_or(fact_recorded.time()),
                  data.Duration("ttl_ms").value_or(0)};
   const auto order = [](const fb::FactT& any) { return std::tie(any.name, any.source); };
-  std::vector<fb::FactT>& facts = state.facts.Edit();
-  const auto place = std::ranges::lower_bound(facts, order(fact), {}, order);
-  if (place != facts.end() && order(*place) == order(fact)) {
-    *place = std::move(fact);
-  } else if (facts.size() < kFactsMax) {
-    facts.insert(place, std::move(fact));
-  } else {
+  state.facts.Put(std::move(fact), order);
+  if (state.facts.size() > kFactsMax) {
     return Fail(Code::kTooLarge,
                 "a run holds at most {} facts, counting each source; put several in one value",
                 kFactsMax);

@@ -98,6 +98,7 @@ const Feature& AdminFeature() {
       .routes =
           {
               {"POST", "/v1/runs/{run}/erase", {.scopes = kAdmin, .servers_runs = true}, PostErase},
+              {"POST", "/v1/erase", {kAdmin}, PostEraseMany},
               {"POST", "/v1/redact", {kAdmin}, PostRedact},
               {"POST", "/v1/retention", kOperator, PostRetention},
               {"GET",

@@ -69,17 +69,23 @@ Result<void> RecordErasure(Engine& engine, const Caller& caller, const std::stri
   }
 }
 
-// Returns the run's descendants, once their content and its own are in none of the store's files.
-Result<std::set<std::string>> Erase(Engine& engine, const Caller& caller, const std::string& run,
-                                    std::string_view reason) {
-  std::set<std::string> descendants;
-  const Result<void> recorded = RecordErasure(engine, caller, run, reason, descendants);
+// Each run's descendants.
+using Families = std::map<std::string, std::set<std::string>>;
+
+// Returns once the content of them all is in none of the store's files.
+Result<void> Erase(Engine& engine, const Caller& caller, Families& families,
+                   std::string_view reason) {
+  Result<void> recorded;
+  std::set<std::string> all;
+  for (auto& [run, descendants] : families) {
+    if (recorded) recorded = RecordErasure(engine, caller, run, reason, descendants);
+    all.insert(run);
+    all.insert(descendants.begin(), descendants.end());
+  }
   const Result<void> finished = FinishErasures(engine);
-  if (!recorded) return Fail(recorded);
-  if (finished) return descendants;
+  if (!recorded || finished) return recorded;
   // Another run's trouble is none of this caller's.
-  descendants.insert(run);
-  for (const std::string& own : descendants) {
+  for (const std::string& own : all) {
     const auto erasing = engine.log().GetEntry(Key(index::kErasing, own));
     if (!erasing || erasing->has_value()) {
       return Fail(finished.error().code,
@@ -87,8 +93,7 @@ Result<std::set<std::string>> Erase(Engine& engine, const Caller& caller, const 
                   caller.prefix.empty() ? ": " + finished.error().message : "");
     }
   }
-  descendants.erase(run);
-  return descendants;
+  return {};
 }
 
 Result<std::set<std::string>> WouldErase(Engine& engine, const Caller& caller,
@@ -101,6 +106,37 @@ Result<std::set<std::string>> WouldErase(Engine& engine, const Caller& caller,
   };
   const Result<void> listed = engine.runs().Perform({run}, list, Runs::kSeeErased).front();
   return listed ? descendants : Fail(listed);
+}
+
+// Erases all those runs or none, unless the store fails meanwhile, and writes an object for each.
+Result<void> EraseAsAsked(Exchange& exchange, Fields& fields, const std::vector<std::string>& runs,
+                          json::Writer& out) {
+  const bool dry_run = fields.Flag("dry_run");
+  const std::string reason =
+      fields.String("reason", dry_run ? Fields::kOptional : Fields::kRequired).String();
+  if (!dry_run && IsBlank(reason)) fields.Refuse("reason", "must not be blank");
+  if (!fields.status()) return fields.status();
+  Families families;
+  for (const std::string& run : runs) {
+    if (auto may = exchange.caller.NeedRun(run); !may) return may;
+    // A trigger's content can be erased as any other can, and so can what is known of redacted
+    // texts.
+    if (IsServers(run) && !run.starts_with(kTriggerRuns) && run != kRedactedRun)
+      return ServersOwn();
+    auto descendants = WouldErase(exchange.engine, exchange.caller, run);
+    if (!descendants) return Fail(descendants);
+    families[run] = dry_run ? std::move(*descendants) : std::set<std::string>();
+  }
+  if (auto erased =
+          dry_run ? Result<void>() : Erase(exchange.engine, exchange.caller, families, reason);
+      !erased)
+    return erased;
+  for (const auto& [run, descendants] : families) {
+    if (!dry_run) spdlog::info("run '{}' is erased{}", run, exchange.caller.AsAsked());
+    out.Flat("run", run, "erased", !dry_run, "descendants",
+             json::OnlyIf(!descendants.empty(), descendants));
+  }
+  return {};
 }
 
 }  // namespace
@@ -156,23 +192,25 @@ Result<void> FinishErasures(Engine& engine) {
 
 Async<std::string> PostErase(Exchange& exchange) {
   return AnswerBody(exchange, Engine::kChores, [&exchange](Fields& fields) -> Result<std::string> {
-    const std::string& run = exchange.run;
-    // A trigger's content can be erased as any other can, and so can what is known of redacted
-    // texts.
-    if (IsServers(run) && !run.starts_with(kTriggerRuns) && run != kRedactedRun)
-      return ServersOwn();
     fields.AllowOnly({"reason", "dry_run"});
-    const bool dry_run = fields.Flag("dry_run");
-    const std::string reason =
-        fields.String("reason", dry_run ? Fields::kOptional : Fields::kRequired).String();
-    if (!dry_run && IsBlank(reason)) fields.Refuse("reason", "must not be blank");
-    if (!fields.status()) return Fail(fields.status());
-    const auto descendants = dry_run ? WouldErase(exchange.engine, exchange.caller, run)
-                                     : Erase(exchange.engine, exchange.caller, run, reason);
-    if (!descendants) return Fail(descendants);
-    if (!dry_run) spdlog::info("run '{}' is erased{}", run, exchange.caller.AsAsked());
-    return json::ObjectOf("run", run, "erased", !dry_run, "descendants",
-                          json::OnlyIf(!descendants->empty(), *descendants));
+    json::Writer out;
+    const Result<void> erased = EraseAsAsked(exchange, fields, {exchange.run}, out);
+    return erased ? Result<std::string>(out.Finish()) : Fail(erased);
+  });
+}
+
+Async<std::string> PostEraseMany(Exchange& exchange) {
+  return AnswerBody(exchange, Engine::kChores, [&exchange](Fields& fields) {
+    fields.AllowOnly({"runs", "reason", "dry_run"});
+    std::vector<std::string> runs;
+    for (const json::Value run : fields.Array("runs", Fields::kRequired).Items())
+      runs.push_back(run.String());
+    if (runs.empty() || runs.size() > kPageItemsMax || !std::ranges::all_of(runs, IsId))
+      fields.Refuse("runs", fmt::format("must hold the ids of 1 to {} runs", kPageItemsMax));
+    json::Writer out;
+    const Result<void> erased =
+        EraseAsAsked(exchange, fields, runs, out.BeginObject().BeginArray("runs"));
+    return FinishObject(out.EndArray(), erased);
   });
 }
 

@@ -10,6 +10,8 @@ namespace oncelog::service {
 inline constexpr std::size_t kErasedAtOnce = 1000;
 
 Async<std::string> PostErase(Exchange& exchange);
+// Several runs, which share one pass over the store's files.
+Async<std::string> PostEraseMany(Exchange& exchange);
 
 // Erases the run and those descendants in one batch.
 Result<void> AddFamilyErased(Transaction& root, const std::set<std::string>& descendants,

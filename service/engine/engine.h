@@ -37,6 +37,7 @@ class Engine {
     kDue,
     kConsumers,
     kSearches,
+    kLists,
     kIndexing,
     kPeers,
     kNotifying,
@@ -78,7 +79,9 @@ class Engine {
   recovery::Watchdog& watchdog() { return watchdog_; }
   Metrics& metrics() { return metrics_; }
   // As far as it is durable, for a thread that may block.
-  History HistoryOf(std::string run) { return {{*log_, features(), &*runs_}, std::move(run)}; }
+  History HistoryOf(std::string run) {
+    return {{*log_, features(), &*runs_, log::Wait::kYes, &runs_->around()}, std::move(run)};
+  }
 
   // Does `work` on a thread that may block.
   asio::awaitable<void> Offload(const std::function<void()>& work, Lane lane = kRequests);

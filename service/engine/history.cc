@@ -210,7 +210,8 @@ Result<History::Loaded> History::Replayed(Seq at) const {
   StateCache::Kept cached;
   Result<State> known = NearestKnown(at, cached);
   if (!known) return Fail(known);
-  Loaded loaded{std::move(*known), {}};
+  const index::SnapshotSchedule schedule(*known);
+  Loaded loaded{std::move(*known), schedule};
   Result<void> status;
   const auto read = ReadAll("", loaded.state.version, at, [&](const Event& event) {
     status = StatusOf(Replay(loaded.state, event));

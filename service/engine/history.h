@@ -44,12 +44,15 @@ class StateCache {
   ~StateCache() = default;
 };
 
+struct Surroundings;
+
 // Where histories are read. All of it must outlive them.
 struct Source {
   const log::Reader& log;
   Features features = {};
   StateCache* states = nullptr;
-  log::Wait wait = log::Wait::kYes;  // That of `log`.
+  log::Wait wait = log::Wait::kYes;      // That of `log`.
+  const Surroundings* around = nullptr;  // Null outside an engine.
 };
 
 // One run's past: what is in the log, and then any batches that are on their way there.

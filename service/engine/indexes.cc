@@ -99,18 +99,25 @@ void AddChanges(Features features, std::string_view run, const State& before, co
   }
 }
 
+SnapshotSchedule::SnapshotSchedule(const State& last)
+    : last_cost_(Footprint(last) / kStateBytesPerUnit) {}
+
 void SnapshotSchedule::Count(const Event& event) {
   debt_ += 1 + event.bytes().size() / kEventBytesPerUnit;
-  // A compaction shrinks the state, and the last snapshot would still load all that it dropped.
-  due_ |= event->kind() == fb::Kind::compaction;
+  compacted_ |= event->kind() == fb::Kind::compaction;
   if (event->kind() == fb::Kind::run_rewound) *this = {};  // It brings its own.
 }
 
 void SnapshotSchedule::AddIfDue(std::string_view run, const State& state,
                                 std::vector<log::Entry>& entries) {
-  if (!due_ && (debt_ < kDebtMin || debt_ < Footprint(state) / kStateBytesPerUnit)) return;
+  const bool compacted = std::exchange(compacted_, false);
+  if (!compacted && debt_ < kDebtMin) return;
+  const std::size_t cost = Footprint(state) / kStateBytesPerUnit;
+  // The last snapshot would still load all that a compaction has dropped. That may be little of it.
+  const bool shrunk = compacted && (cost <= kDebtMin || last_cost_ + debt_ >= 2 * cost);
+  if (!shrunk && debt_ < std::max(cost, kDebtMin)) return;
   AddSnapshot(run, state, entries);
-  *this = {};
+  *this = SnapshotSchedule(state);
 }
 
 void AddSnapshot(std::string_view run, const State& state, std::vector<log::Entry>& entries) {
@@ -121,7 +128,7 @@ void AddSnapshot(std::string_view run, const State& state, std::vector<log::Entr
 std::size_t Footprint(const State& state) {
   std::size_t bytes = 2 * kKiB + state.parts.size() * 96;
   bytes += (state.policies->size() + state.alerts->size() + state.abandoned->size() +
-            state.kept->size() + state.undelivered->size() + state.facts->size() +
+            state.kept->size() + state.undelivered->size() + state.facts.size() +
             state.signals->size()) *
            128;
   for (const auto& [name, value] : *state.labels) bytes += 128 + name.size() + value.size();

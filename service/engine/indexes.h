@@ -95,6 +95,10 @@ void AddSnapshot(std::string_view run, const projector::State& state,
 // take as long. So snapshots add a constant to each append, and a load reads only the live part.
 class SnapshotSchedule {
  public:
+  SnapshotSchedule() = default;
+  // For a load that begins at that state.
+  explicit SnapshotSchedule(const projector::State& last);
+
   void Count(const Event& event);
   // Adds a snapshot if one is due.
   void AddIfDue(std::string_view run, const projector::State& state,
@@ -102,7 +106,8 @@ class SnapshotSchedule {
 
  private:
   std::size_t debt_ = 0;
-  bool due_ = false;
+  std::size_t last_cost_ = 0;  // Of loading the last snapshot.
+  bool compacted_ = false;
 };
 
 // About how many bytes of memory the state takes.

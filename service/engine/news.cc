@@ -32,6 +32,11 @@ asio::awaitable<bool> News::Subscription::Wait(Deadline deadline) {
   co_return raised;
 }
 
+bool News::Subscription::first() const {
+  const std::lock_guard lock(news_.mutex_);
+  return place_ == news_.waiters_.begin() || std::prev(place_)->first != place_->first;
+}
+
 void News::Wake(const std::shared_ptr<Waiter>& waiter) {
   if (!waiter->woken.exchange(true))
     asio::post(waiter->executor, [waiter] { waiter->signal.Raise(); });
@@ -45,6 +50,17 @@ void News::Grew(std::string_view run) {
 void News::Tell(std::string_view topic) {
   const std::lock_guard lock(mutex_);
   for (auto [next, end] = waiters_.equal_range(topic); next != end; ++next) Wake(next->second);
+}
+
+void News::TellOneOfEach(std::string_view prefix) {
+  const std::lock_guard lock(mutex_);
+  for (auto next = waiters_.lower_bound(prefix);
+       next != waiters_.end() && next->first.starts_with(prefix);) {
+    const auto end = waiters_.upper_bound(next->first);
+    next = std::find_if(next, end, [](const auto& reader) { return !reader.second->woken; });
+    if (next != end) Wake(next->second);
+    next = end;
+  }
 }
 
 void News::TellAll() {

@@ -26,6 +26,8 @@ class News {
 
     // False at the deadline, and once the news has closed.
     asio::awaitable<bool> Wait(Deadline deadline);
+    // Whether it is the oldest of its topic.
+    bool first() const;
 
    private:
     News& news_;
@@ -35,6 +37,8 @@ class News {
   void Grew(std::string_view run);
   // For a topic that is no run, and so is nothing to the feed.
   void Tell(std::string_view topic);
+  // In each topic that begins so, only the oldest reader that has not been told yet.
+  void TellOneOfEach(std::string_view prefix);
   void TellAll();
   // Ends every wait, now and later.
   void Close();

@@ -78,7 +78,7 @@ Runs::Outcome Runs::Transact(const std::string& run, const Operation& operation,
 
 Runs::Outcome Runs::Try(const std::string& run, const Operation& operation, log::Wait wait,
                         Erased erased, std::shared_ptr<Cached>& busy) {
-  const Source source{around_.log.reader(wait), around_.features, this, wait};
+  const Source source{around_.log.reader(wait), around_.features, this, wait, &around_};
   Transaction::Setting setting{
       around_, source, around_.peers.freshness(wait), around_.clock.Now(), around_.clock.Latest(),
       {}};

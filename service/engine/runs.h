@@ -67,6 +67,7 @@ class Runs final : public StateCache {
   Kept Nearest(const std::string& run, Seq at) override;
   void Keep(const std::string& run, Kept state, const Kept& used) override;
 
+  const Surroundings& around() const { return around_; }
   std::size_t bytes() const;
 
  private:

@@ -42,11 +42,26 @@ void Indexer::NotePlace(const std::string& cursor) {
   cursor_ = cursor;
 }
 
-std::unique_lock<std::mutex> Indexer::Borrow() {
+Indexer::Hold Indexer::Borrow() {
   ++borrowers_;
   std::unique_lock lock(mutex_);
   --borrowers_;
   return lock;
+}
+
+Indexer::Hold Indexer::BorrowOr(std::packaged_task<void()>& errand) {
+  const std::future<void> done = errand.get_future();
+  ++borrowers_;
+  errand_ = &errand;
+  Hold hold(mutex_, std::defer_lock);
+  // By the system's clock, which ThreadSanitizer understands.
+  while (errand_ != nullptr &&
+         !hold.try_lock_until(std::chrono::system_clock::now() + std::chrono::milliseconds(2))) {
+  }
+  --borrowers_;
+  if (errand_.exchange(nullptr) != nullptr) return hold;
+  done.wait();
+  return {};
 }
 
 void Indexer::Follow() {
@@ -127,7 +142,10 @@ Result<void> Indexer::Open() {
   for (int tries = 0; !index_ && tries < 2; ++tries) {
     const Result<std::string> file = directory_.empty() ? "" : search::PrepareFile(directory_);
     if (!file) return Fail(file);
-    index_.emplace(log_, *file);
+    index_.emplace(log_, *file, [this] {
+      if (auto* errand = errand_.exchange(nullptr))
+        std::packaged_task<void()>(std::move(*errand))();
+    });
     opened = Check();
     if (opened) NotePlace(index_->cursor());
     prices_ = nullptr;
@@ -157,13 +175,23 @@ Result<void> Indexer::Delete() {
   return directory_.empty() ? Result<void>() : StatusOf(search::DeleteFiles(directory_));
 }
 
-Result<std::string> Indexer::Answer(Deadline deadline, const Question& ask) {
+Result<std::string> Indexer::Ask(const Question& ask) {
+  if (!index_) return Fail(Code::kIo, "the search index is not open");
+  json::Writer out;
+  if (auto written = ask(out.BeginObject(), index_->database()); !written) return Fail(written);
+  return out.Field("lag", lag()).EndObject().Finish();
+}
+
+Result<std::string> Indexer::Answer(Deadline deadline, const Question& ask, bool wordless) {
   const std::string asked_at = [&] {
     const std::lock_guard lock(place_mutex_);
     return cursor_;
   }();
   const std::uint64_t wanted = log_.CountAfter(asked_at).value_or(0);
-  const std::unique_lock lock = Borrow();
+  Result<std::string> answer;
+  std::packaged_task<void()> errand([&] { answer = Ask(ask); });
+  const Hold hold = wordless ? BorrowOr(errand) : Borrow();
+  if (!hold) return answer;
   const auto in_time = [&] { return After(0) < deadline; };
   // What arrives meanwhile is not waited for.
   const auto behind = [&] { return log_.CountAfter(asked_at).value_or(0) - wanted < lag(); };
@@ -172,13 +200,10 @@ Result<std::string> Indexer::Answer(Deadline deadline, const Question& ask) {
     while (behind() && in_time() && Advance(in_time)) {
     }
     if (auto opened = Open(); !opened) return Fail(opened);
-    json::Writer out;
-    const Result<void> written = ask(out.BeginObject(), index_->database());
+    answer = Ask(ask);
     const Result<void> well = Check();
     // A question that came upon damage is put to the new index.
-    if (!well && !again) continue;
-    if (!well || !written) return Fail(well ? written : well);
-    return out.Field("lag", lag()).EndObject().Finish();
+    if (well || again) return well ? answer : Fail(well);
   }
 }
 

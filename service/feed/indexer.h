@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <filesystem>
+#include <future>
 #include <mutex>
 
 #include "base/signal.h"
@@ -19,7 +20,8 @@ class Indexer {
 
   // Reads the feed to its end, or until the deadline, and then has `ask` write a reply's members.
   using Question = std::function<Result<void>(json::Writer&, search::Database&)>;
-  Result<std::string> Answer(Deadline deadline, const Question& ask);
+  // One that is `wordless` is also answered in the midst of an erasure. Ask those one at a time.
+  Result<std::string> Answer(Deadline deadline, const Question& ask, bool wordless);
 
   // For runs that have been erased from the log: their words leave the index's files too.
   Result<void> Forget(const std::vector<std::string>& runs);
@@ -32,7 +34,11 @@ class Indexer {
 
  private:
   // Takes the index from the thread that follows.
-  std::unique_lock<std::mutex> Borrow();
+  using Hold = std::unique_lock<std::timed_mutex>;
+  Hold Borrow();
+  // The same, unless whoever has the index does the errand first.
+  Hold BorrowOr(std::packaged_task<void()>& errand);
+  Result<std::string> Ask(const Question& ask);
   void Follow();
   // One batch, which ends early unless `go_on` holds.
   Result<void> Advance(const std::function<bool()>& go_on);
@@ -50,7 +56,8 @@ class Indexer {
   Millis retry_at_ = 0;                      // By the steady clock; 0 unless it has failed.
   std::pair<Millis, std::uint64_t> looked_;  // When, and the feed's length then.
 
-  std::mutex mutex_;
+  std::timed_mutex mutex_;
+  std::atomic<std::packaged_task<void()>*> errand_ = nullptr;
   std::optional<search::Index> index_;
   std::shared_ptr<const prices::Prices> prices_;  // Those that the index has.
   std::atomic<int> borrowers_ = 0;

@@ -9,14 +9,15 @@
 namespace oncelog::service {
 namespace {
 
-Async<std::string> AskIndex(Exchange& exchange, Indexer::Question question) {
+Async<std::string> AskIndex(Exchange& exchange, Indexer::Question question,
+                            Engine::Lane lane = Engine::kSearches) {
   constexpr Millis kCatchUpMs = 2'000;
   auto* indexer = exchange.engine.parts().Find<Indexer>();
   return Answer(
-      exchange, Engine::kSearches,
-      [indexer, deadline = After(kCatchUpMs),
+      exchange, lane,
+      [indexer, lane, deadline = After(kCatchUpMs),
        question = std::move(question)]() -> Result<std::string> {
-        if (indexer != nullptr) return indexer->Answer(deadline, question);
+        if (indexer != nullptr) return indexer->Answer(deadline, question, lane == Engine::kLists);
         return Fail(
             Code::kSearchOff,
             "this needs the search index, which `search = false` or --no-search has turned off");
@@ -225,7 +226,8 @@ Async<std::string> GetIndexedRuns(Exchange& exchange, const RunQuery& query) {
         }
         return query.by_id() ? WriteRunsWithDetails(out, database, log, query, asked)
                              : WriteSortedRuns(out, database, log, query, asked);
-      });
+      },
+      Engine::kLists);
 }
 
 }  // namespace oncelog::service

@@ -72,11 +72,11 @@ Result<EventPage> ReadFeed(const log::Log& log, EventQuery& query, Meter& meter)
     return AddToPage(query, event, past, meter, page);
   };
   Result<bool> room = true;
-  const auto cursor =
-      log.Follow(query.cursor, query.range.type, [&](const Event& event, std::string_view past) {
-        room = add(event, past);
-        return room.value_or(false);
-      });
+  const auto cursor = log.FollowOnly(query.cursor, {query.range.type, query.prefix},
+                                     [&](const Event& event, std::string_view past) {
+                                       room = add(event, past);
+                                       return room.value_or(false);
+                                     });
   if (!cursor || !room) return cursor ? Fail(room) : Fail(cursor);
   query.cursor = *cursor;
   return page;

@@ -35,9 +35,9 @@ class TappedLog final : public log::Log {
       return visit(event);
     });
   }
-  Result<std::string> Follow(std::string_view cursor, std::string_view type,
-                             const FeedVisitor& visit) const override {
-    return inner_.Follow(cursor, type, [&](const Event& event, std::string_view place) {
+  Result<std::string> FollowOnly(std::string_view cursor, const log::Selection& only,
+                                 const FeedVisitor& visit) const override {
+    return inner_.FollowOnly(cursor, only, [&](const Event& event, std::string_view place) {
       ++tap_.events_read;
       return visit(event, place);
     });

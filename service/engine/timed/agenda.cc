@@ -6,7 +6,7 @@ namespace oncelog::service {
 namespace {
 
 constexpr const char* kPastAll = "\xFF";
-// There is one for each label that a claim has asked for.
+// There is one for each label and prefix that a claim has asked for.
 constexpr std::size_t kFloorsMax = 10'000;
 
 std::string_view RunAfter(std::string_view key, std::size_t agenda_size) {
@@ -19,10 +19,12 @@ void Agenda::Note(const log::Entry& entry) {
   const std::string_view key = entry.key;
   const std::size_t size = key.find('\0') + 1;
   const std::lock_guard lock(mutex_);
-  if (const auto floor = floors_.find(key.substr(0, size));
-      entry.value && floor != floors_.end() && key < floor->second)
-    floor->second = key;
-  const auto hold = holds_.find(RunAfter(key, size));
+  const std::string_view run = RunAfter(key, size);
+  for (const std::size_t prefix : prefix_sizes_) {
+    const auto floor = floors_.find(std::string(key.substr(0, size)).append(run.substr(0, prefix)));
+    if (entry.value && floor != floors_.end() && key < floor->second) floor->second = key;
+  }
+  const auto hold = holds_.find(run);
   if (hold != holds_.end() && hold->second.until != kNever) holds_.erase(hold);
 }
 
@@ -34,22 +36,25 @@ bool Agenda::MayHaveDue(const std::string& agenda, Millis now) const {
   return floor == floors_.end() || floor->second < later;
 }
 
-Result<Agenda::Taken> Agenda::Take(const log::Reader& log, const std::string& agenda, Millis now,
-                                   std::size_t count, const Filter& wanted) {
+Result<Agenda::Taken> Agenda::Take(const log::Reader& log, const std::string& agenda,
+                                   const std::string& prefix, Millis now, std::size_t count,
+                                   const Filter& wanted) {
   const std::lock_guard one_at_a_time(scanning_);
   std::unique_lock lock(mutex_);
   if (floors_.size() > kFloorsMax) floors_.clear();
   // What is noted during the scan lowers it from here.
-  const std::string from = std::exchange(floors_[agenda], kPastAll);
+  const std::string from = std::exchange(floors_[agenda + prefix], kPastAll);
+  prefix_sizes_.insert(prefix.size());
   lock.unlock();
 
   Taken taken;
   std::string first = kPastAll;
   const auto scanned = log.Scan(agenda, from, [&](std::string_view key, std::string_view) {
-    if (key < first) first = key;
     const std::string_view run = RunAfter(key, agenda.size());
-    if (const auto at = static_cast<Millis>(LastNumber(key.substr(0, agenda.size() + 8)));
-        at > now) {
+    const auto at = static_cast<Millis>(LastNumber(key.substr(0, agenda.size() + 8)));
+    if (at <= now && !run.starts_with(prefix)) return true;
+    if (key < first) first = key;
+    if (at > now) {
       taken.next_at = std::min(taken.next_at, at);
       return false;
     }
@@ -64,7 +69,8 @@ Result<Agenda::Taken> Agenda::Take(const log::Reader& log, const std::string& ag
     return taken.items.size() < count;
   });
   lock.lock();
-  floors_[agenda] = std::min(floors_[agenda], scanned ? first : from);
+  std::string& floor = floors_[agenda + prefix];
+  floor = std::min(floor, scanned ? first : from);
   if (!scanned && taken.items.empty()) return Fail(scanned);
   return taken;
 }
@@ -81,9 +87,12 @@ void Agenda::PutOff(const std::string& run, Millis now) {
   hold.until = now + hold.rest_ms;
 }
 
-void Agenda::ForgetFloors() {
+void Agenda::ForgetFloors(std::string_view run) {
   const std::lock_guard lock(mutex_);
-  for (auto& [agenda, floor] : floors_) floor.clear();
+  for (auto& [name, floor] : floors_) {
+    if (run.empty() || run.starts_with(std::string_view(name).substr(name.find('\0') + 1)))
+      floor.clear();
+  }
 }
 
 void Agenda::Wake() {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 #include "base/clock.h"
@@ -31,17 +32,18 @@ class Agenda {
   // False only if nothing is due. It does not block.
   bool MayHaveDue(const std::string& agenda, Millis now) const;
 
-  // Up to `count` that are due and `wanted`. Nobody else gets those runs until they are returned.
+  // Up to `count` that are due and `wanted`, of the runs with that prefix. Nobody else gets those
+  // runs until they are returned.
   using Filter = std::function<bool(std::string_view run)>;
-  Result<Taken> Take(const log::Reader& log, const std::string& agenda, Millis now,
-                     std::size_t count, const Filter& wanted);
+  Result<Taken> Take(const log::Reader& log, const std::string& agenda, const std::string& prefix,
+                     Millis now, std::size_t count, const Filter& wanted);
   void Return(const std::string& run);
   // Returns one that could not be served. It rests, longer each time, unless its entry changes.
   void PutOff(const std::string& run, Millis now);
   // Ends every rest.
   void Wake();
-  // Another server may have added entries anywhere.
-  void ForgetFloors();
+  // Another server may have added entries for that run, or for any.
+  void ForgetFloors(std::string_view run = {});
 
  private:
   struct Hold {
@@ -51,9 +53,10 @@ class Agenda {
 
   std::mutex scanning_;
   mutable std::mutex mutex_;
-  // No entry lies below its agenda's floor. Without it a scan would wade through all that was
-  // deleted since the store last compacted.
+  // By agenda and prefix. No entry of such a run lies below its floor. Without it a scan would wade
+  // through other runs' entries, and all that was deleted since the store last compacted.
   std::map<std::string, std::string, std::less<>> floors_;
+  std::set<std::size_t> prefix_sizes_;
   std::map<std::string, Hold, std::less<>> holds_;
 };
 

@@ -9,7 +9,7 @@ namespace {
 // False if it got nothing done.
 bool ServePart(Engine& engine, Agenda& agenda, const std::string& name, const Serve& serve) {
   constexpr std::size_t kItemsAtOnce = 256;
-  const auto taken = agenda.Take(engine.log(), name, engine.clock().Now(), kItemsAtOnce,
+  const auto taken = agenda.Take(engine.log(), name, "", engine.clock().Now(), kItemsAtOnce,
                                  [](std::string_view) { return true; });
   if (!taken) spdlog::warn("what is due cannot be read: {}", taken.error().message);
   if (!taken || taken->items.empty()) return false;

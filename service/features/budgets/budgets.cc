@@ -1,11 +1,11 @@
 #include "service/features/budgets/budgets.h"
 
 #include "projector/cursor.h"
+#include "projector/snapshot.h"
 
 namespace oncelog::service {
 namespace {
 
-constexpr char kForkShares = 'G';  // As kShares, under the life of each of its payers.
 constexpr char kLimits = 'h';
 // Swapped by each new step under a max_steps, so that two runs cannot both take the last.
 constexpr char kTickets = 'j';
@@ -26,38 +26,6 @@ std::vector<std::string> Above(const State& state) {
   return lives;
 }
 
-// Adds the shares of the other runs that a table has under that life.
-Result<void> AddShares(const History& history, char shares, const std::string& life,
-                       Descendants& tree) {
-  const std::string table = Key(shares, life);
-  return history.log().Scan(table, "", [&](std::string_view key, std::string_view value) {
-    const std::string_view run = index::RunOf(key, table);
-    if (run == history.run()) return true;
-    const json::Object share{json::Value(value)};
-    const auto count = [&](auto name) -> std::uint64_t {
-      return share[name].Integer().value_or(0);
-    };
-    tree.total += {
-        {count("input"), count("output"), count("cache_read"), count("cache_write"),
-         share["cost_usd"].Number().value_or(0), count("estimated_turns"), count("unpriced_turns")},
-        count("steps"),
-        count("unbudgeted_turns")};
-    if (const Seq at = count("child_at")) tree.children[at] = run;
-    return true;
-  });
-}
-
-// All that counts toward the budgets of that life. The run's own share comes from its state, which
-// may be ahead of the log.
-Result<projector::Spending> AddUp(const History& history, const State& state,
-                                  const std::string& life) {
-  Descendants tree{SpendingOf(state), {}};
-  for (const char shares : {kShares, kForkShares}) {
-    if (auto added = AddShares(history, shares, life, tree); !added) return Fail(added);
-  }
-  return tree.total;
-}
-
 Result<std::vector<std::pair<std::string, Limits>>> BudgetsOver(const History& history,
                                                                 const State& state) {
   std::vector<std::pair<std::string, Limits>> budgets;
@@ -65,13 +33,11 @@ Result<std::vector<std::pair<std::string, Limits>>> BudgetsOver(const History& h
   for (const std::string& life : Above(state)) {
     const auto entry = history.log().GetEntry(Key(kLimits, life));
     if (!entry) return Fail(entry);
-    if (const std::optional<std::string>& text = *entry) {
-      const json::Object limits{json::Value(*text)};
-      const auto limit = [&](auto name) { return limits[name].Number().value_or(-1); };
-      const std::uint64_t unpriced = limits["unpriced_turns"].Integer().value_or(0);
-      budgets.emplace_back(life,
-                           Limits{limit("cost_usd"), limit("tokens"), limit("steps"), unpriced});
-    }
+    const std::optional<std::string>& bytes = *entry;
+    const std::optional<Limits> limits = bytes ? projector::UnpackLimits(*bytes) : std::nullopt;
+    if (bytes && !limits)
+      return Fail(Code::kCorrupt, "a budget's entry is damaged, which --reindex mends");
+    if (limits) budgets.emplace_back(life, *limits);
   }
   return budgets;
 }
@@ -83,28 +49,20 @@ index::Entries BudgetEntries(std::string_view run, const State& state) {
   if (!family.has_children && family.ancestors.empty() && family.payers.empty() && !limits.any())
     return entries;
   const auto share = [&](Seq child_at) {
-    const projector::Usage& usage = state.usage;
-    return json::ObjectOf("input", usage.input, "output", usage.output, "cache_read",
-                          usage.cache_read, "cache_write", usage.cache_write, "cost_usd",
-                          usage.cost_usd, "estimated_turns", usage.estimated_turns,
-                          "unpriced_turns", usage.unpriced_turns, "unbudgeted_turns",
-                          state.unbudgeted_turns, "steps", state.attempted, "child_at", child_at);
+    return projector::PackShare({SpendingOf(state), child_at, state.has_ended()});
   };
   for (const std::string& life : LineOf(state)) {
     const bool parent = !family.ancestors.empty() && life == family.ancestors.back();
     entries[Key(kShares, life, run)] = share(parent ? family.spawned_at : 0);
   }
   for (const std::string& life : family.payers) entries[Key(kForkShares, life, run)] = share(0);
-  if (limits.any()) {
-    entries[Key(kLimits, state.life())] =
-        json::ObjectOf("cost_usd", limits.cost_usd, "tokens", limits.tokens, "steps", limits.steps,
-                       "unpriced_turns", limits.unpriced_turns);
-  }
+  if (limits.any()) entries[Key(kLimits, state.life())] = projector::PackLimits(limits);
   return entries;
 }
 
 // Which budget is spent, the run's or another's, and how to go on, in words; empty if none is.
 Result<std::string> SpentBudget(const History& history, const State& state) {
+  if (state.has_ended()) return "";
   const auto budgets = BudgetsOver(history, state);
   if (!budgets) return Fail(budgets);
   for (const auto& [life, limits] : *budgets) {
@@ -190,20 +148,13 @@ Result<void> FindSpent(const History& history, const State& state, std::string_v
 
 Result<void> WriteWhySpent(json::Writer& out, const History& history, const Viewpoint& view,
                            std::string_view /*prefix*/) {
-  if (!view.outside.over_budget || view.state.has_ended()) return {};
+  if (!view.outside.over_budget) return {};
   const Result<std::string> spent = SpentBudget(history, view.state);
   if (spent) out.Optional("over_budget", *spent);
   return StatusOf(spent);
 }
 
 }  // namespace
-
-Result<Descendants> DescendantsOf(const History& history, const State& state) {
-  Descendants tree{SpendingOf(state), {}};
-  if (!state.family->has_children) return tree;
-  if (auto added = AddShares(history, kShares, state.life(), tree); !added) return Fail(added);
-  return tree;
-}
 
 void WritePayers(json::Writer& out, const State& state, bool for_fork) {
   std::vector<std::string> payers = for_fork ? Above(state) : state.family->payers;
@@ -214,6 +165,7 @@ void WritePayers(json::Writer& out, const State& state, bool for_fork) {
 const Feature& BudgetsFeature() {
   static const Feature kFeature{
       .tables = {{kShares, Table::kScrub}, {kForkShares, Table::kScrub}, {kLimits}, {kTickets}},
+      .start = StartShares,
       .before = CheckBudgets,
       .after_batch = CheckOpenedTurn,
       .changes = index::Changes<BudgetEntries>,

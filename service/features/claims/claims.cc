@@ -14,7 +14,9 @@ constexpr char kWork = 'q';         // An agenda of the runs that have work, and
 constexpr char kHeldByClaim = 'i';  // The run that a claim's id holds.
 constexpr char kClaimTickets = 'I';  // So that a claim's id takes no two runs, at two servers.
 
-// What waiting claims listen to. No run has a line feed in its id.
+// Waiting claims that want the same are a queue, which is a topic that begins with this and their
+// agenda. Work wakes one of each queue, and one that leaves wakes the next. No run has a line feed
+// in its id.
 constexpr const char* kWorkTopic = "\nwork";
 // A run that another claim took, and then left, wakes nobody.
 constexpr Millis kLookAgainMs = 1000;
@@ -29,11 +31,28 @@ struct ClaimRequest {
   ResumeRequest lease;
   projector::Labels labels;
   Millis wait_ms = 0;
+
+  std::vector<std::string> LabelTexts() const {
+    std::vector<std::string> texts;
+    for (const auto& [name, value] : labels) texts.push_back(fmt::format("{}:{}", name, value));
+    return texts;
+  }
 };
 
 // An empty label stands for all work.
 std::string WorkAgenda(std::string_view label) {
   return Key(kWork, label.empty() ? "" : ShortHex(Sha256(label)));
+}
+
+std::string AgendaOf(const std::vector<std::string>& labels) {
+  return WorkAgenda(labels.empty() ? "" : labels.front());
+}
+
+std::string QueueOf(const Caller& caller, const ClaimRequest& request) {
+  Hasher wanted;
+  wanted.Text(caller.prefix);
+  for (const auto& [name, value] : request.labels) wanted.Text(name).Text(value);
+  return kWorkTopic + AgendaOf(request.LabelTexts()) + ShortHex(wanted.Finish());
 }
 
 std::string ClaimPrefix(std::string_view worker, std::string_view id) {
@@ -78,24 +97,25 @@ void StartClaims(Engine& engine) {
     // Either may free runs that a claim has had to put off.
     bool freed = before.policy != after.policy;
     for (const log::Swap& swap : staged.batch.swaps) freed |= swap.expect && !swap.entry.value;
-    bool work = false;
     for (const log::Entry& entry : staged.batch.entries) {
       if (entry.key.front() != kWork) continue;
       claims.work.Note(entry);
-      work |= entry.value.has_value();
+      if (entry.value)
+        engine.news().TellOneOfEach(kWorkTopic + entry.key.substr(0, entry.key.find('\0') + 1));
     }
     if (freed) claims.work.Wake();
-    if (freed || work) engine.news().Tell(kWorkTopic);
+    if (freed) engine.news().TellOneOfEach(kWorkTopic);
   });
-  engine.OnElsewhere([&](std::string_view /*run*/, std::string_view type) {
+  engine.OnElsewhere([&](std::string_view run, std::string_view type) {
     if (!MayNeedAttention(type)) return;
-    claims.work.ForgetFloors();
+    claims.work.ForgetFloors(run);
     claims.work.Wake();
     claims.stirred = true;
   });
   // One look spares every waiting claim its own.
   const auto tell = [&] {
-    if (HasEntry(engine.log(), WorkAgenda("")).value_or(false)) engine.news().Tell(kWorkTopic);
+    if (HasEntry(engine.log(), WorkAgenda("")).value_or(false))
+      engine.news().TellOneOfEach(kWorkTopic);
   };
   constexpr Millis kTellEveryMs = 200;
   engine.Every(kTellEveryMs, Engine::kPeers, tell, [&] { return claims.stirred.exchange(false); });
@@ -140,17 +160,14 @@ Result<Agenda::Taken> Candidate(const log::Log& log, Agenda& work, const Caller&
       return Agenda::Taken{{{"", *earlier}}};
   }
 
-  std::vector<std::string> labels;
-  for (const auto& [name, value] : request.labels)
-    labels.push_back(fmt::format("{}:{}", name, value));
-  return work.Take(
-      log, WorkAgenda(labels.empty() ? "" : labels.front()), now, 1, [&](std::string_view run) {
-        return open(run) && std::ranges::all_of(labels, [&](const std::string& label) {
-                 // If the look-up fails, the run's own state says.
-                 return &label == labels.data() ||
-                        log.GetEntry(index::LabelKey(label, run)).value_or("").has_value();
-               });
-      });
+  const std::vector<std::string> labels = request.LabelTexts();
+  return work.Take(log, AgendaOf(labels), caller.prefix, now, 1, [&](std::string_view run) {
+    return open(run) && std::ranges::all_of(labels, [&](const std::string& label) {
+             // If the look-up fails, the run's own state says.
+             return &label == labels.data() ||
+                    log.GetEntry(index::LabelKey(label, run)).value_or("").has_value();
+           });
+  });
 }
 
 struct Attempted {
@@ -219,34 +236,46 @@ Async<Found> FindWork(Exchange& exchange, const ClaimRequest& request) {
   }
 }
 
-Async<std::string> PostClaim(Exchange& exchange) {
+// The epoch of the lease that it gets in its time, or 0.
+Async<Epoch> AwaitWork(Exchange& exchange, const ClaimRequest& request, const std::string& queue) {
   Engine& engine = exchange.engine;
-  const auto request = co_await Parse(exchange, ParseClaim);
-  if (!request) co_return Fail(request);
-  const Deadline deadline = After(request->wait_ms);
+  const Deadline deadline = After(request.wait_ms);
   const asio::any_io_executor executor = co_await asio::this_coro::executor;
-  const std::string topic = kWorkTopic;
-  News::Subscription news(engine.news(), topic, executor);
+  News::Subscription news(engine.news(), queue, executor);
 
   std::set<std::string>& looking = engine.parts().Get<Claims>().looking;
   const std::string sending =
-      request->lease.id.empty() ? "" : ClaimPrefix(request->lease.worker, request->lease.id);
-  while (exchange.wanted() && !engine.stopping()) {
+      request.lease.id.empty() ? "" : ClaimPrefix(request.lease.worker, request.lease.id);
+  for (bool look = true; exchange.wanted() && !engine.stopping();) {
     // A resend must see what the first sending, which may still be at it, has got.
-    if (!sending.empty() && !looking.insert(sending).second) {
+    if (look && !sending.empty() && !looking.insert(sending).second) {
       News::Subscription turn(engine.news(), sending, executor);
       co_await turn.Wait(Deadline::max());
       continue;
     }
-    const Result<Found> found = co_await FindWork(exchange, *request);
-    if (looking.erase(sending) > 0) engine.news().Tell(sending);
+    Result<Found> found = Found{0, Agenda::kNever};
+    if (look) {
+      found = co_await FindWork(exchange, request);
+      if (looking.erase(sending) > 0) engine.news().Tell(sending);
+    }
     if (!found) co_return Fail(found);
-    if (found->epoch != 0) co_return co_await Resumed(exchange, found->epoch);
-    if (After(0) >= deadline) break;
-    co_await news.Wait(
+    if (found->epoch != 0 || After(0) >= deadline) co_return found->epoch;
+    const bool told = co_await news.Wait(
         std::min(deadline, After(std::min(found->next_at - engine.clock().Now(), kLookAgainMs))));
+    look = told || news.first();
   }
-  co_return "";
+  co_return 0;
+}
+
+Async<std::string> PostClaim(Exchange& exchange) {
+  const auto request = co_await Parse(exchange, ParseClaim);
+  if (!request) co_return Fail(request);
+  const std::string queue = QueueOf(exchange.caller, *request);
+  const Result<Epoch> epoch = co_await AwaitWork(exchange, *request, queue);
+  exchange.engine.news().TellOneOfEach(queue);
+  if (!epoch) co_return Fail(epoch);
+  if (*epoch == 0) co_return "";
+  co_return co_await Resumed(exchange, *epoch);
 }
 
 }  // namespace

@@ -40,8 +40,8 @@ Result<void> ForEachFact(const History& history, const State& state,
   std::vector<projector::KnownFact> all;
   for (Source& source : sources) {
     source.read = source.history.View(source.state, 0).read;
-    for (const fb::FactT& fact : *source.state.facts)
-      all.push_back({&fact, &source.read, projector::Place(fact.seq) + source.shift});
+    for (const fb::FactT* fact : source.state.facts.All())
+      all.push_back({fact, &source.read, projector::Place(fact->seq) + source.shift});
   }
   for (const projector::FactEntries& entries : GroupFacts(all)) {
     if (auto visited = visit(entries); !visited) return visited;
@@ -62,8 +62,13 @@ Result<std::string> ReadFacts(const History& history, const Viewpoint& view) {
 Result<void> WriteStaleFacts(json::Writer& out, const History& history, const Viewpoint& view,
                              std::string_view /*prefix*/) {
   out.BeginArray("stale_facts");
+  const auto is_stale = [&](const fb::FactT* fact) { return projector::IsStale(*fact, view.now); };
+  if (!view.state.origin->has_facts && std::ranges::none_of(view.state.facts.All(), is_stale)) {
+    out.EndArray();
+    return {};
+  }
   auto listed = ForEachFact(history, view.state, [&](const projector::FactEntries& entries) {
-    if (projector::IsStale(*entries.front().fact, view.now)) out.Add(entries.front().fact->name);
+    if (is_stale(entries.front().fact)) out.Add(entries.front().fact->name);
     return Result<void>();
   });
   out.EndArray();

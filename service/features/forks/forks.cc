@@ -61,7 +61,7 @@ Result<void> Fork(Transaction& origin, const ForkRequest& request) {
   if (!request.own_budget) WritePayers(data, state, /*for_fork=*/true);
   data.Field("has_messages", LastShown(*then) != nullptr || then->origin->shown);
   data.Field("awaits_model", AwaitsModel(AsInherited(*then)))
-      .Field("has_facts", !then->facts->empty() || then->origin->has_facts);
+      .Field("has_facts", !then->facts.empty() || then->origin->has_facts);
   if (then->started != 0) {
     const Result<Event> started = origin.history().Read(then->started);
     if (!started) return Fail(started);

@@ -5,26 +5,39 @@ namespace oncelog::cli {
 namespace {
 
 struct Erase : Remote {
-  const std::string& run = Text("RUN", "The run's id", {Required, NotEmpty});
+  const std::vector<std::string>& runs =
+      Option<std::vector<std::string>>("RUN", "The runs' ids", {Required, NotEmpty});
   Options how = Choice("One of these", 2);
   const std::string& reason = how.Text("--reason", "Why; this stays in the log");
   const bool& dry_run = how.Flag("--dry-run", "Only say which runs would go");
 
   Result<int> Run() {
     api.BePatient();
-    const std::string body = json::ObjectOf("reason", reason, "dry_run", dry_run);
-    return Print(api.Post(RunPath(run) + "/erase", body), [&](const json::Object& reply) {
-      const std::vector<json::Value> descendants = reply["descendants"].Items();
-      fmt::print("Run {} {} erased{}.{}\n", Printable(run), dry_run ? "would be" : "is",
+    if (runs.size() == 1) {
+      const std::string body = json::ObjectOf("reason", reason, "dry_run", dry_run);
+      return Print(api.Post(RunPath(runs.front()) + "/erase", body),
+                   [&](const json::Object& one) { Tell({one}); });
+    }
+    const std::string body = json::ObjectOf("runs", runs, "reason", reason, "dry_run", dry_run);
+    return Print(api.Post("/v1/erase", body),
+                 [&](const json::Object& all) { Tell(all["runs"].Objects()); });
+  }
+
+  void Tell(const std::vector<json::Object>& erased) const {
+    for (const json::Object& one : erased) {
+      const std::vector<json::Value> descendants = one["descendants"].Items();
+      fmt::print("Run {} {} erased{}.{}\n", Printable(one["run"].String()),
+                 dry_run ? "would be" : "is",
                  descendants.empty() ? "" : ", with " + Counted(descendants.size(), "sub-agent"),
                  dry_run ? "" : " Backups and exports that were made before still hold it.");
       for (const json::Value descendant : descendants) fmt::print("  {}\n", Shown(descendant));
-    });
+    }
   }
 };
 const Listed<Erase> kErase(Group::kStore, "erase",
-                           "Remove a run and its sub-agents for good, on the record",
-                           {"erase order-42 --dry-run", "erase order-42 --reason 'Request 1187'"});
+                           "Remove runs and their sub-agents for good, on the record",
+                           {"erase order-42 --dry-run",
+                            "erase order-42 order-43 --reason 'Request 1187'"});
 
 struct Retention : Remote {
   const Millis& ended_ms =
