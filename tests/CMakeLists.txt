@@ -6,7 +6,7 @@ add_compile_options(-O0)
 oncelog_part(rig support)
 target_link_libraries(oncelog_rig PUBLIC oncelog_http oncelog_runs GTest::gmock_main)
 add_library(oncelog_whole_rig OBJECT support/engines/whole.cc)
-target_link_libraries(oncelog_whole_rig PUBLIC oncelog_rig oncelog_server RocksDB::rocksdb-shared)
+target_link_libraries(oncelog_whole_rig PUBLIC oncelog_rig oncelog_server oncelog_rocksdb)
 
 # The core's tests run twice: on the whole server, and on an engine that no feature is linked to.
 file(GLOB core_sources CONFIGURE_DEPENDS projector/scenario_test.cc service/engine/*_test.cc)

@@ -30,7 +30,10 @@ const ofPython = declarations({
   renamed: { CallAnswer: "Answer", Rewound: "Rewind", StoredBlob: "Blob" },
   loose: ["Agent", "Block", "Native"],
 });
-const ofTypeScript = declarations({ wanted: allBut("Cut", ...CONSOLES), renamed: { Call: "CallView" } });
+const ofTypeScript = declarations({
+  wanted: allBut("Cut", ...CONSOLES),
+  renamed: { Call: "CallView" },
+});
 const ofConsole = declarations({
   wanted: [
     ...["Alert", "Approval", "Doubt", "Event", "ListedRun", "Recovered"],

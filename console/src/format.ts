@@ -1,6 +1,6 @@
 // Numbers, times and events in words. Times and days are those of the reader's zone.
 import { spelled, whole } from "./json";
-import type { Event, Usage } from "./types";
+import type { Event, Run, Usage } from "./types";
 
 export const count = (n: number): string => n.toLocaleString("en-US");
 
@@ -132,3 +132,6 @@ export function gist({ type, data }: Event): string {
   const line = parts.filter(Boolean).join(" · ");
   return line.length > 300 ? `${line.slice(0, 300)}…` : line;
 }
+
+export const isRewound = ({ rewound = [] }: Run, seq: number): boolean =>
+  rewound.some(({ after, before }) => after < seq && seq < before);

@@ -133,6 +133,16 @@ std::string MarkOf(std::span<const json::Value> messages) {
   return fmt::format("{}.{}", messages.size(), ShortHex(hasher.Finish()));
 }
 
+// How many of the first messages a mark, or one of its two halves, stands for.
+std::size_t KeptBy(std::string_view mark, std::span<const json::Value> messages) {
+  const std::size_t dash = mark.find('-');
+  for (const std::string_view half : {mark.substr(0, dash), mark.substr(dash + 1)}) {
+    const std::size_t count = ParseCount(half.substr(0, half.find('.'))).value_or(0);
+    if (count <= messages.size() && MarkOf(messages.first(count)) == half) return count;
+  }
+  return 0;
+}
+
 }  // namespace
 
 const std::vector<std::string_view>& TranscriptFormats() {
@@ -182,8 +192,7 @@ Result<void> WriteTranscriptAfter(json::Writer& out, Exchange& exchange,
   const char* list = members["input"] ? "input" : members["contents"] ? "contents" : "messages";
   const std::vector<json::Value> items = members[list].Items();
   const std::span messages(items);
-  std::size_t kept = ParseCount(mark.substr(0, mark.find('.'))).value_or(0);
-  if (kept > messages.size() || MarkOf(messages.first(kept)) != mark) kept = 0;
+  const std::size_t kept = KeptBy(mark, messages);
 
   out.BeginObject("transcript");
   for (const auto& [name, value] : members.members())
@@ -191,7 +200,8 @@ Result<void> WriteTranscriptAfter(json::Writer& out, Exchange& exchange,
   out.EndObject().Name("transcript_kept").Flat("list", list, "count", kept);
   // The last message may yet grow, as when a user adds to it.
   out.Field("transcript_mark",
-            MarkOf(messages.first(messages.size() - (messages.empty() ? 0 : 1))));
+            MarkOf(messages) + '-' +
+                MarkOf(messages.first(messages.size() - (messages.empty() ? 0 : 1))));
   return {};
 }
 

@@ -70,7 +70,7 @@ for (const format of FORMATS) {
     assert.equal(await talk(run, "two", 3, options), "Done.");
     sizes.push(downloaded());
     // A result may come twice, since the last message can yet grow. The whole has nine.
-    assert.ok(Math.max(...sizes) < 2.5 * LARGE.length, String(sizes));
+    assert.ok(Math.max(...sizes) < 1.5 * LARGE.length, String(sizes));
   });
 }
 

@@ -2,9 +2,10 @@
 import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
 import { Within } from "../content/opened";
+import { isRewound } from "../format";
 import { useLoad } from "../load";
 import { runLink, useKept } from "../route";
-import { isRewound, parentOf, type Tab } from "../run/tab";
+import { parentOf, type Tab } from "../run/tab";
 import { Text, wordsOf } from "../text";
 import type { Run } from "../types";
 import { Virtual } from "../virtual";

@@ -1,11 +1,11 @@
 // A run summed up from its own events, so that it needs no index and holds for any seq.
 import { useRef, useState } from "preact/hooks";
+import { isRewound } from "../format";
 import { type Loaded, useLoad } from "../load";
 import type { Run } from "../types";
 import { exactTime, type Note, noteOf, titleIn } from "./notes";
 import { pagesOf } from "./pages";
 import { type Span, spansOf } from "./spans";
-import { isRewound } from "./tab";
 
 /** What reads the whole run is done unasked only up to this many events. */
 export const READ_UNASKED = 20_000;

@@ -24,9 +24,6 @@ export interface Tab {
   offspring: Loaded<string[]>;
 }
 
-export const isRewound = ({ rewound = [] }: Run, seq: number): boolean =>
-  rewound.some(({ after, before }) => after < seq && seq < before);
-
 /** An imported sub-agent or fork names its parent in labels. */
 export const parentOf = ({ parent, parent_call, labels }: Run): { run?: string; call?: string } =>
   parent ? { run: parent, call: parent_call } : { run: labels.parent, call: labels.parent_call };
