@@ -56,9 +56,12 @@ def test_each_effect_happens_once(tmp_path, http):
         """Plays the supervisor, and cuts a dead worker's lease short."""
         if not workers or workers[-1].poll() is not None:
             assert not workers or workers[-1].returncode < 0
-            for run in log.runs(status="running"):
-                log.resume(run["run"], worker="supervisor", ttl_ms=100, take_over=True)
             workers.append(subprocess.Popen([sys.executable, script, "m"], cwd=tmp_path, env=env))
+        # The proxy keeps a dead worker's claims waiting, so one may yet begin a lease.
+        dead = tuple(f":{worker.pid}" for worker in workers[:-1])
+        for run in log.runs(status="running"):
+            if (lease := log.get_run(run["run"])["lease"]) and lease["worker"].endswith(dead):
+                log.resume(run["run"], worker="supervisor", ttl_ms=100, take_over=True)
         return condition()
 
     def until(run, next):
