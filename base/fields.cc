@@ -119,7 +119,7 @@ std::optional<std::size_t> Fields::Word(std::string_view name, Need need,
 
 void Fields::AllowOnly(std::initializer_list<std::string_view> names) {
   for (const json::Object::Member& member : members_.members()) {
-    if (std::ranges::none_of(names, [&](auto name) { return member.name.is(name); })) {
+    if (std::ranges::none_of(names, [&](auto name) { return members_.IsNamed(member, name); })) {
       Refuse(member.name.String(),
              fmt::format("is not a field here; the fields are: {}", fmt::join(names, ", ")));
       return;

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include <boost/algorithm/hex.hpp>
+#include <utility>
 
 #include "base/bytes.h"
 #include "base/result.h"
@@ -11,16 +12,24 @@
 namespace oncelog {
 
 // These calls, and not EVP's, whose set-up costs more than hashing a small event.
-Hasher::Hasher() : context_() { SHA256_Init(&context_); }
+Hasher::Hasher() { SHA256_Init(&context_); }
 
 Hasher& Hasher::Bytes(std::string_view bytes) {
+  if (bytes.size() <= gathered_.size() - size_) {
+    std::copy(bytes.begin(), bytes.end(),
+              gathered_.begin() + std::exchange(size_, size_ + bytes.size()));
+    return *this;
+  }
+  SHA256_Update(&context_, gathered_.data(), std::exchange(size_, 0));
   SHA256_Update(&context_, bytes.data(), bytes.size());
   return *this;
 }
 
 Hasher& Hasher::Number(std::uint64_t number) {
-  boost::endian::native_to_big_inplace(number);
-  SHA256_Update(&context_, &number, sizeof number);
+  if (size_ + sizeof number > gathered_.size())
+    SHA256_Update(&context_, gathered_.data(), std::exchange(size_, 0));
+  boost::endian::store_big_u64(reinterpret_cast<unsigned char*>(gathered_.data() + size_), number);
+  size_ += sizeof number;
   return *this;
 }
 
@@ -28,6 +37,7 @@ Hasher& Hasher::Text(std::string_view text) { return Number(text.size()).Bytes(t
 
 Hash Hasher::Finish() {
   Hash hash;
+  SHA256_Update(&context_, gathered_.data(), size_);
   SHA256_Final(hash.data(), &context_);
   return hash;
 }

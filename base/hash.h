@@ -26,6 +26,9 @@ class Hasher {
 
  private:
   SHA256_CTX context_;
+  // Small fields gather here, since each call to the library costs more than hashing one.
+  std::array<char, 256> gathered_;
+  std::size_t size_ = 0;
 };
 
 Hash Sha256(std::string_view bytes);

@@ -367,10 +367,7 @@ Object::Object(Value value) {
 
 Value Object::operator[](std::string_view name) const {
   for (auto member = members_.rbegin(); member != members_.rend(); ++member) {
-    const std::string_view quoted = member->name.text_;
-    if (escaped_ ? member->name.is(name)
-                 : quoted.size() == name.size() + 2 && Inside(quoted) == name)
-      return member->value;
+    if (IsNamed(*member, name)) return member->value;
   }
   return {};
 }

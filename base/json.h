@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -88,6 +89,13 @@ class Object {
   explicit Object(Value value);
   Value operator[](std::string_view name) const;
   const std::vector<Member>& members() const { return members_; }
+  // Whether one of its own members has that name.
+  bool IsNamed(const Member& member, std::string_view name) const {
+    const std::string_view quoted = member.name.text();
+    return escaped_ ? member.name.is(name)
+                    : quoted.size() == name.size() + 2 &&
+                          std::equal(name.begin(), name.end(), quoted.begin() + 1);
+  }
 
  private:
   std::vector<Member> members_;

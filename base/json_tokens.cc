@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 #include <boost/locale/utf.hpp>
 #include <charconv>
@@ -101,8 +100,14 @@ std::string Unescape(std::string_view inside) {
   return text;
 }
 
-bool NeedsNoEscape(std::string_view text) {
-  return std::all_of(text.begin(), text.end(), [](char byte) { return IsPlain(byte); });
+bool QuoteIfPlain(std::string_view text, char* out) {
+  *out++ = '"';
+  for (const char byte : text) {
+    if (!IsPlain(byte)) return false;
+    *out++ = byte;
+  }
+  *out = '"';
+  return true;
 }
 
 void AppendQuoted(std::string& out, std::string_view text) {

@@ -16,8 +16,8 @@ bool HasValidEscapes(std::string_view inside);
 // Decodes the inside of a string token that has valid escapes.
 std::string Unescape(std::string_view inside);
 
-// Whether quotes alone make `text` a string token.
-bool NeedsNoEscape(std::string_view text);
+// Writes `text` and its two quotes. False, with a part written, if it needs more than those.
+bool QuoteIfPlain(std::string_view text, char* out);
 // Appends `text` as a string token. A byte that is not WTF-8 becomes U+FFFD.
 void AppendQuoted(std::string& out, std::string_view text);
 

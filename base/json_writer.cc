@@ -18,10 +18,11 @@ char* Writer::Slot(std::size_t bytes) {
 }
 
 Writer& Writer::Add(std::string_view text) {
-  if (!NeedsNoEscape(text)) return Add(Value(Quoted(text)));
   char* const slot = Slot(text.size() + 2);
-  *slot = '"';
-  *std::copy(text.begin(), text.end(), slot + 1) = '"';
+  if (QuoteIfPlain(text, slot)) return *this;
+  out_.size -= text.size() + 2;
+  const std::string quoted = Quoted(text);
+  std::copy(quoted.begin(), quoted.end(), out_.Extend(quoted.size()));
   return *this;
 }
 

@@ -349,7 +349,7 @@ Result<std::vector<Call>> Apply(State& state, const Event& event, const Past& pa
   for (Call& call : state.calls) {
     if (is_closed(call)) now_closed.push_back(std::move(call));  // Which leaves it its state.
   }
-  std::erase_if(state.calls, is_closed);
+  if (!now_closed.empty()) std::erase_if(state.calls, is_closed);
   TrackWork(state, event, had_lease);
   return now_closed;
 }

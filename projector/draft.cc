@@ -295,29 +295,6 @@ constexpr auto kTypes = std::to_array<Type>({
 
 bool IsUsersType(std::string_view type) { return type.starts_with("x.") && type.size() > 2; }
 
-Result<void> Fill(Draft& draft, json::Value data, json::Value meta) {
-  if (std::max(data.text().size(), meta.text().size()) > kDataBytesMax) {
-    return Fail(Code::kTooLarge, "data and meta may each have at most {} MiB; store a reference",
-                kDataBytesMax / kMiB);
-  }
-  if (!data.is_object()) return Fail(Code::kInvalid, "data must be an object");
-  const std::string_view type = draft.event.type;
-  if (!IsUsersType(type)) {
-    const auto* known = std::ranges::find(kTypes, type, &Type::name);
-    if (known == kTypes.end())
-      return Fail(Code::kInvalid, "type '{}' is unknown; a type of your own begins with 'x.'",
-                  type);
-    draft.event.kind = known->kind;
-    draft.open_to = known->open_to;
-    Fields fields(data, "data");
-    known->read(fields, draft);
-    if (!fields.status()) return fields.status();
-  }
-  draft.event.data = data.text();
-  draft.event.meta = meta.text();
-  return {};
-}
-
 }  // namespace
 
 void ReadConfigured(Fields& data, Draft& draft) {
@@ -367,11 +344,34 @@ json::Value ReadContent(Fields& fields, std::string_view name, Fields::Need need
   return content;
 }
 
+Result<void> FillDraft(Draft& draft, json::Value data, json::Value meta) {
+  if (std::max(data.text().size(), meta.text().size()) > kDataBytesMax) {
+    return Fail(Code::kTooLarge, "data and meta may each have at most {} MiB; store a reference",
+                kDataBytesMax / kMiB);
+  }
+  if (!data.is_object()) return Fail(Code::kInvalid, "data must be an object");
+  const std::string_view type = draft.event.type;
+  if (!IsUsersType(type)) {
+    const auto* known = std::ranges::find(kTypes, type, &Type::name);
+    if (known == kTypes.end())
+      return Fail(Code::kInvalid, "type '{}' is unknown; a type of your own begins with 'x.'",
+                  type);
+    draft.event.kind = known->kind;
+    draft.open_to = known->open_to;
+    Fields fields(data, "data");
+    known->read(fields, draft);
+    if (!fields.status()) return fields.status();
+  }
+  draft.event.data = data.text();
+  draft.event.meta = meta.text();
+  return {};
+}
+
 Result<Draft> MakeDraft(std::string id, std::string type, json::Value data, json::Value meta) {
-  Result<Draft> draft;  // Made in place, since it is dear to move.
+  Result<Draft> draft;
   draft->event.id = std::move(id);
   draft->event.type = std::move(type);
-  if (auto filled = Fill(*draft, data, meta); !filled) draft = Fail(filled);
+  if (auto filled = FillDraft(*draft, data, meta); !filled) draft = Fail(filled);
   return draft;
 }
 

@@ -30,6 +30,9 @@ struct Draft {
 // kInvalid names the field; kTooLarge is for data or meta past kDataBytesMax.
 Result<Draft> MakeDraft(std::string id, std::string type, json::Value data, json::Value meta = {});
 
+// The same, into a new draft that has its id and type. A draft is dear to move.
+Result<void> FillDraft(Draft& draft, json::Value data, json::Value meta);
+
 // Reads `agent`, `env`, `labels`, `policy` and `drop_opaque`.
 void ReadConfigured(Fields& data, Draft& draft);
 Labels ReadLabels(Fields& parent);

@@ -103,8 +103,9 @@ void Watchdog::Renew(const std::string& run, Epoch epoch, Millis extra_ms) {
   const std::lock_guard lock(mutex_);
   const auto known = runs_.find(run);
   if (epoch == 0 || known == runs_.end() || known->second.epoch != epoch) return;
-  known->second.lease_until = clock_.Steady() + known->second.ttl_ms + extra_ms;
-  Schedule(run, known->second);
+  WatchedRun& watched = known->second;
+  watched.lease_until = clock_.Steady() + watched.ttl_ms + extra_ms;
+  if (watched.lease_until < watched.wake_at) Schedule(run, watched);
 }
 
 Millis Watchdog::LeaseLeft(const std::string& run, const projector::State& state) const {

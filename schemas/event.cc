@@ -16,7 +16,11 @@ Hash ToHash(const fb::Sha256& stored) {
 Event::Event(std::string bytes) : bytes_(std::make_shared<const std::string>(std::move(bytes))) {}
 
 Event Event::Pack(const fb::EventT& fields) {
-  flatbuffers::FlatBufferBuilder builder(fields.data.size() + fields.meta.size() + 512);
+  thread_local flatbuffers::FlatBufferBuilder kept(4 * kKiB);
+  const std::size_t bytes = fields.data.size() + fields.meta.size() + 512;
+  std::optional<flatbuffers::FlatBufferBuilder> own;
+  flatbuffers::FlatBufferBuilder& builder = bytes <= 4 * kKiB ? kept : own.emplace(bytes);
+  builder.Clear();
   fb::FinishEventBuffer(builder, fb::Event::Pack(builder, &fields));
   return Event(std::string(AsText({builder.GetBufferPointer(), builder.GetSize()})));
 }

@@ -7,7 +7,7 @@
 namespace oncelog::server {
 
 Result<service::Caller> Identify(const Tokens& tokens, std::string_view authorization) {
-  if (tokens.empty()) return service::Caller();
+  if (tokens.empty()) return Result<service::Caller>();
   constexpr std::string_view kScheme = "Bearer ";
   if (!boost::beast::iequals(authorization.substr(0, kScheme.size()), kScheme)) {
     return Fail(

@@ -130,8 +130,10 @@ class Server {
 
   Result<void> Screen(const Request& request) const {
     const std::shared_lock lock(tokens_mutex_);
-    if (const auto caller = Identify(tokens_, request.authorization); !caller && !IsPublic(request))
-      return Fail(caller);
+    if (!tokens_.empty() && !IsPublic(request)) {
+      if (const auto caller = Identify(tokens_, request.authorization); !caller)
+        return Fail(caller);
+    }
     return ScreenRequest(request, !tokens_.empty());
   }
 

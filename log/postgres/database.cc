@@ -152,9 +152,12 @@ Result<std::string> Database::Admit(Connection& connection) {
   std::unique_lock lock(mutex_);
   const auto [known, seen, written] = std::tuple(lineage_.ToText(), seen_, written_);
   lock.unlock();
-  auto rows = connection.Run(
-      "SELECT oncelog.admit($1, $2, $3, $4, $5, $6, $7)",
-      {known, seen.first, seen.second, written.first, written.second, kBarKey, BehindBar()});
+  Result<Rows> rows;
+  for (const auto& [chunk, writer] : written) {
+    if (rows)
+      rows = connection.Run("SELECT oncelog.admit($1, $2, $3, $4, $5, $6, $7)",
+                            {known, seen.first, seen.second, chunk, writer, kBarKey, BehindBar()});
+  }
   if (rows) rows = connection.Run("SELECT value FROM oncelog.entries WHERE key = $1", {kBarKey});
   if (!rows) return Fail(rows);
   if (rows->size() > 0 && !options_.alone) return Barred(rows->Bytes(0, 0));
@@ -192,7 +195,7 @@ Result<void> Database::Attach(bool first) {
   }
   {
     const std::lock_guard lock(mutex_);
-    if (*lineage != lineage_.ToText()) seen_ = written_ = {};
+    if (*lineage != lineage_.ToText()) written_.fill(seen_ = {});
     lineage_ = Lineage::FromText(*lineage);
     may_have_missed_ = !first;
     looked_at_ = 0;
@@ -384,9 +387,9 @@ Position Database::NoteSeen(const Rows& placed) {
   return placed.Number(0, 0);
 }
 
-void Database::NoteWritten(std::uint64_t chunk, std::uint64_t writer) {
+void Database::NoteWritten(std::size_t lane, std::uint64_t chunk, std::uint64_t writer) {
   const std::lock_guard lock(mutex_);
-  written_ = std::max(written_, {chunk, writer});
+  written_.at(lane) = {chunk, writer};
 }
 
 std::uint64_t Database::writer() const {

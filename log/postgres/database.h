@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
@@ -26,8 +27,10 @@ class Database {
 
   // What marks this server's chunks, which it need not hear of.
   std::uint64_t writer() const;
-  // The database has acknowledged that chunk, and must have it from now on.
-  void NoteWritten(std::uint64_t chunk, std::uint64_t writer);
+  // The database has acknowledged that chunk, and must have it from now on. Each lane's commits
+  // follow each other, but nobody knows which lane's came last.
+  static constexpr std::size_t kLanes = 2;
+  void NoteWritten(std::size_t lane, std::uint64_t chunk, std::uint64_t writer);
 
   Result<void> HearOthers();
   Result<void> Alone(const std::function<Result<void>()>& work);
@@ -73,7 +76,7 @@ class Database {
   std::vector<Link> idle_;
   Lineage lineage_;
   Witness seen_;
-  Witness written_;
+  std::array<Witness, kLanes> written_;
   std::uint64_t writer_ = 0;
   bool may_have_missed_ = false;
   Millis looked_at_ = 0;  // By the steady clock.

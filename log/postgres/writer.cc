@@ -138,7 +138,8 @@ using Item = WriteQueue::Item;
 
 // False if the database refused some, and the rest must be sent again. Those join `refused`; any
 // other refusal depends on the group's fate.
-bool Commit(Database& database, WriteQueue::Group& all, std::set<const Item*>& refused) {
+bool Commit(Database& database, std::size_t lane, WriteQueue::Group& all,
+            std::set<const Item*>& refused) {
   Merged group;
   for (Item& queued : all) {
     if (!refused.contains(&queued)) queued.result = group.Add(*queued.batch);
@@ -149,7 +150,7 @@ bool Commit(Database& database, WriteQueue::Group& all, std::set<const Item*>& r
   Result<Rows> rows = group.Send(database, writer);
   const std::string_view what = rows && rows->size() > 0 ? rows->Bytes(0, 0) : "";
   if (what == "chunk") {
-    if (group.events() > 0) database.NoteWritten(rows->Number(0, 1), writer);
+    if (group.events() > 0) database.NoteWritten(lane, rows->Number(0, 1), writer);
     const std::chrono::duration<double> took = std::chrono::steady_clock::now() - began;
     if (const auto& committed = database.options().observer.committed)
       committed(group.batches(), group.events(), took.count());
@@ -190,7 +191,7 @@ class Turns {
 
   // Takes the next group. While commits are quick, one at a time makes larger groups for less work.
   std::optional<Turn> Take(WriteQueue& queue, WriteQueue::Group& group) {
-    constexpr std::chrono::milliseconds kQuick(2);
+    constexpr std::chrono::microseconds kQuick(700);
     const std::lock_guard one_at_a_time(taking_);
     std::unique_lock lock(mutex_);
     left_.wait_for(lock, kQuick, [this] { return under_way_.empty(); });
@@ -240,11 +241,11 @@ std::string HeadBytes(const Head& head) {
 
 void WriteGroups(Database& database, WriteQueue& queue) {
   Turns turns;
-  const auto write = [&] {
+  const auto write = [&](std::size_t lane) {
     WriteQueue::Group group;
     while (const std::optional<Turns::Turn> turn = turns.Take(queue, group)) {
       turns.AwaitEarlier(*turn, database.options().alone);
-      for (std::set<const Item*> refused; !Commit(database, group, refused);) {
+      for (std::set<const Item*> refused; !Commit(database, lane, group, refused);) {
       }
       turns.AwaitEarlier(*turn, true);
       WriteQueue::Answer(group, database.options().observer);
@@ -252,8 +253,9 @@ void WriteGroups(Database& database, WriteQueue& queue) {
       group.clear();
     }
   };
-  const std::jthread second(write);
-  write();
+  static_assert(Database::kLanes == 2);
+  const std::jthread second(write, 1);
+  write(0);
 }
 
 }  // namespace oncelog::log::postgres

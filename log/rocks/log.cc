@@ -72,22 +72,25 @@ class Reads : public Base {
       (left.descending ? left.before : left.after) = event->seq();
       return more = event.type() != type || visit(event);
     };
-    return Walk(Key(kTypes, run, type, BlockStart(left.after + 1)),
-                Key(kTypes, run, type, left.before), left.descending,
-                [&](std::string_view key, std::string_view value) -> Result<bool> {
-                  const Seq seq = LastNumber(key);
-                  if (value == kAndLater) {
-                    const Range rest{std::max(left.after, seq - 1),
-                                     std::min(left.before, BlockStart(seq) + kBlockEvents),
-                                     left.descending};
-                    if (auto read = Read(run, rest, take); !read) return Fail(read);
-                  } else if (seq > left.after && seq < left.before) {
-                    const Result<Event> event = Need(run, seq);
-                    if (!event) return Fail(event);
-                    take(*event);
-                  }
-                  return more;
-                });
+    return Walk(
+        Key(kTypes, run, type, BlockStart(left.after + 1)), Key(kTypes, run, type, left.before),
+        left.descending, [&](std::string_view key, std::string_view value) -> Result<bool> {
+          const Seq seq = LastNumber(key);
+          if (value == kAndLater) {
+            // One event further, so that the loss of the block's last shows as a gap.
+            const Seq end = BlockStart(seq) + kBlockEvents;
+            const Range rest{std::max(left.after, seq - 1), std::min(left.before, end + 1),
+                             left.descending};
+            const auto read = Read(
+                run, rest, [&](const Event& event) { return event->seq() == end || take(event); });
+            if (!read) return Fail(read);
+          } else if (seq > left.after && seq < left.before) {
+            const Result<Event> event = Need(run, seq);
+            if (!event) return Fail(event);
+            take(*event);
+          }
+          return more;
+        });
   }
 
   Result<Event> Need(std::string_view run, Seq seq) const {

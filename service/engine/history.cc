@@ -121,13 +121,15 @@ Result<std::optional<std::string>> History::Entry(std::string_view key) const {
   return log().GetEntry(key);
 }
 
+const Call* History::CallAtHand(const State& state, std::string_view id) const {
+  if (const Call* open = state.OpenCall(id)) return open;
+  if (staged_.empty() || staged_.back()->closed.size() != 1) return nullptr;
+  const auto& [place, call] = *staged_.back()->closed.begin();
+  return call.id == id && place.second == state.version ? &call : nullptr;
+}
+
 Result<std::optional<Call>> History::FindCall(const State& state, std::string_view id) const {
-  if (const Call* open = state.OpenCall(id)) return *open;
-  // Most often it has just closed, and then the log need not be asked.
-  if (!staged_.empty() && staged_.back()->closed.size() == 1) {
-    const auto& [place, call] = *staged_.back()->closed.begin();
-    if (call.id == id && place.second == state.version) return call;
-  }
+  if (const Call* known = CallAtHand(state, id)) return *known;
   const auto found = Find(id);
   if (!found) return Fail(found);
   const std::optional<Event>& intent = *found;

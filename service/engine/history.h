@@ -4,7 +4,6 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "base/memory_quota.h"
@@ -18,7 +17,7 @@ namespace oncelog::service {
 // A batch for one run, with the look-ups that the log cannot yet answer for it.
 struct Staged {
   log::Batch batch;
-  std::unordered_map<std::string_view, Seq> ids;
+  std::map<std::string_view, Seq> ids;
   std::map<std::pair<Step, Seq>, projector::Call> closed;  // By the event that left it so.
   std::map<std::string, std::optional<std::string>, std::less<>> written;
   std::map<Seq, projector::State> rewound;
@@ -105,6 +104,9 @@ class History final : public projector::Past {
   Result<projector::State> StateAt(Seq seq) const override;
   // kNoSuchCall if there is none.
   Result<projector::Call> NeedCall(const projector::State& state, std::string_view id) const;
+
+  // The same without a copy, if it is open or the last batch has just closed it. Otherwise null.
+  const projector::Call* CallAtHand(const projector::State& state, std::string_view id) const;
 
   // projector::Apply for a stored event, whose hash is checked and whose refusal means damage.
   Result<std::vector<projector::Call>> Replay(projector::State& state, const Event& event) const;

@@ -20,14 +20,19 @@ void SetLabels(std::string_view run, const State& state, const std::optional<std
     entries.push_back({LabelKey(fmt::format("{}:{}", name, text), run), value});
 }
 
-// When the first feature has something to do for the run, or 0.
-Millis DueAt(Features features, std::string_view run, const State& state) {
-  Millis first = 0;
-  for (const Feature* feature : features) {
-    const Millis at = feature->due_at != nullptr ? feature->due_at(run, state) : 0;
+// When the first feature has something to do for the run, or 0: before, and after.
+std::array<Millis, 2> DueAt(Features features, std::string_view run, const State& before,
+                            const State& after) {
+  std::array<Millis, 2> firsts{};
+  const auto lower = [](Millis& first, Millis at) {
     if (at != 0 && (first == 0 || at < first)) first = at;
+  };
+  for (const Feature* feature : features) {
+    if (feature->due_at == nullptr) continue;
+    lower(firsts[0], feature->due_at(run, before));
+    lower(firsts[1], feature->due_at(run, after));
   }
-  return first;
+  return firsts;
 }
 
 }  // namespace
@@ -89,8 +94,7 @@ void AddChanges(Features features, std::string_view run, const State& before, co
   for (const Feature* feature : features) {
     if (feature->changes != nullptr) feature->changes(run, before, after, entries);
   }
-  if (const Millis was = DueAt(features, run, before), due = DueAt(features, run, after);
-      was != due) {
+  if (const auto [was, due] = DueAt(features, run, before, after); was != due) {
     if (was != 0) entries.push_back({AgendaKey(Key(kDue, ""), was, run), std::nullopt});
     if (due != 0) entries.push_back({AgendaKey(Key(kDue, ""), due, run), ""});
   }

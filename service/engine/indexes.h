@@ -81,11 +81,13 @@ void AddChanges(Features features, std::string_view run, const State& before, co
 
 using Entries = std::map<std::string, std::string>;
 void AddDifference(const Entries& before, const Entries& after, std::vector<log::Entry>& entries);
-// Feature::changes, for a feature whose entries `list` gives for any one state.
-template <Entries (*list)(std::string_view run, const State&)>
+// Feature::changes, for a feature whose entries `list` gives for any one state. A run that it
+// `concerns` in neither state has none, and costs it no work.
+template <Entries (*list)(std::string_view run, const State&), bool (*concerns)(const State&)>
 void Changes(std::string_view run, const State& before, const State& after,
              std::vector<log::Entry>& entries) {
-  AddDifference(list(run, before), list(run, after), entries);
+  if (concerns(before) || concerns(after))
+    AddDifference(list(run, before), list(run, after), entries);
 }
 
 void AddSnapshot(std::string_view run, const projector::State& state,

@@ -44,6 +44,18 @@ std::string Query::Word(std::string_view name, const std::vector<std::string_vie
   return word;
 }
 
+bool Query::Flag(std::string_view name, bool otherwise) {
+  std::optional<bool> flag;
+  for (const auto& [given, value] : parameters_) {
+    if (given != name || value.empty()) continue;
+    if (flag) Refuse(name, "is given twice");
+    flag = value == std::string_view("true");
+    if (flag == false && value != std::string_view("false"))
+      Refuse(name, "must be one of: true, false");
+  }
+  return flag.value_or(otherwise);
+}
+
 std::optional<Millis> Query::Time(std::string_view name) {
   std::string text = Text(name);
   if (text.empty()) return std::nullopt;

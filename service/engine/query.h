@@ -33,7 +33,7 @@ class Query {
   std::optional<Millis> Time(std::string_view name);
   // Each `label`, as NAME:VALUE.
   std::vector<std::string> Labels();
-  bool Flag(std::string_view name) { return Word(name, {"true", "false"}) == "true"; }
+  bool Flag(std::string_view name, bool otherwise = false);
   void Refuse(std::string_view name, std::string_view problem);
 
   const Result<void>& status() const { return status_; }

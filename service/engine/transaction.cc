@@ -22,13 +22,22 @@ StagedList With(StagedList list, std::shared_ptr<const Staged> last) {
 
 }  // namespace
 
+Result<void> Prepare(projector::Draft& draft, std::string id, std::string type, json::Value data,
+                     json::Value meta) {
+  draft.event.id = std::move(id);
+  draft.event.type = std::move(type);
+  if (auto filled = projector::FillDraft(draft, data, meta); !filled) return filled;
+  const Random128 salt = Random();
+  draft.event.salt = std::make_unique<fb::Salt>(salt);
+  draft.payload_digest = log::PayloadDigest(draft.event);
+  return {};
+}
+
 Result<projector::Draft> Prepare(std::string id, std::string type, json::Value data,
                                  json::Value meta) {
-  auto draft = projector::MakeDraft(std::move(id), std::move(type), data, meta);
-  if (!draft) return draft;
-  const Random128 salt = Random();
-  draft->event.salt = std::make_unique<fb::Salt>(salt);
-  draft->payload_digest = log::PayloadDigest(draft->event);
+  Result<projector::Draft> draft;
+  if (auto made = Prepare(*draft, std::move(id), std::move(type), data, meta); !made)
+    draft = Fail(made);
   return draft;
 }
 
@@ -193,7 +202,7 @@ Result<void> Index(const History& history, const projector::State& state, const 
     staged.batch.entries.push_back(
         {index::ClosedCallKey(event.run(), call.step, event->seq()), projector::PackCall(call)});
     const Step step = call.step;
-    staged.closed.emplace(std::pair(step, event->seq()), std::move(call));
+    staged.closed.try_emplace({step, event->seq()}, std::move(call));
   }
   // Replaying a rewind loads an earlier state, which must not replay earlier rewinds in its turn.
   if (event->kind() == fb::Kind::run_rewound) {

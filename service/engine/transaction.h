@@ -34,6 +34,9 @@ struct Surroundings {
 // projector::MakeDraft, plus a fresh salt and the payload's digest. It needs no lock.
 Result<projector::Draft> Prepare(std::string id, std::string type, json::Value data,
                                  json::Value meta = {});
+// The same, into a new draft.
+Result<void> Prepare(projector::Draft& draft, std::string id, std::string type, json::Value data,
+                     json::Value meta = {});
 
 // A member that few drafts' data have. Where its name does not occur, nothing is parsed.
 json::Value MemberOf(const projector::Draft& draft, std::string_view name);

@@ -1,7 +1,8 @@
 #include "service/runs/append.h"
 
+#include <fmt/compile.h>
+
 #include <set>
-#include <unordered_set>
 
 #include "base/text.h"
 #include "formats/conversation.h"
@@ -24,7 +25,7 @@ struct AppendRequest {
   std::vector<Draft> drafts;
   std::vector<SentResponse> responses;
   // The ids of intents from a response whose tool may be an alias.
-  std::unordered_set<std::string> aliased;
+  std::set<std::string> aliased;
   Epoch epoch = 0;
   std::optional<Seq> expect_version;
   bool imported = false;
@@ -41,12 +42,10 @@ constexpr std::size_t kExpandedEventsMax = 10 * kBatchEventsMax;
 
 Result<void> AddDraft(std::string id, const std::string& type, json::Value data, json::Value meta,
                       std::vector<Draft>& drafts) {
-  Result<Draft> draft = Prepare(std::move(id), type, data, meta);
-  if (!draft) return Fail(draft);
-  if (draft->open_to == projector::OpenTo::kServer) {
+  Draft& draft = drafts.emplace_back();
+  if (auto made = Prepare(draft, std::move(id), type, data, meta); !made) return made;
+  if (draft.open_to == projector::OpenTo::kServer)
     return Fail(Code::kInvalid, "only the server writes {}", type);
-  }
-  drafts.push_back(std::move(*draft));
   return {};
 }
 
@@ -74,7 +73,7 @@ Result<void> AddResponse(const std::string& id, json::Value data, json::Value me
 }
 
 Result<void> ParseEvent(json::Value event, std::size_t index, AppendRequest& request) {
-  Fields fields(event, "events[" + std::to_string(index) + ']');
+  Fields fields(event, fmt::format(FMT_COMPILE("events[{}]"), index));
   fields.AllowOnly({"id", "type", "data", "meta"});
   const std::string id = ReadEventId(fields, "id", kRequired);
   const std::string type = fields.Id("type", kRequired);
@@ -151,7 +150,7 @@ Result<std::string> ToolBehind(const Transaction& transaction, const std::vector
 Result<void> ResolveAliases(const Transaction& transaction, AppendRequest& request) {
   for (std::size_t index = 0; index < request.drafts.size(); ++index) {
     Draft& draft = request.drafts[index];
-    if (request.aliased.empty() || !request.aliased.contains(draft.event.id)) continue;
+    if (!request.aliased.contains(draft.event.id)) continue;
     const Result<std::string> tool = ToolBehind(transaction, request.drafts, index);
     if (!tool) return Fail(tool);
     if (tool->empty()) continue;
@@ -221,9 +220,9 @@ Result<void> WriteNamedCalls(const Transaction& transaction, const Viewpoint& vi
     const std::string& id =
         draft.event.kind == Kind::tool_intent ? draft.event.id : draft.event.call;
     if (id.empty() || !seen.insert(id).second) continue;
-    const Result<Call> call = transaction.history().NeedCall(transaction.state(), id);
-    if (!call) return Fail(call);
-    if (auto written = WriteCall(reply.BeginObject(), view, *call); !written) return written;
+    if (auto written = WriteCallNamed(reply.BeginObject(), transaction.history(), view, id);
+        !written)
+      return written;
     reply.EndObject();
   }
   reply.EndArray();
@@ -261,7 +260,7 @@ Result<AppendRequest> ParseAppend(json::Value body) {
   for (std::size_t index = 0; index < events.size(); ++index) {
     if (auto parsed = ParseEvent(events[index], index, request); !parsed) return Fail(parsed);
   }
-  std::unordered_set<std::string_view> ids;
+  std::set<std::string_view> ids;
   for (const Draft& draft : request.drafts) {
     if (request.drafts.size() == 1 || ids.insert(draft.event.id).second) continue;
     return Fail(Code::kInvalid, "the id '{}' is in the batch twice", draft.event.id);
@@ -324,9 +323,14 @@ Result<void> Append(Transaction& transaction, AppendRequest& request, json::Writ
 
 }  // namespace
 
-bool WantsEcho(Exchange& exchange) {
-  return exchange.query.Word("echo", {"true", "false"}) != "false";
+Result<void> WriteCallNamed(json::Writer& out, const History& history, const Viewpoint& view,
+                            std::string_view id) {
+  if (const Call* known = history.CallAtHand(view.state, id)) return WriteCall(out, view, *known);
+  const Result<Call> call = history.NeedCall(view.state, id);
+  return call ? WriteCall(out, view, *call) : Fail(call);
 }
+
+bool WantsEcho(Exchange& exchange) { return exchange.query.Flag("echo", true); }
 
 std::string ReadEventId(Fields& fields, std::string_view name, Fields::Need need) {
   std::string id = fields.Id(name, need);

@@ -5,6 +5,10 @@
 // A client's batch of events.
 namespace oncelog::service {
 
+// projector::WriteCall, by the call's id.
+Result<void> WriteCallNamed(json::Writer& out, const History& history, const Viewpoint& view,
+                            std::string_view id);
+
 // Whether the reply is to repeat the inputs and results that the client has sent.
 bool WantsEcho(Exchange& exchange);
 

@@ -7,21 +7,19 @@ namespace oncelog::service {
 namespace {
 
 struct AskRequest {
-  AskRequest(Epoch under, Draft&& asked) : epoch(under), intent(std::move(asked)) {}
-
   Epoch epoch = 0;
   Draft intent;
   std::optional<Draft> attempt;  // None if only the intent is to be recorded.
   bool echo = true;
 };
 
-Result<Draft> PrepareAttempt(std::string id, std::string_view call, bool probe) {
+Result<void> PrepareAttempt(Draft& attempt, std::string id, std::string_view call, bool probe) {
   using json::Value;
   const std::string quoted = json::Quoted(call);
   const std::array<json::Object::Member, 2> members = {
       {{Value(R"("call")"), Value(quoted)}, {Value(R"("probe")"), Value("true")}}};
   const auto data = json::Document::Of(std::span(members).first(probe ? 2 : 1));
-  return Prepare(std::move(id), "tool.call", data.root());
+  return Prepare(attempt, std::move(id), "tool.call", data.root());
 }
 
 Result<void> CheckKey(const Call& call, const Draft& draft) {
@@ -88,10 +86,10 @@ Result<std::string> AddIntentUnlessThere(Transaction& transaction, AskRequest& r
 Result<Seq> AddAttemptIfAllowed(Transaction& transaction, const std::string& id, Draft& attempt,
                                 Epoch epoch) {
   if (id != attempt.event.call) {
-    Result<Draft> renamed =
-        PrepareAttempt(attempt.event.id, id, MemberOf(attempt, "probe").is_true());
+    const Draft asked = std::exchange(attempt, {});
+    const auto renamed =
+        PrepareAttempt(attempt, asked.event.id, id, MemberOf(asked, "probe").is_true());
     if (!renamed) return Fail(renamed);
-    attempt = std::move(*renamed);
   }
   const auto found = transaction.history().Find(attempt.event.id);
   if (!found) return Fail(found);
@@ -119,18 +117,20 @@ Result<std::unique_ptr<AskRequest>> ParseAsk(json::Value body) {
 
   // All the rest is the intent's data.
   std::vector<json::Object::Member> rest = fields.all().members();
-  std::erase_if(rest, [](const json::Object::Member& member) {
+  std::erase_if(rest, [&](const json::Object::Member& member) {
     constexpr auto kOwn =
         std::to_array<std::string_view>({"epoch", "id", "attempt_id", "meta", "probe"});
-    return std::ranges::any_of(kOwn, [&](auto own) { return member.name.is(own); });
+    return std::ranges::any_of(kOwn, [&](auto own) { return fields.all().IsNamed(member, own); });
   });
-  auto intent = Prepare(id, "tool.intent", json::Document::Of(rest).root(), meta);
+  auto request = std::make_unique<AskRequest>();
+  request->epoch = epoch;
+  const auto intent =
+      Prepare(request->intent, id, "tool.intent", json::Document::Of(rest).root(), meta);
   if (!intent) return Fail("the intent", intent);
-  auto request = std::make_unique<AskRequest>(epoch, std::move(*intent));
   if (attempt_id.empty()) return request;
-  auto attempt = PrepareAttempt(attempt_id, id, fields.Any("probe").is_true());
+  const auto attempt =
+      PrepareAttempt(request->attempt.emplace(), attempt_id, id, fields.Any("probe").is_true());
   if (!attempt) return Fail(attempt);
-  request->attempt.emplace(std::move(*attempt));
   return request;
 }
 
@@ -145,12 +145,12 @@ Result<void> Ask(Transaction& transaction, AskRequest& request, json::Writer& re
       request.attempt ? AddAttemptIfAllowed(transaction, *id, *request.attempt, request.epoch)
                       : Seq{0};
   if (!attempt) return Fail(attempt);
-  const Result<Call> call = transaction.history().NeedCall(transaction.state(), *id);
-  auto view = call ? transaction.View() : Fail(call);
+  auto view = transaction.View();
   if (!view) return Fail(view);
   if (!request.echo) view->sent.emplace();
-  reply.Field("execute", Executes(*call, *attempt));
-  return WriteCall(reply, *view, *call);
+  const Call* open = transaction.state().OpenCall(*id);
+  reply.Field("execute", open != nullptr && Executes(*open, *attempt));
+  return WriteCallNamed(reply, transaction.history(), *view, *id);
 }
 
 }  // namespace

@@ -75,7 +75,7 @@ const Feature& RunsFeature() {
       .start = StartRecovery,
       .before = CheckCallEvent,
       .after = CancelIfUnfinished,
-      .changes = index::Changes<DoubtEntries>,
+      .changes = index::Changes<DoubtEntries, HasCallIn<CallState::maybe_done>>,
   };
   return kFeature;
 }

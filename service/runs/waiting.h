@@ -7,6 +7,11 @@ namespace oncelog::service {
 
 inline constexpr char kInDoubt = 'Z';
 
+template <CallState waiting>
+bool HasCallIn(const State& state) {
+  return std::ranges::count(state.calls, waiting, &Call::state) > 0;
+}
+
 // The run's entry in `table`, if it has calls that wait in that state. Records of the past never
 // do.
 index::Entries WaitingEntries(char table, CallState waiting, std::string_view run,

@@ -19,6 +19,34 @@ TEST(Json, KeepsEveryTokenAsItWasSpelled) {
   }
 }
 
+// Every value inside, each after its name.
+std::string Spread(Value value) {
+  std::string all = fmt::format("<{}>", value.text());
+  value.ForEach([&](Value name, Value inner) {
+    all += fmt::format("({} {})", name.text(), Spread(inner));
+    return true;
+  });
+  return all;
+}
+
+TEST(Json, ADocumentHasTheValuesThatReadingItAgainFinds) {
+  const std::string long_list = fmt::format("[{}]", fmt::join(std::vector<int>(70'000, 1), ", "));
+  for (const std::string& text : std::vector<std::string>{
+           "7", " \"a\" ", "[ ]", "{ }",
+           R"( { "a" : [ 1 , { } , [ ] , [[ "x y" ]] ] , "" : { "\"" : null } , "\u0061" : 2 } )",
+           R"({"a":{"b":[true,-1.5e3]},"c":"\\"})", "{\"k\":" + long_list + ",\"l\":[2]}"}) {
+    const Document document = Document::Parse(text).value();
+    const std::string minified = Parse(text).value();
+    EXPECT_EQ(Spread(document.root()), Spread(Value(minified)));
+    EXPECT_EQ(document.root()["a"].text(), Value(minified)["a"].text());
+    if (!document.root().is_object()) continue;
+    const Document again = Document::Of(Object(document.root()).members());
+    EXPECT_EQ(Spread(again.root()), Spread(Value(minified)));
+  }
+  EXPECT_EQ(Document::Parse(R"({"a":1,"\u0061":2})").value().root()["a"].text(), "2");
+  EXPECT_FALSE(Document::Parse("[1 2]"));
+}
+
 TEST(Json, RefusesAllThatIsNotJson) {
   for (const char* text : {"",
                            " ",

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <latch>
+#include <random>
 #include <thread>
 
 #include "base/io/scratch.h"
@@ -221,6 +222,66 @@ TEST_P(Conformance, EntriesAreScannedInByteOrder) {
   EXPECT_EQ(values("b", "ba"), "234");
   EXPECT_EQ(values("b\xFF", ""), "34");
   EXPECT_EQ(values("b", "d"), "");
+}
+
+TEST_P(Conformance, AReadByTypeFindsEachEventOnceHoweverDenseItsTypeIs) {
+  std::mt19937 random(1);
+  std::vector<std::string> types;
+  for (log::Head head; types.size() < 500;) {
+    std::vector<std::string> more(1 + random() % 40);
+    for (std::string& type : more)
+      type = random() % 30 == 0 ? "rare" : random() % 3 == 0 ? "a" : "b";
+    head = Add("r", head, more);
+    types.insert(types.end(), more.begin(), more.end());
+    // Its writer then knows nothing of the keys that it has written.
+    if (GetParam() == "RocksDb" && random() % 4 == 0) {
+      log_ = nullptr;
+      log_ = Open("store");
+    }
+  }
+  for (int i = 0; i < 300; ++i) {
+    const log::Range range{random() % 520, random() % 600, i % 2 == 1,
+                           std::array{"rare", "a", "b"}.at(i % 3)};
+    const std::size_t limit = i % 5 == 0 ? 7 : SIZE_MAX;
+    std::vector<Seq> expected;
+    for (Seq seq = range.after + 1; seq < range.before && seq <= types.size(); ++seq) {
+      if (types[seq - 1] == range.type) expected.push_back(seq);
+    }
+    if (range.descending) std::ranges::reverse(expected);
+    expected.resize(std::min(expected.size(), limit));
+    ASSERT_EQ(Seqs("r", range, limit), expected) << i;
+  }
+  for (Seq seq = 1; seq <= types.size(); ++seq)
+    ASSERT_EQ(log_->PositionOf(log_->Get("r", seq).value().value()).value(), seq);
+  ASSERT_TRUE(log_->Erase("r", {}));
+  EXPECT_THAT(Seqs("r", {.type = "b"}), IsEmpty());
+  EXPECT_EQ(FeedOf(*log_).size(), types.size());
+}
+
+TEST_P(Conformance, TheFeedUnderAPrefixIsTheSameEachTimeItIsRead) {
+  const auto under = [&](std::string_view cursor) {
+    std::vector<std::string> runs;
+    EXPECT_TRUE(log_->FollowOnly(cursor, {"", "own"}, [&](const Event& event, std::string_view) {
+      runs.emplace_back(event.run());
+      return true;
+    }));
+    return runs;
+  };
+  Add("other", {}, {"a", "a"});
+  EXPECT_THAT(under(""), IsEmpty());
+  Add("own1", {}, {"a"});
+  Add("ow", {}, {"a", "a", "a", "a"});
+  Add("own2", {}, {"a"});
+  for (int again = 0; again < 2; ++again) {
+    EXPECT_THAT(under(log_->CursorAt(3)), ElementsAre("own2"));
+    EXPECT_THAT(under(log_->CursorAt(2)), ElementsAre("own1", "own2"));
+    EXPECT_THAT(under(""), ElementsAre("own1", "own2"));
+  }
+}
+
+TEST_P(Conformance, SeveralEntriesAreReadInTheOrderAskedFor) {
+  ASSERT_EQ(Write({{}, {}, {{"a", "1"}, {"b", ""}}}), std::nullopt);
+  EXPECT_THAT(log_->GetEntries({"b", "none", "a"}).value(), ElementsAre("", std::nullopt, "1"));
 }
 
 TEST_P(Conformance, ErasureLeavesTrueHashesInTheFeedAndFreesTheRun) {

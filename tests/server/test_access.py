@@ -89,6 +89,7 @@ RULES = {
     "POST /v1/backup": (("admin",), BARRED),
     "POST /v1/verify": (("admin",), BARRED),
     "POST /v1/scan": (("read",), RUN),
+    "POST /v1/erase": (("admin",), RUN),
     "POST /v1/redact": (("admin",), RUN),
     "POST /v1/retention": (("admin",), BARRED),
 }
@@ -154,6 +155,8 @@ class RouteTest(AccessCase):
             "{sha256}": BLOB,
             "{name}": {"run": run, **TRIGGER} if "triggers" in route else {"titles": ["x"]},
         }.get(last, {})
+        if template == "/v1/erase":
+            body["runs"] = [run]
         if "consumers/" in route:
             # A consumer is its maker's, so each client makes one first, if it may.
             target, body = f"/v1/consumers/{fresh_id()}", {"cursor": ""}

@@ -90,6 +90,28 @@ class BodyTest(HttpCase):
         self.server.request("POST", EVENTS, chunks).ok()
         self.assertEqual(self.server.events("r")[0]["data"], sized(200_000)["data"])
 
+    def test_requests_may_come_back_to_back_or_a_byte_at_a_time(self):
+        def request(body):
+            head = (
+                f"POST {EVENTS} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+            )
+            return f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body
+
+        link = self.send_raw(b"".join(request(batch(user(f"{n}"))) for n in range(3)))
+        for byte in request(batch(user("3"))):
+            link.sendall(bytes([byte]))
+        link.shutdown(socket.SHUT_WR)
+        with link.makefile("rb") as replies:
+            self.assertEqual(replies.read().count(b"HTTP/1.1 200 OK"), 4)
+        self.assertEqual([e["data"]["content"] for e in self.server.events("r")], list("0123"))
+
+    def test_a_trailer_is_no_header(self):
+        link = self.send_raw(
+            b"GET /v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+            b"Transfer-Encoding: chunked\r\n\r\n0\r\nAccept: text/event-stream\r\n\r\n"
+        )
+        self.assertEqual(self.reply_on(link).ok()["events"], [])
+
     def test_a_client_that_expects_100_continue_gets_it(self):
         body = batch(user("x"))
         link = self.announce(len(body))

@@ -206,6 +206,7 @@ class RoutesTest(Case):
         self.assertEqual(self.visit("post", "/v1/scan", {"show": True})["found"], [])
         redaction = {"match": "no such text", "dry_run": True}
         self.assertEqual(self.visit("post", "/v1/redact", redaction)["count"], 0)
+        self.assertTrue(self.visit("post", "/v1/erase", {"runs": ["r"], "dry_run": True})["runs"])
         self.assertTrue(self.visit("post", f"{run}/erase", {"reason": "asked for"})["erased"])
         self.assertEqual(self.visit("get", "/v1/events")["events"][0]["type"], "run.erased")
         self.visit_orchestration()

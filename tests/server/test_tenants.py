@@ -18,6 +18,7 @@ ADMITTED_BY = {
     "POST /v1/together": (WRITE | {"approve"}, False),
     "POST /v1/runs/{run}/erase": (ADMIN, False),
     "POST /v1/import": (ADMIN, False),
+    "POST /v1/erase": (ADMIN, False),
     "POST /v1/redact": (ADMIN, False),
     "POST /v1/scan": (READ, False),
     "GET /v1/doubts": (READ | {"approve"}, False),

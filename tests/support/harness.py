@@ -245,7 +245,8 @@ class Server(Client):
         self.directory = Path(directory)
         self.data = data or self.directory / "data"
         self.config = self.directory / "oncelog.toml"
-        self.config.write_text(config, encoding="utf-8")
+        # Several, however few cores there are.
+        self.config.write_text("network_threads = 3\n" + config, encoding="utf-8")
         self.log_file = self.directory / "server.log"
         # A command that the server is started through, such as `env`.
         self.wrapper = ()

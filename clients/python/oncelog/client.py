@@ -185,6 +185,7 @@ class Client:
     set_policy = blocking(Api.set_policy)
     trust = blocking(Api.trust)
     erase = blocking(Api.erase)
+    erase_runs = blocking(Api.erase_runs)
     scan = blocking_iterator(Api.scan)
     redact = blocking(Api.redact)
     retention = blocking(Api.retention)

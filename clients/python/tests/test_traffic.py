@@ -60,7 +60,7 @@ def test_the_loop_downloads_only_the_end_of_the_transcript(counted, run_id, comp
     assert len(model.requests[-1]["messages"]) == 1 + 2 * turns
     # The server sends a turn's last message once more, since that may have grown.
     assert max(sizes) < 2.2 * len(BULK)
-    assert sum(sizes) < 2.5 * turns * len(BULK)
+    assert sum(sizes) < 1.5 * turns * len(BULK)
 
 
 def test_the_model_gets_the_whole_transcript_whatever_it_did_to_the_last(log, reader, run_id):

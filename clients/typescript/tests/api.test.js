@@ -93,6 +93,7 @@ test("every route of the server has a method", async (t) => {
   assert.equal((await api.retention({ ended_ms: 3_600_000 })).count, 0);
   assert.deepEqual(await list(api.scan()), []);
   assert.equal((await api.redact("no such text", { dry_run: true })).count, 0);
+  assert.deepEqual(await api.eraseRuns(["RUN"], { dry_run: true }).then(([one]) => one.run), "RUN");
   assert.equal((await api.erase("RUN", { reason: "asked" })).erased, true);
 
   const routes = Object.entries((await api.openapi()).paths).flatMap(([path, item]) =>

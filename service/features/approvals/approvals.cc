@@ -155,7 +155,7 @@ const Feature& ApprovalsFeature() {
       .before = DecideApproval,
       .after_batch = HoldTurnedAway,
       .asked = AttachApproval,
-      .changes = index::Changes<AwaitingEntries>,
+      .changes = index::Changes<AwaitingEntries, HasCallIn<CallState::awaiting_approval>>,
       .due_at = [](std::string_view, const State& state) { return FirstExpiry(state); },
       .do_due = ExpireApprovals,
   };

@@ -42,12 +42,19 @@ Result<std::vector<std::pair<std::string, Limits>>> BudgetsOver(const History& h
   return budgets;
 }
 
+bool HasBudgetsAbove(const State& state) {
+  return !state.family->ancestors.empty() || !state.family->payers.empty();
+}
+bool MayBeBound(const State& state) {
+  return HasBudgetsAbove(state) || (state.policy->seq != 0 && LimitsOf(state).any());
+}
+bool HasShare(const State& state) { return state.family->has_children || MayBeBound(state); }
+
 index::Entries BudgetEntries(std::string_view run, const State& state) {
   index::Entries entries;
+  if (!HasShare(state)) return entries;
   const fb::FamilyT& family = *state.family;
   const Limits limits = LimitsOf(state);
-  if (!family.has_children && family.ancestors.empty() && family.payers.empty() && !limits.any())
-    return entries;
   const auto share = [&](Seq child_at) {
     return projector::PackShare({SpendingOf(state), child_at, state.has_ended()});
   };
@@ -109,6 +116,7 @@ Result<void> CheckBudgets(Transaction& transaction, Draft& draft) {
       event.sets_policy)
     return CheckPolicy(transaction, draft);
   const State& state = transaction.state();
+  if (!MayBeBound(state)) return {};
   const Call* call = event.kind == fb::Kind::tool_call ? state.OpenCall(event.call) : nullptr;
   const bool starts = call != nullptr ? MayCall(state, *call, transaction.now())
                                       : event.kind == fb::Kind::model_request;
@@ -141,6 +149,7 @@ Result<void> CheckOpenedTurn(Transaction& transaction, Epoch epoch) {
 
 Result<void> FindSpent(const History& history, const State& state, std::string_view /*prefix*/,
                        projector::Outside& outside) {
+  if (!MayBeBound(state)) return {};
   const Result<std::string> spent = SpentBudget(history, state);
   outside.over_budget = !spent.value_or("").empty();
   return StatusOf(spent);
@@ -168,7 +177,7 @@ const Feature& BudgetsFeature() {
       .start = StartShares,
       .before = CheckBudgets,
       .after_batch = CheckOpenedTurn,
-      .changes = index::Changes<BudgetEntries>,
+      .changes = index::Changes<BudgetEntries, HasShare>,
       .look_outside = FindSpent,
       .write_view = WriteWhySpent,
   };

@@ -86,7 +86,8 @@ class Families {
   void NoteElsewhere(std::string_view run, std::string_view type) {
     const std::lock_guard lock(mutex_);
     if (run.empty() || type == "run.erased") by_life_.clear();
-    if (type != "run.spawned" && type != "run.forked") return;
+    // By its lease too: it may have been made here, by a commit that is yet to be answered.
+    if (type != "run.spawned" && type != "run.forked" && type != "lease.began") return;
     std::erase_if(by_life_, [&](const auto& known) {
       Family& family = *known.second;
       for (const char table : {kShares, kForkShares})

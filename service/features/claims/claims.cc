@@ -23,8 +23,9 @@ constexpr Millis kLookAgainMs = 1000;
 
 struct Claims {
   Agenda work;
-  std::set<std::string> looking;      // The claims with an id that are looking for a run now.
-  std::atomic<bool> stirred = false;  // Another server may have made work.
+  std::set<std::string> looking;       // The claims with an id that are looking for a run now.
+  std::multiset<std::string> waiting;  // And those that are under way at all.
+  std::atomic<bool> stirred = false;   // Another server may have made work.
 };
 
 struct ClaimRequest {
@@ -59,6 +60,15 @@ std::string ClaimPrefix(std::string_view worker, std::string_view id) {
   return Key(kHeldByClaim, ShortHex(Hasher().Text(worker).Text(id).Finish()));
 }
 
+// Empty for a claim with no id.
+std::string SendingOf(const ClaimRequest& request) {
+  return request.lease.id.empty() ? "" : ClaimPrefix(request.lease.worker, request.lease.id);
+}
+
+bool IsOnOffer(const State& state) {
+  return state.work.ready_at != 0 || (state.lease && !state.lease->claim.empty());
+}
+
 index::Entries ClaimEntries(std::string_view run, const State& state) {
   index::Entries entries;
   if (state.lease && !state.lease->claim.empty())
@@ -76,7 +86,7 @@ void AddClaimChanges(std::string_view run, const State& before, const State& aft
   // Most batches change none of these, and then hash no label.
   if (before.work.ready_at != after.work.ready_at || before.lease != after.lease ||
       before.labels != after.labels)
-    index::Changes<ClaimEntries>(run, before, after, entries);
+    index::Changes<ClaimEntries, IsOnOffer>(run, before, after, entries);
 }
 
 Result<void> NoteWork(Transaction& transaction, Draft& draft) {
@@ -173,6 +183,7 @@ Result<Agenda::Taken> Candidate(const log::Log& log, Agenda& work, const Caller&
 struct Attempted {
   Epoch epoch = 0;
   bool held_up = false;  // The index has it as ready, but the time or another run says no.
+  bool spoilt = false;   // Another claim could take it, but not one with this id.
 };
 
 Result<Attempted> TryToClaim(Transaction& transaction, const ClaimRequest& request) {
@@ -193,12 +204,13 @@ Result<Attempted> TryToClaim(Transaction& transaction, const ClaimRequest& reque
   const Result<Epoch> epoch = BeginLease(transaction, request.lease);
   // An id that this run has seen before spoils only this run.
   if (!epoch && !IsRefusal(epoch.error().code)) return Fail(epoch);
-  return Attempted{epoch.value_or(0)};
+  return Attempted{.epoch = epoch.value_or(0), .spoilt = !epoch};
 }
 
 struct Found {
   Epoch epoch = 0;  // 0 if there is no work, and then `next_at` is when there may be.
   Millis next_at = 0;
+  bool spoilt = false;  // It has passed over work for that reason.
 };
 
 // The run that it takes becomes the exchange's.
@@ -219,10 +231,10 @@ Async<Found> FindWork(Exchange& exchange, const ClaimRequest& request) {
     attempted = TryToClaim(transaction, request);
     return StatusOf(attempted);
   };
-  for (;;) {
+  for (bool spoilt = false;; spoilt |= attempted->spoilt) {
     co_await engine.Offload(look);
     if (!taken) co_return Fail(taken);
-    if (taken->items.empty()) co_return Found{0, taken->next_at};
+    if (taken->items.empty()) co_return Found{0, taken->next_at, spoilt};
     const std::string& run = exchange.run = taken->items.front().run;
     const Result<void> status =
         co_await engine.Transact(run, Engine::kLight, claim, Runs::kSeeErased);
@@ -236,16 +248,16 @@ Async<Found> FindWork(Exchange& exchange, const ClaimRequest& request) {
   }
 }
 
-// The epoch of the lease that it gets in its time, or 0.
-Async<Epoch> AwaitWork(Exchange& exchange, const ClaimRequest& request, const std::string& queue) {
+// Waits in the queue until it gets a run, its time is up, or it has to leave to others a run that
+// it cannot take.
+Async<Found> AwaitWork(Exchange& exchange, const ClaimRequest& request, const std::string& queue,
+                       bool alone, Deadline deadline) {
   Engine& engine = exchange.engine;
-  const Deadline deadline = After(request.wait_ms);
   const asio::any_io_executor executor = co_await asio::this_coro::executor;
   News::Subscription news(engine.news(), queue, executor);
 
   std::set<std::string>& looking = engine.parts().Get<Claims>().looking;
-  const std::string sending =
-      request.lease.id.empty() ? "" : ClaimPrefix(request.lease.worker, request.lease.id);
+  const std::string sending = SendingOf(request);
   for (bool look = true; exchange.wanted() && !engine.stopping();) {
     // A resend must see what the first sending, which may still be at it, has got.
     if (look && !sending.empty() && !looking.insert(sending).second) {
@@ -258,24 +270,37 @@ Async<Epoch> AwaitWork(Exchange& exchange, const ClaimRequest& request, const st
       found = co_await FindWork(exchange, request);
       if (looking.erase(sending) > 0) engine.news().Tell(sending);
     }
-    if (!found) co_return Fail(found);
-    if (found->epoch != 0 || After(0) >= deadline) co_return found->epoch;
+    if (!found || found->epoch != 0 || (found->spoilt && !alone) || After(0) >= deadline)
+      co_return found;
     const bool told = co_await news.Wait(
         std::min(deadline, After(std::min(found->next_at - engine.clock().Now(), kLookAgainMs))));
-    look = told || news.first();
+    look = told || alone || news.first();
   }
-  co_return 0;
+  co_return Found();
 }
 
 Async<std::string> PostClaim(Exchange& exchange) {
   const auto request = co_await Parse(exchange, ParseClaim);
   if (!request) co_return Fail(request);
+  const Deadline deadline = After(request->wait_ms);
   const std::string queue = QueueOf(exchange.caller, *request);
-  const Result<Epoch> epoch = co_await AwaitWork(exchange, *request, queue);
-  exchange.engine.news().TellOneOfEach(queue);
-  if (!epoch) co_return Fail(epoch);
-  if (*epoch == 0) co_return "";
-  co_return co_await Resumed(exchange, *epoch);
+  const std::string sending = SendingOf(*request);
+  std::multiset<std::string>& waiting = exchange.engine.parts().Get<Claims>().waiting;
+  // What a resend can get is not what its queue can, so it waits in one of its own.
+  Result<Found> found = Found{.spoilt = !sending.empty() && waiting.contains(sending)};
+  const auto place = waiting.insert(sending);
+  if (!found->spoilt) {
+    found = co_await AwaitWork(exchange, *request, queue, false, deadline);
+    exchange.engine.news().TellOneOfEach(queue);
+  }
+  if (found && found->spoilt) {
+    const std::string own = queue + sending;
+    found = co_await AwaitWork(exchange, *request, own, true, deadline);
+  }
+  waiting.erase(place);
+  if (!found) co_return Fail(found);
+  if (found->epoch == 0) co_return "";
+  co_return co_await Resumed(exchange, found->epoch);
 }
 
 }  // namespace

@@ -30,6 +30,7 @@ Result<std::optional<double>> ListPrice(Transaction& transaction, const fb::Even
 
 Result<void> NotePrice(Transaction& transaction, Draft& draft) {
   const fb::EventT& event = draft.event;
+  if (event.kind != fb::Kind::model_done && event.kind != fb::Kind::model_usage) return {};
   const auto [usage, pricing] =
       projector::ChargeAsTold(event.kind, event.stop, event.usage.get(), json::Value(event.data));
   const bool refused = event.kind == fb::Kind::model_done && !transaction.state().turn.open();

@@ -107,8 +107,10 @@ Result<void> CheckThrough(Transaction& transaction, Draft& draft) {
               through);
 }
 
+bool IsFork(const State& state) { return !state.origin->run.empty(); }
+
 index::Entries ForkEntries(std::string_view run, const State& state) {
-  if (state.origin->run.empty()) return {};
+  if (!IsFork(state)) return {};
   return {{Key(kForks, state.origin->life, run), ""}};
 }
 
@@ -162,7 +164,7 @@ const Feature& ForksFeature() {
       .routes = {{"POST", "/v1/runs/{run}/fork", {kWrite}, PostFork}},
       .tables = {{kForks}},
       .before = CheckThrough,
-      .changes = index::Changes<ForkEntries>,
+      .changes = index::Changes<ForkEntries, IsFork>,
       .transcript = InheritMessages,
       .spares = HasFork,
   };

@@ -32,6 +32,8 @@ Result<void> IndexRepeats(const History& history, const State& state, const Even
   return IndexOnce(history, state, event, closed, staged);
 }
 
+bool UsesOnce(const State& state) { return state.uses_once; }
+
 index::Entries OnceUserEntries(std::string_view run, const State& state) {
   index::Entries entries;
   for (const Call& call : state.calls) {
@@ -51,7 +53,7 @@ const Feature& RepeatsFeature() {
       .after_batch = ReviewRecord,
       .asked = AttachAskedOnce,
       .index = IndexRepeats,
-      .changes = index::Changes<OnceUserEntries>,
+      .changes = index::Changes<OnceUserEntries, UsesOnce>,
       .look_outside = FindOwners,
       .erase = KeepStringsTaken,
   };

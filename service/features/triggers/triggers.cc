@@ -176,6 +176,8 @@ void StartTriggers(Engine& engine) {
   StartListening(engine);
 }
 
+bool IsTrigger(const State& state) { return state.trigger->listens || state.trigger->next != 0; }
+
 index::Entries TriggerEntries(std::string_view run, const State& state) {
   const fb::TriggerT& trigger = *state.trigger;
   index::Entries entries;
@@ -215,7 +217,7 @@ const Feature& TriggersFeature() {
       .tables = {{kListeners}, {kListenedTo}, {kFed, Table::kScrub}},
       .start = StartTriggers,
       .after = Reschedule,
-      .changes = index::Changes<TriggerEntries>,
+      .changes = index::Changes<TriggerEntries, IsTrigger>,
       .due_at = NextFiring,
       .do_due = FireWhatIsDue,
       .spares = IsFed,

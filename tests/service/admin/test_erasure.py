@@ -90,6 +90,25 @@ class FilesTest(Case):
 
         self.erases_from(".sst", prepare)
 
+    def test_several_runs_at_once_from_the_new_and_the_old_files_of_a_larger_store(self):
+        server = self.serve()
+        hidden = {f"old {place}": secret for place, secret in fill(server, "old").items()}
+        for run in "amz":
+            server.append(
+                run, *(event("x.bulk", text=secrets.token_hex(1 << 20)) for _ in range(6))
+            )
+        server.stop()
+        printed(oncelog("compact", "--data", server.data, "--json"))
+        hidden |= fill(server.start(), "new")
+        kept = fill(server, "kept")
+        refused = server.post("/v1/erase", runs=["new", "missing"], reason="asked for")
+        self.refused(refused, 404, "no_such_run")
+        self.assertEqual(found(server.data, hidden), set(hidden))
+        erased = printed(server.cli("erase", "old", "new", "--reason", "asked for", "--json"))
+        self.assertEqual(erased["runs"], [{"run": run, "erased": True} for run in ("new", "old")])
+        self.assertEqual((found(server.data, hidden), found(server.data, kept)), (set(), set(kept)))
+        self.assertEqual(server.post("/v1/verify").ok()["findings"], [])
+
     def test_while_others_read_write_and_erase(self):
         server, stop = self.serve(), []
         hidden = {f"r{n}": fill(server, f"r{n}") for n in range(4)}

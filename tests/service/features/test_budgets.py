@@ -52,6 +52,30 @@ class BudgetTest(SharedCase):
                 self.approver.append(self.r, configured(policy={name: limit * 2}))
                 self.assertEqual((self.next(), self.stopped()), ("call_model", False))
 
+    def test_a_large_family_is_counted_as_its_runs_spend_end_and_are_erased(self):
+        def child(name, tokens, *more):
+            run = self.delegate(self.r, name, epoch=1)
+            self.server.append(run, *spent(input=tokens), *more)
+            return run
+
+        def is_spent():
+            return "over_budget" in self.server.view(self.r)
+
+        self.add(configured(policy={"max_tokens": 50}))
+        self.server.resume(self.r)
+        first, *_ = [child(f"k{n}", 1, ended()) for n in range(45)]
+        going = child("going", 2)
+        self.assertFalse(is_spent())
+        self.server.append(going, *spent(input=2), ended())
+        self.assertFalse(is_spent())
+        fork = self.server.post(path_of(self.r, "fork"), run=self.r + "-fork").ok()["run"]
+        self.server.append(fork, *spent(input=1), ended())
+        self.assertTrue(is_spent())
+        self.server.erase(first)
+        self.assertFalse(is_spent())
+        child("last", 1, ended())
+        self.assertTrue(is_spent())
+
     def test_ten_dimes_are_a_dollar(self):
         self.add(
             configured(policy={"max_cost_usd": 1}), *(e for _ in range(10) for e in spent(0.1))

@@ -1,6 +1,7 @@
 """`POST /v1/claim` gives each run that has work to one worker."""
 
 import json
+import select
 import time
 from contextlib import closing
 
@@ -26,11 +27,13 @@ class ClaimTest(SharedCase):
     def wait(self):
         return self.claim(wait_ms=20_000)
 
-    def begin_claim(self):
+    def begin_claim(self, **more):
         """A connection on which a claim waits."""
         connection = self.enterContext(closing(self.server.connect()))
         headers = self.server.authorization | {"Content-Type": "application/json"}
-        connection.request("POST", "/v1/claim", json.dumps(self.body(wait_ms=20_000)), headers)
+        connection.request(
+            "POST", "/v1/claim", json.dumps(self.body(wait_ms=20_000, **more)), headers
+        )
         self.server.get("/healthz")
         return connection
 
@@ -56,6 +59,39 @@ class ClaimTest(SharedCase):
         self.assertIsNone(self.claim())
         self.server.append(self.r + "old", user("And now?"))
         self.assertEqual(self.claim()["run"], self.r + "old")
+
+    def test_work_reaches_each_claim_of_a_queue_though_the_first_have_left(self):
+        waiting = [self.begin_claim() for _ in range(6)]
+        for connection in waiting[:2]:
+            connection.close()
+        runs = {f"{self.r}-{n}" for n in range(4)}
+        at_once(lambda run: self.server.append(run, self.pooled(), user("x")), runs)
+        self.assertEqual({Reply.of(c.getresponse()).ok()["run"] for c in waiting[2:]}, runs)
+
+    def test_a_resend_that_waits_behind_others_gets_the_run_of_its_first_sending(self):
+        first, other, resent = (self.begin_claim(id=self.r + name) for name in "xyx")
+        self.add(self.pooled(), user("x"))
+        leases = [Reply.of(connection.getresponse()).ok() for connection in (first, resent)]
+        self.assertEqual([(lease["run"], lease["epoch"]) for lease in leases], [(self.r, 1)] * 2)
+        other.close()
+
+    def test_a_claim_whose_id_a_run_has_seen_leaves_that_run_to_the_next(self):
+        self.add(self.pooled(), user("x"))
+        self.assertEqual(self.claim(id=self.r)["epoch"], 1)
+        self.add(*turn("y"), epoch=1)
+        self.server.release(self.r, 1)
+        late, other = self.begin_claim(id=self.r), self.begin_claim()
+        self.add(user("More."))
+        self.assertEqual(Reply.of(other.getresponse()).ok()["epoch"], 2)
+        self.assertEqual(select.select([late.sock], [], [], 0)[0], [])
+
+    def test_a_tenant_finds_work_that_lies_before_and_after_what_it_has_passed(self):
+        for name in ("a", "b"):
+            self.server.append(self.r + name, self.pooled(), user("x"))
+            self.assertIsNone(self.claim(self.own))
+            self.server.append(OWN + self.r + name, self.pooled(), user("x"))
+            self.assertEqual(self.claim(self.own)["run"], OWN + self.r + name)
+        self.assertEqual([self.claim()["run"] for _ in "ab"], [self.r + "a", self.r + "b"])
 
     def test_the_longest_waiting_comes_first(self):
         for name in "cab":

@@ -9,6 +9,17 @@ OLD, NEWER = "2020-01-01T00:00:00.000Z", "2021-01-01T00:00:00.000Z"
 
 
 class FactTest(SharedCase):
+    def test_many_facts_in_any_order_are_each_there_once(self):
+        names = [f"{n * 37 % 300:03}" for n in range(300)]
+        for value in ("old", "new"):
+            self.add(*(fact(name, value) for name in names))
+        for _ in range(2):
+            facts = self.server.get(path_of(self.r, "facts"))["facts"]
+            self.assertEqual(
+                [(f["name"], f["value"]) for f in facts], [(n, "new") for n in sorted(names)]
+            )
+            self.server.restart()
+
     def facts(self, **query):
         return {f["name"]: f for f in self.server.get(path_of(self.r, "facts"), **query)["facts"]}
 

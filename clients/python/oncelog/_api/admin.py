@@ -67,6 +67,21 @@ class Admin(Base):
         path, body = run_path(run, "erase"), given(reason=reason, dry_run=dry_run or None)
         return cast(Erasure, await self._transport.patient(timeout).post(path, body))
 
+    async def erase_runs(
+        self,
+        runs: Iterable[str],
+        *,
+        reason: str | None = None,
+        dry_run: bool = False,
+        timeout: float | None = None,
+    ) -> list[Erasure]:
+        """As `erase`, for up to 1,000 runs that share one pass over the store's files."""
+        if isinstance(runs, str):
+            raise TypeError("erase_runs takes a list of runs; for one, use erase")
+        body = given(runs=list(runs), reason=reason, dry_run=dry_run or None)
+        reply = await self._transport.patient(timeout).post("/v1/erase", body)
+        return cast(list[Erasure], reply["runs"])
+
     async def scan(
         self, *, pattern: str | None = None, run: str | None = None, show: bool | None = None
     ) -> AsyncIterator[Found]:

@@ -6,6 +6,8 @@ import type * as wire from "../types.js";
 import type { Abortable, Paged } from "./base.js";
 import { Feed } from "./feed.js";
 
+type Erasing = ({ reason: string; dry_run?: boolean } | { dry_run: true }) & Abortable;
+
 // An event's hash stands before its data, and no earlier event can hold it, so it marks the start.
 function textsOf(events: wire.Event[], page: string): string[] {
   let at = 0;
@@ -49,9 +51,15 @@ export class Admin extends Feed {
    */
   async erase(
     run: string,
-    { signal, ...body }: ({ reason: string; dry_run?: boolean } | { dry_run: true }) & Abortable,
+    { signal, ...body }: Erasing,
   ): Promise<wire.Erasure> {
     return this.transport.json({ path: path`/v1/runs/${run}/erase`, body, signal, long: true });
+  }
+
+  /** As `erase`, for up to 1,000 runs that share one pass over the store's files. */
+  async eraseRuns(runs: string[], { signal, ...options }: Erasing): Promise<wire.Erasure[]> {
+    const request = { path: "/v1/erase", body: { runs, ...options }, signal, long: true };
+    return (await this.transport.json<{ runs: wire.Erasure[] }>(request)).runs;
   }
 
   /** Where events hold credentials, or an RE2 `pattern`. `show` gives each text whole. */
