@@ -113,7 +113,7 @@ class Tenants(Case):
             "claim": {"worker": "w"},
             "lease": {"epoch": 1},
             "child": {"epoch": 1, "content": "x"},
-            "erase": {"dry_run": True},
+            "erase": {"dry_run": True} | ({"runs": [run]} if path == "/v1/erase" else {}),
             "fork": {"run": "a-fork"},
             "together": {"requests": [{"path": path_of(run, "events"), "body": append}]},
             "import": exported(run, ("user.message", {"content": "x"})),

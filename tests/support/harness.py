@@ -245,8 +245,10 @@ class Server(Client):
         self.directory = Path(directory)
         self.data = data or self.directory / "data"
         self.config = self.directory / "oncelog.toml"
-        # Several, however few cores there are.
-        self.config.write_text("network_threads = 3\n" + config, encoding="utf-8")
+        # Several threads, however few cores there are. A byte-order mark stays first.
+        start = int(config.startswith("\ufeff"))
+        config = config[:start] + "network_threads = 3\n" + config[start:]
+        self.config.write_text(config, encoding="utf-8")
         self.log_file = self.directory / "server.log"
         # A command that the server is started through, such as `env`.
         self.wrapper = ()
