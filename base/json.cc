@@ -172,9 +172,10 @@ std::string_view Slice(ondemand::value value) {
 void WriteCanonical(Writer& out, Value value, Numbers numbers) {
   if (value.is_object()) {
     std::map<std::string, Value> sorted;
-    for (const Object object(value); const auto& member : object.members()) {
-      sorted[member.name.String()] = member.value;
-    }
+    value.ForEach([&](Value name, Value member) {
+      sorted[name.String()] = member;
+      return true;
+    });
     out.BeginObject();
     for (const auto& [name, member] : sorted) WriteCanonical(out.Name(name), member, numbers);
     out.EndObject();
@@ -374,7 +375,7 @@ Value Object::operator[](std::string_view name) const {
 
 std::string Canonical(Value value, Numbers numbers) {
   Writer out;
-  WriteCanonical(out, value, numbers);
+  WriteCanonical(out.Reserve(value.text().size() + 16), value, numbers);
   return out.Finish();
 }
 

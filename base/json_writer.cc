@@ -12,7 +12,7 @@ void Writer::Stream::Grow(std::size_t bytes) {
                                         : needed + std::min(needed, kAheadBytes));
 }
 
-char* Writer::Slot(std::size_t bytes) {
+[[gnu::always_inline]] inline char* Writer::Slot(std::size_t bytes) {
   writer_.RawValue("", 0, rapidjson::kStringType);
   return out_.Extend(bytes);
 }

@@ -66,7 +66,9 @@ void ReadBlock(Fields& block) {
 
 RepeatPolicy ReadRepeat(Fields& fields) {
   using enum fb::Repeat;
-  return {ReadWord(fields, "repeat", kOptional, fb::EnumNameRepeat, {safe, keyed, unsafe}),
+  return {fields.Any("repeat")
+              ? ReadWord(fields, "repeat", kOptional, fb::EnumNameRepeat, {safe, keyed, unsafe})
+              : none,
           fields.Integer("key_ttl_ms", kOptional, 1).value_or(0), fields.Flag("approval"),
           fields.Duration("approval_ttl_ms").value_or(0)};
 }

@@ -254,7 +254,7 @@ std::optional<State> UnpackState(std::string_view bytes) {
 }
 
 std::string PackCall(const Call& call) {
-  FlatBufferBuilder out(512);
+  FlatBufferBuilder out(640);
   out.Finish(Write(out, call));
   return WithChecksum(out);
 }

@@ -15,6 +15,7 @@ namespace {
 namespace beast = boost::beast;
 namespace http = beast::http;
 using boost::system::error_code;
+using Buffers = std::array<asio::const_buffer, 2>;
 
 // How long a client may take: between requests, over one body or reply, and to take a refusal.
 constexpr std::int64_t kIdleMs = 600'000;
@@ -63,6 +64,14 @@ error_code Feed(RequestParser& parser, beast::flat_buffer& buffer) {
 
 auto RoomIn(beast::flat_buffer& buffer) {
   return buffer.prepare(beast::read_size(buffer, 64 * kKiB));
+}
+
+// Most often the socket has room, and the reply needs no trip through the event loop.
+std::size_t WriteAtOnce(Link& link, const std::string& head, const std::string& body) {
+  error_code ignored;
+  return link.tls
+             ? 0
+             : link.socket.write_some(Buffers{asio::buffer(head), asio::buffer(body)}, ignored);
 }
 
 }  // namespace
@@ -178,7 +187,13 @@ asio::awaitable<void> Connections::Converse(Place connection, Tls tls) {
       response = NoRoom(request.method);
     if (request.method == "HEAD") response.body.clear();
     keep_alive = keep_alive && !response.more && !stopping_;
-    const bool written = co_await Write(connection, response, keep_alive);
+    const std::string& head = heads_.Of(response, keep_alive);
+    const std::size_t sent = WriteAtOnce(connection->link, head, response.body);
+    if (sent == head.size() + response.body.size() && !response.more) {
+      quota_.Exchange(connection->share, {});
+      continue;
+    }
+    const bool written = co_await Write(connection, head, response, sent);
     if (!written) co_return;
   }
 }
@@ -230,24 +245,14 @@ Async<void> Connections::Read(Place connection, Request& request, bool& keep_ali
   co_return error ? Result<void>(Unreadable(error)) : Result<void>();
 }
 
-asio::awaitable<bool> Connections::Write(Place connection, Response& response, bool keep_alive) {
-  using Buffers = std::array<asio::const_buffer, 2>;
+asio::awaitable<bool> Connections::Write(Place connection, std::string head, Response& response,
+                                         std::size_t sent) {
   Link& link = connection->link;
   error_code error;
-  const std::string& head = heads_.Of(response, keep_alive);
-  // Most often the socket has room, and the reply needs no trip through the event loop.
-  const std::size_t sent =
-      link.tls
-          ? 0
-          : link.socket.write_some(Buffers{asio::buffer(head), asio::buffer(response.body)}, error);
-  if (sent < head.size() + response.body.size()) {
-    const std::string own_head = head;
-    beast::buffers_suffix<Buffers> rest(
-        Buffers{asio::buffer(own_head), asio::buffer(response.body)});
-    rest.consume(sent);
-    AwaitClient(connection, kTransferMs, response.body.size());
-    co_await asio::async_write(link, rest, Into(error));
-  }
+  beast::buffers_suffix<Buffers> rest(Buffers{asio::buffer(head), asio::buffer(response.body)});
+  rest.consume(sent);
+  AwaitClient(connection, kTransferMs, response.body.size());
+  co_await asio::async_write(link, rest, Into(error));
   std::string().swap(response.body);
   while (quota_.Exchange(connection->share, {}) && response.more && !error) {
     connection->deadline = connection->patience = Deadline::max();
@@ -262,7 +267,7 @@ asio::awaitable<bool> Connections::Write(Place connection, Response& response, b
 // Closing with bytes unread would reset the connection, and the client might lose the refusal.
 asio::awaitable<void> Connections::Refuse(Place connection, const Error& why) {
   Response response = Problem(why);
-  co_await Write(connection, response, false);
+  co_await Write(connection, heads_.Of(response, false), response, 0);
   error_code error;
   Link::Socket& socket = connection->link.socket;
   socket.shutdown(Link::Socket::shutdown_send, error);

@@ -61,7 +61,9 @@ class Connections {
 
   asio::awaitable<void> Converse(Place connection, Tls tls);
   Async<void> Read(Place connection, Request& request, bool& keep_alive);
-  asio::awaitable<bool> Write(Place connection, Response& response, bool keep_alive);
+  // The rest of a reply, of which so many bytes have been sent.
+  asio::awaitable<bool> Write(Place connection, std::string head, Response& response,
+                              std::size_t sent);
   asio::awaitable<void> Refuse(Place connection, const Error& why);
 
   const asio::any_io_executor executor_;

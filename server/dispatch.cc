@@ -117,16 +117,23 @@ const Matched& MatchOf(service::Features features, const Request& request) {
   constexpr std::size_t kTargetBytesMax = 512;
   thread_local std::unordered_map<std::string, Matched> known;
   thread_local service::Features known_of;
+  thread_local const std::pair<const std::string, Matched>* last = nullptr;
   thread_local Matched other;
   if (request.method != "POST" || request.target.size() > kTargetBytesMax)
     return other = MatchAnew(features, request);
   if (known.size() == kKnownMax || known_of.data() != features.data() ||
-      known_of.size() != features.size())
+      known_of.size() != features.size()) {
     known.clear();
-  known_of = features;
-  const auto found = known.find(request.target);
-  return found != known.end() ? found->second
-                              : known[request.target] = MatchAnew(features, request);
+    known_of = features;
+  } else if (last != nullptr && last->first == request.target) {
+    return last->second;
+  }
+  auto found = known.find(request.target);
+  last = nullptr;
+  if (found == known.end())
+    found = known.emplace(request.target, MatchAnew(features, request)).first;
+  last = &*found;
+  return found->second;
 }
 
 }  // namespace

@@ -20,6 +20,7 @@ bool IsLoopback(const std::string& host) {
 }
 
 bool IsJson(std::string_view content_type) {
+  if (content_type == "application/json") return true;
   std::string_view essence = content_type.substr(0, content_type.find(';'));
   essence = essence.substr(0, essence.find_last_not_of(" \t") + 1);
   // A browser goes by the last of several types, so a list could pass as a form's.

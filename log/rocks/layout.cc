@@ -48,7 +48,8 @@ rocksdb::ReadOptions Reading(Wait wait) {
 
 Result<std::optional<std::string>> GetValue(rocksdb::DB& db, const std::string& key, Wait wait) {
   std::string value;
-  const rocksdb::Status status = db.Get(Reading(wait), key, &value);
+  static const std::array kReading = {Reading(Wait::kNo), Reading(Wait::kYes)};
+  const rocksdb::Status status = db.Get(kReading[wait == Wait::kYes ? 1 : 0], key, &value);
   if (status.IsNotFound()) return std::nullopt;
   if (!status.ok()) return ToFailure(status, "reading the store");
   return value;

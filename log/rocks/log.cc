@@ -20,7 +20,10 @@ class Reads : public Base {
   }
 
   Result<std::optional<Seq>> Find(std::string_view run, std::string_view id) const override {
-    const auto seq = ValueOf(Key(kIds, run, id));
+    thread_local std::string key;
+    AppendKeyPart(key.assign(1, kIds), run);
+    AppendKeyPart(key, id);
+    const auto seq = ValueOf(key);
     if (!seq) return Fail(seq);
     if (!*seq) return std::nullopt;
     if ((*seq)->size() < 8) return Fail(Code::kCorrupt, "an id of run '{}' is damaged", run);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <mutex>
 #include <optional>
@@ -17,28 +18,31 @@ class Commit {
     {
       const std::lock_guard lock(mutex_);
       result_ = result;
+      finished_ = true;
       waiting.swap(waiting_);
     }
     for (const auto& wake : waiting) wake();
   }
 
   // Nothing while the batch is under way.
-  std::optional<Result<void>> result() const {
-    const std::lock_guard lock(mutex_);
-    return result_;
+  std::optional<bool> succeeded() const {
+    return finished_ ? std::optional(result_.has_value()) : std::nullopt;
   }
+  // Only once it has finished.
+  const Result<void>& result() const { return result_; }
 
   // Calls `wake` once there is a result: at once, or from the thread that writes.
   void WhenDone(std::function<void()> wake) {
     std::unique_lock lock(mutex_);
-    if (!result_) return waiting_.push_back(std::move(wake));
+    if (!finished_) return waiting_.push_back(std::move(wake));
     lock.unlock();
     wake();
   }
 
  private:
-  mutable std::mutex mutex_;
-  std::optional<Result<void>> result_;
+  std::mutex mutex_;
+  Result<void> result_;
+  std::atomic<bool> finished_ = false;
   std::vector<std::function<void()>> waiting_;
 };
 

@@ -178,14 +178,15 @@ Async<void> Engine::Transact(const std::string& run, Weight weight,
     const bool lone = ++awaiting_commits_ == 1;
     if (lone) spin.Begin();
     // Through the event loop, so other requests are served meanwhile.
-    while (lone && awaiting_commits_ == 1 && !outcome.rests_on->result() && spin.StayAwake()) {
+    while (lone && awaiting_commits_ == 1 && !outcome.rests_on->succeeded().has_value() &&
+           spin.StayAwake()) {
       std::this_thread::yield();
       co_await asio::post(asio::use_awaitable);
     }
-    if (!outcome.rests_on->result()) co_await UntilDone(*outcome.rests_on);
+    if (!outcome.rests_on->succeeded().has_value()) co_await UntilDone(*outcome.rests_on);
     if (lone) spin.End();
     --awaiting_commits_;
-    const Result<void> committed = outcome.rests_on->result().value_or(Result<void>());
+    const Result<void>& committed = outcome.rests_on->result();
     if (committed) co_return outcome.result;
     // What only read a state that was then lost reads again, so reads go on when writes have
     // stopped.

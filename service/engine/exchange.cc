@@ -62,7 +62,7 @@ Async<std::string> Write(Exchange& exchange, Epoch epoch, Engine::Weight weight,
   Engine& engine = exchange.engine;
   std::string text;
   Meter meter(engine.memory());
-  const Runs::Operation operation = [&](Transaction& transaction) -> Result<void> {
+  const auto decide = [&](Transaction& transaction) -> Result<void> {
     transaction.ActFor(exchange.caller);
     meter.Reset();
     transaction.MeterWith(meter);
@@ -75,6 +75,7 @@ Async<std::string> Write(Exchange& exchange, Epoch epoch, Engine::Weight weight,
     text = reply.EndObject().Finish();
     return {};
   };
+  const Runs::Operation operation = std::cref(decide);
   const Result<void> status = co_await engine.Transact(exchange.run, weight, operation, erased);
   if (!status) co_return Fail(status);
   engine.watchdog().Renew(exchange.run, epoch);

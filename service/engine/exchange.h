@@ -55,13 +55,14 @@ Async<std::string> Write(Exchange& exchange, Epoch epoch, Engine::Weight weight,
 template <class Request>
 Async<Request> Parse(Exchange& exchange, Result<Request> (*parse)(json::Value)) {
   Result<Request> request;
-  const std::function<void()> work = [&] {
+  const auto read = [&] {
     const auto document = json::Document::Parse(std::exchange(exchange.body, {}));
     request = document ? parse(document->root()) : Fail(document);
   };
   if (exchange.weight() == Engine::kLight) {
-    work();
+    read();
   } else {
+    const std::function<void()> work = std::cref(read);
     co_await exchange.engine.Offload(work);
   }
   co_return request;

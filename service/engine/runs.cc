@@ -40,7 +40,7 @@ Result<void> Runs::Outcome::Await() const {
   const auto done = std::make_shared<std::promise<void>>();
   rests_on->WhenDone([done] { done->set_value(); });
   done->get_future().wait();
-  const Result<void> committed = rests_on->result().value_or(Result<void>());
+  const Result<void>& committed = rests_on->result();
   return committed ? result : committed;
 }
 
@@ -84,6 +84,7 @@ Runs::Outcome Runs::Try(const std::string& run, const Operation& operation, log:
       {}};
   const bool hoping = setting.freshness == Freshness::kHoped;
   std::vector<Held> all;
+  all.reserve(1);
   const auto join = [&](const std::string& name) -> Result<Transaction*> {
     for (const Held& held : all) {
       if (held.cached->run == name) return held.transaction.get();
@@ -171,9 +172,9 @@ Result<void> Runs::Refresh(Cached& cached, log::Wait wait) {
     static_cast<void>(Outcome{{}, cached.under_way.back().commit}.Await());
   bool failed = false;
   std::erase_if(cached.under_way, [&](const UnderWay& batch) {
-    const auto result = batch.commit->result();
-    if (result && !*result && !std::exchange(failed, true)) cached.state = batch.before;
-    return result.has_value();
+    const std::optional<bool> succeeded = batch.commit->succeeded();
+    if (succeeded == false && !std::exchange(failed, true)) cached.state = batch.before;
+    return succeeded.has_value();
   });
   if (failed) {
     // The batches that were built on it expect a head that the run never had, and fail as well.
@@ -235,6 +236,7 @@ bool Runs::Write(const std::vector<Held>& all, Freshness freshness) {
     std::shared_ptr<const projector::State> after;
   };
   std::vector<Change> changes;
+  changes.reserve(all.size());
   for (const auto& [cached, lock, transaction] : all) {
     if (auto staged = transaction->Finish(cached->schedule, all.size() > 1)) {
       changes.push_back({cached, std::move(staged), cached->state, transaction->shared_state()});

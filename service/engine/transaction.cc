@@ -104,6 +104,7 @@ Result<Event> Transaction::Admit(projector::Draft& draft) {
   if (!next_) {
     next_ = std::make_shared<projector::State>(*base_);
     staged_->batch.extensions.push_back({run(), {base_->version, base_->hash}, {}});
+    staged_->batch.extensions.front().events.reserve(2);
   }
   fb::EventT& fields = draft.event;
   const Hash hash = log::ChainHash(next_->hash, fields, draft.payload_digest);

@@ -247,6 +247,7 @@ Result<AppendRequest> ParseAppend(json::Value body) {
   }
 
   std::vector<json::Value> events;
+  events.reserve(4);
   fields.Array("events", kRequired).ForEach([&](json::Value, json::Value event) {
     events.push_back(event);
     return events.size() <= kBatchEventsMax;
@@ -279,6 +280,7 @@ Result<void> Append(Transaction& transaction, AppendRequest& request, json::Writ
   if (auto resolved = ResolveAliases(transaction, request); !resolved) return resolved;
   std::vector<Draft>& drafts = request.drafts;
   std::vector<std::optional<Event>> stored;
+  stored.reserve(drafts.size());
   for (const Draft& draft : drafts) {
     if (auto may = CheckScope(transaction, request, draft); !may)
       return Refusal(transaction, draft, may.error());
