@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -46,8 +47,8 @@ json::Value ReadContent(Fields& fields, std::string_view name, Fields::Need need
 template <class Enum>
 Enum ReadWord(Fields& fields, std::string_view name, Fields::Need need, const char* (*spell)(Enum),
               std::initializer_list<Enum> allowed) {
-  std::vector<std::string_view> words;
-  for (const Enum value : allowed) words.emplace_back(spell(value));
+  std::vector<std::string_view> words(allowed.size());
+  std::ranges::transform(allowed, words.begin(), spell);
   const std::optional<std::size_t> index = fields.Word(name, need, words);
   return index ? allowed.begin()[*index] : Enum::none;
 }
