@@ -181,6 +181,11 @@ void Index::AddAgain(const Event& event, const std::vector<formats::Row>& rows) 
   if (run != 0) Count(run, event, rows);
 }
 
+bool Index::RebuildsFor(const Event& event) {
+  return (event->kind() == fb::Kind::run_erased || event->kind() == fb::Kind::run_redacted) &&
+         database_.Number("SELECT count(*) FROM runs WHERE name = ?", {event.run()}) > 0;
+}
+
 void Index::ForgetIfErased(const std::string& run) {
   const auto first = log_.Get(run, 1);
   const std::string life = first && *first ? ShortHex((*first)->hash()) : "";

@@ -37,6 +37,8 @@ class Index {
   void Begin() { database_.Run("BEGIN"); }
   void Add(const Event& event, std::int64_t position, const std::vector<formats::Row>& rows,
            std::string_view tool);
+  // Whether adding it would have tables of words built anew, which takes seconds.
+  bool RebuildsFor(const Event& event);
   // For a run.redacted: drops all that came from the old text of its run. Each of the run's earlier
   // events must then be given to AddAgain, in order.
   void Unlearn(const Event& redacted);

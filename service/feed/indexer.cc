@@ -83,9 +83,15 @@ void Indexer::Follow() {
   }
 }
 
-Result<void> Indexer::Advance(const std::function<bool()>& go_on) {
+Result<void> Indexer::Advance(const std::function<bool()>& go_on, bool* put_off) {
   if (auto opened = Open(); !opened || log_.CountAfter(index_->cursor()) == 0U) return opened;
+  std::string taken = index_->cursor();
   const auto add = [&](const Event& event, std::string_view past) -> Result<bool> {
+    if (put_off != nullptr) {
+      *put_off = index_->RebuildsFor(event);
+      if (*put_off) return false;
+      taken = past;
+    }
     if (auto read = event->kind() == fb::Kind::run_redacted ? Reread(event) : Result<void>(); !read)
       return Fail(read);
     const Result<Derived> derived = ReadRows(engine_, event, *prices_, false);
@@ -99,9 +105,10 @@ Result<void> Indexer::Advance(const std::function<bool()>& go_on) {
     index_.reset();
     return Fail(followed);
   }
-  index_->Commit(followed->cursor);
+  if (put_off == nullptr || !*put_off) taken = followed->cursor;
+  index_->Commit(taken);
   Result<void> committed = Check();
-  if (committed) NotePlace(followed->cursor);
+  if (committed) NotePlace(taken);
   return committed;
 }
 
@@ -197,7 +204,8 @@ Result<std::string> Indexer::Answer(Deadline deadline, const Question& ask, bool
   const auto behind = [&] { return log_.CountAfter(asked_at).value_or(0) - wanted < lag(); };
   if (auto reachable = log_.CountAfter(""); !reachable) return Fail(reachable);
   for (bool again = false;; again = true) {
-    while (behind() && in_time() && Advance(in_time)) {
+    bool put_off = false;
+    while (!put_off && behind() && in_time() && Advance(in_time, wordless ? &put_off : nullptr)) {
     }
     if (auto opened = Open(); !opened) return Fail(opened);
     answer = Ask(ask);

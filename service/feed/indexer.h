@@ -20,7 +20,8 @@ class Indexer {
 
   // Reads the feed to its end, or until the deadline, and then has `ask` write a reply's members.
   using Question = std::function<Result<void>(json::Writer&, search::Database&)>;
-  // One that is `wordless` is also answered in the midst of an erasure. Ask those one at a time.
+  // One that is `wordless` waits for no erasure, and leaves its work to others. Ask those one at a
+  // time.
   Result<std::string> Answer(Deadline deadline, const Question& ask, bool wordless);
 
   // For runs that have been erased from the log: their words leave the index's files too.
@@ -40,8 +41,9 @@ class Indexer {
   Hold BorrowOr(std::packaged_task<void()>& errand);
   Result<std::string> Ask(const Question& ask);
   void Follow();
-  // One batch, which ends early unless `go_on` holds.
-  Result<void> Advance(const std::function<bool()>& go_on);
+  // One batch, which ends early unless `go_on` holds. With `put_off`, it also ends before an event
+  // that would rebuild words, and says so there.
+  Result<void> Advance(const std::function<bool()>& go_on, bool* put_off = nullptr);
   Result<void> Reread(const Event& redacted);
   Result<void> Open();
   // Closes the index if it has failed, and deletes it if it is damaged.
