@@ -114,6 +114,11 @@ asio::awaitable<bool> Connections::ShedOne() {
   co_return Shed(kForConnections, [] { return true; });
 }
 
+asio::awaitable<Deadline> Connections::SlowSince() {
+  const auto slow = NextSlow(connections_.begin(), kForConnections);
+  co_return slow != connections_.end() ? slow->since : Deadline::max();
+}
+
 void Connections::Close(Connection& connection) {
   error_code ignored;
   connection.link.socket.close(ignored);
@@ -122,13 +127,20 @@ void Connections::Close(Connection& connection) {
   if (std::exchange(connection.counted, false)) --census_.counted;
 }
 
-bool Connections::Shed(Shortage shortage, const std::function<bool()>& enough) {
+Connections::Place Connections::NextSlow(Place place, Shortage shortage) {
   const Deadline now = After(0);
-  for (Connection& connection : connections_) {
-    if (connection.since > now - std::chrono::milliseconds(kPatienceMs)) break;
-    const bool holds = shortage == kForMemory ? connection.share.bytes > 0 : connection.counted;
-    if (!holds || connection.patience > now) continue;
-    Close(connection);
+  const Deadline long_ago = now - std::chrono::milliseconds(kPatienceMs);
+  for (; place != connections_.end() && place->since <= long_ago; ++place) {
+    const bool holds = shortage == kForMemory ? place->share.bytes > 0 : place->counted;
+    if (holds && place->patience <= now) return place;
+  }
+  return connections_.end();
+}
+
+bool Connections::Shed(Shortage shortage, const std::function<bool()>& enough) {
+  for (auto slow = NextSlow(connections_.begin(), shortage); slow != connections_.end();
+       slow = NextSlow(std::next(slow), shortage)) {
+    Close(*slow);
     if (enough()) return true;
   }
   return false;

@@ -35,6 +35,8 @@ class Connections {
   void Stop();
   // Closes the counted one that has kept the server waiting longest, if that is too long.
   asio::awaitable<bool> ShedOne();
+  // Since when that one has. Deadline::max() if there is none.
+  asio::awaitable<Deadline> SlowSince();
 
  private:
   enum Shortage : bool { kForConnections, kForMemory };
@@ -53,6 +55,8 @@ class Connections {
   using Place = std::list<Connection>::iterator;
 
   void Close(Connection& connection);
+  // The first from `place` on whose client is slow, and that holds what is short; else the end.
+  Place NextSlow(Place place, Shortage shortage);
   // Closes connections whose clients are slow, oldest first, until there is `enough`.
   bool Shed(Shortage shortage, const std::function<bool()>& enough);
   bool Reserve(Connection& connection, MemoryQuota::Share wanted);

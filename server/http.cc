@@ -64,10 +64,7 @@ class BeastServer final : public HttpServer {
     co_await acceptor_.async_accept(socket, asio::redirect_error(asio::use_awaitable, error));
     // An error most likely means that the descriptors have run out.
     bool room = !error && census_.counted < options_.connections_max;
-    for (std::size_t i = 0; i < threads_.size() && !room && acceptor_.is_open(); ++i) {
-      Connections& own = threads_[(turn_ + i) % threads_.size()];
-      room = co_await asio::co_spawn(own.executor(), own.ShedOne(), asio::use_awaitable);
-    }
+    if (!room && acceptor_.is_open()) room = co_await ShedSlowest();
     if (error && !room && acceptor_.is_open()) co_await SleepUntil(After(50));
     if (error || (!room && tls_ && census_.excess > kTlsRefusalsMax)) co_return;
     ++(room ? census_.counted : census_.excess);
@@ -75,6 +72,18 @@ class BeastServer final : public HttpServer {
                    [&next, socket = std::move(socket), tls = tls_, room]() mutable {
                      next.Admit(std::move(socket), std::move(tls), room);
                    });
+  }
+
+  asio::awaitable<bool> ShedSlowest() {
+    std::pair<Deadline, Connections*> slowest(Deadline::max(), nullptr);
+    for (Connections& own : threads_) {
+      const Deadline since =
+          co_await asio::co_spawn(own.executor(), own.SlowSince(), asio::use_awaitable);
+      if (since < slowest.first) slowest = {since, &own};
+    }
+    Connections* const own = slowest.second;
+    if (own == nullptr) co_return false;
+    co_return co_await asio::co_spawn(own->executor(), own->ShedOne(), asio::use_awaitable);
   }
 
   const Options options_;
