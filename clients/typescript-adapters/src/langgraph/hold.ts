@@ -4,6 +4,8 @@ import { EventEmitter, once } from "node:events";
 
 import type { RunnableConfig } from "@langchain/core/runnables";
 import {
+  type CancelRequested,
+  current,
   Erased,
   Fenced,
   type NewEvent,
@@ -14,6 +16,7 @@ import {
 } from "oncelog";
 
 import { evenIfErased } from "../erasure.js";
+import { cancelOf } from "../guarded.js";
 import type { Thread } from "./thread.js";
 
 /** In `configurable`, which LangGraph hands on to every node, subgraph and write. */
@@ -36,6 +39,14 @@ function savesOnExit(config: RunnableConfig): boolean {
   return (given ?? config.configurable?.__pregel_durability) === "exit";
 }
 
+function insideToolOf(run: string): boolean {
+  try {
+    return current().run === run;
+  } catch {
+    return false;
+  }
+}
+
 export class Hold {
   readonly #thread: Thread;
   readonly #options: HoldOptions;
@@ -43,6 +54,7 @@ export class Hold {
   readonly #graphs = new Map<string, boolean>();
   readonly #news = new EventEmitter().setMaxListeners(0);
   #failure: { cause: unknown } | undefined;
+  #cancel: CancelRequested | undefined;
   #run: Promise<Run> | undefined;
   #released: Promise<unknown> = Promise.resolve();
   #epoch: number | undefined;
@@ -71,6 +83,7 @@ export class Hold {
     } finally {
       if (--this.#users === 0) {
         this.#timer = setTimeout(() => this.releaseSoon(), this.#options.idleMs ?? 30_000).unref();
+        this.#news.emit("idle");
       }
     }
   }
@@ -126,11 +139,23 @@ export class Hold {
     if (this.#failure) throw this.#failure.cause;
   }
 
-  /** Waits for the calls under way. A lease that is lost already is no error. */
+  /**
+   * Ends the run once the other calls have, since an error would abort those and put them in doubt.
+   * All get one error, or LangGraph would throw an `AggregateError`. Call it outside `use`.
+   */
+  async cancel(error: CancelRequested): Promise<CancelRequested> {
+    this.#cancel ??= error;
+    if (insideToolOf(this.#thread.run)) return error;
+    while (this.busy) await once(this.#news, "idle");
+    await this.release().catch(() => undefined);
+    return this.#cancel;
+  }
+
+  /** Waits for the calls under way, and ends a cancelled run. A lost lease is no error. */
   async release(): Promise<void> {
     clearTimeout(this.#timer);
     holds.delete(this);
-    const closing = this.#run?.then((run) => run.close());
+    const closing = this.#run?.then((run) => this.#close(run));
     this.#run = undefined;
     if (closing) this.#released = closing.catch(() => undefined);
     await closing?.catch((error: unknown) => {
@@ -144,6 +169,11 @@ export class Hold {
     this.release().catch(() => undefined);
   }
 
+  async #close(run: Run): Promise<void> {
+    if (this.#thread.cancelSeen) this.#cancel ??= await cancelOf(run).catch(() => undefined);
+    await run.close({ cancelled: this.#cancel });
+  }
+
   async #open(): Promise<Run> {
     const { client, run: id } = this.#thread;
     const { takeOver = true, ttlMs, worker, labels } = this.#options;
@@ -153,6 +183,7 @@ export class Hold {
     const fenced = new Fenced(409, { code: "fenced", detail });
     if (before !== undefined) {
       await this.#released;
+      if (this.#cancel) throw this.#cancel;
       await catchUp();
       if (this.#thread.epoch !== before) throw fenced;
     }

@@ -3,12 +3,13 @@ import { isDeepStrictEqual } from "node:util";
 
 import { type ToolCall, ToolMessage } from "@langchain/core/messages";
 import { Command, type CommandParams, isCommand } from "@langchain/langgraph";
-import { JsonPlusSerializer } from "@langchain/langgraph-checkpoint";
+import { MemorySaver } from "@langchain/langgraph-checkpoint";
 import { type CallView, type JsonObject, stringifyJson } from "oncelog";
 
 export type Output = ToolMessage | Command;
 
-const serde = new JsonPlusSerializer();
+// Older releases of LangGraph export their serializer in no other way.
+const { serde } = new MemorySaver();
 
 /** A plain answer is its text. Anything else is serialized. `usual` is its tool's metadata. */
 export async function keep(output: Output, usual: unknown): Promise<string | JsonObject> {

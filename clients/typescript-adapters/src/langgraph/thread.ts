@@ -43,6 +43,8 @@ export class Thread {
   readonly told = new Set<string>();
   /** That of the latest lease. */
   epoch = 0;
+  /** Whether an event asked for a cancel. */
+  cancelSeen = false;
   readonly #checkpoints = new Map<string, Saved>();
   readonly #writes = new Map<string, Map<string, Write>>();
   #last: Pick<Event, "seq" | "hash"> | undefined;
@@ -77,6 +79,7 @@ export class Thread {
     for (const part of [this.pieces, this.told, this.#checkpoints, this.#writes]) part.clear();
     this.#last = undefined;
     this.epoch = 0;
+    this.cancelSeen = false;
     await this.catchUp();
   }
 
@@ -97,6 +100,7 @@ export class Thread {
   #apply({ seq, hash, id, type, data, epoch }: Event): void {
     this.#last = { seq, hash };
     if (type === "lease.began") this.epoch = epoch;
+    if (type === "cancel.requested") this.cancelSeen = true;
     if (["user.message", "model.request", "tool.intent"].includes(type)) this.told.add(id);
     if (type === DELETED) for (const part of [this.#checkpoints, this.#writes]) part.clear();
     if (type !== CHECKPOINT && type !== WRITES) return;

@@ -14,19 +14,20 @@ import {
 import { ToolNode, type ToolNodeOptions } from "@langchain/langgraph/prebuilt";
 import {
   Abandoned,
-  type AnyTool,
   type CallView,
   Cancelled,
+  CancelRequested,
   Failed,
   fromInnerStep,
   type Json,
   type NewEvent,
-  NotDone,
   OncelogError,
   type Run,
+  type Tool,
   Unstorable,
 } from "oncelog";
 
+import { cancelOf, neverLeft } from "../guarded.js";
 import { HOLD, Hold } from "./hold.js";
 import { nameOf } from "./pieces.js";
 import { answer, keep, type Output, restore } from "./results.js";
@@ -34,9 +35,9 @@ import { messagesOf, untold } from "./transcript.js";
 
 type Args = ToolCall["args"];
 
-/** As for a tool of the client. */
-export type ToolPolicy = Pick<
-  AnyTool,
+/** As for a tool of the client. `approval` and `probe` get the input as the tool does. */
+export type ToolPolicy<Input = unknown> = Pick<
+  Tool<Input>,
   | "repeat"
   | "keyTtlMs"
   | "approval"
@@ -58,6 +59,24 @@ const pauses = (error: unknown): boolean => isGraphInterrupt(error) || isGraphDr
 async function fits(schema: unknown, args: Args): Promise<boolean> {
   if (isInteropZodSchema(schema)) return (await interopSafeParseAsync(schema, args)).success;
   return new Validator(schema as object).validate(args).valid;
+}
+
+// With the schema's defaults and conversions. A call in doubt may no longer fit, and is still probed.
+async function parse(schema: unknown, args: unknown): Promise<unknown> {
+  if (!isInteropZodSchema(schema)) return args;
+  const parsed = await interopSafeParseAsync(schema, args);
+  return parsed.success ? parsed.data : args;
+}
+
+function typed(policy: ToolPolicy, schema: unknown): ToolPolicy {
+  const { approval, probe } = policy;
+  return {
+    ...policy,
+    ...(probe && { probe: async (args, now) => probe(await parse(schema, args), now) }),
+    ...(typeof approval === "function" && {
+      approval: async (args) => approval(await parse(schema, args)),
+    }),
+  };
 }
 
 /** Has the server cancel a call that its tool does not take, or hold it if a person approved it. */
@@ -125,7 +144,9 @@ export class OncelogToolNode<T = any> extends ToolNode<T> {
     } catch (first) {
       const ends = await Promise.allSettled(this.#calls.get(config)!.map((each) => each.output));
       const errors = ends.flatMap((end): unknown[] => ("reason" in end ? [end.reason] : []));
-      for (const error of errors) if (!pauses(error)) throw error;
+      const stops = errors.filter((error) => !pauses(error));
+      // A doubt keeps a cancelled run from ending, so it says more.
+      if (stops.length > 0) throw stops.find((e) => !(e instanceof CancelRequested)) ?? stops[0];
       // LangGraph hands out answers by position, and a call that is replayed asks for none.
       if (errors.filter(isGraphInterrupt).length < 2) throw first;
       throw new OncelogError(
@@ -144,33 +165,35 @@ export class OncelogToolNode<T = any> extends ToolNode<T> {
     // Some providers give no ids, or the same one twice in a message.
     const nth = calls.filter(({ id }) => id === call.id).length;
     const name = nameOf(JSON.stringify([config.configurable?.checkpoint_ns, call.id, nth]));
-    const output = this.#guard(`call:${name}`, call, config, state);
+    const hold: unknown = config.configurable?.[HOLD];
+    if (!(hold instanceof Hold)) {
+      const text = "OncelogToolNode needs a graph with an OncelogSaver, and a thread_id";
+      return Promise.reject(new OncelogError(text));
+    }
+    const output = this.#guard(hold, `call:${name}`, call, config, state).catch(
+      async (error: unknown) => {
+        const cancelled = error instanceof CancelRequested && error.run === hold.thread.run;
+        throw cancelled ? await hold.cancel(error) : error;
+      },
+    );
     calls.push({ id: call.id, output });
     return output;
   }
 
   async #guard(
+    hold: Hold,
     id: string,
     call: ToolCall,
     config: LangGraphRunnableConfig,
     state: unknown,
   ): Promise<Output> {
-    const hold: unknown = config.configurable?.[HOLD];
-    if (!(hold instanceof Hold)) {
-      throw new OncelogError("OncelogToolNode needs a graph with an OncelogSaver, and a thread_id");
-    }
     const found = this.tools.find(({ name }) => name === call.name);
     if (!found) return super.runTool(call, config, state);
 
     const { signal } = config;
     const { metadata } = found as { metadata?: Record<string, unknown> };
-    const policy = this.#policies.get(call.name) ?? {};
-    const { repeat, approval, notDone = [] } = policy;
-    const neverLeft = (error: unknown): boolean => {
-      if (error instanceof NotDone) return true;
-      if (typeof notDone === "function") return notDone(error);
-      return notDone.some((type) => error instanceof type);
-    };
+    const policy = typed(this.#policies.get(call.name) ?? {}, found.schema);
+    const { repeat, approval, retry } = policy;
     // Or ToolNode would turn an error, which may follow the effect, into "fix your mistakes".
     const strict = Object.create(this, { handleToolErrors: { value: false } }) as this;
     const run = async (args: Args): Promise<unknown> => {
@@ -181,17 +204,19 @@ export class OncelogToolNode<T = any> extends ToolNode<T> {
         );
       } catch (cause) {
         if (!(cause instanceof Error) || signal?.aborted) throw cause;
-        if (pauses(cause) || fromInnerStep(cause) || neverLeft(cause)) throw cause;
+        if (pauses(cause) || fromInnerStep(cause) || neverLeft(cause, policy)) throw cause;
         // The exception may also come from another tool that this one used.
         const refused =
           cause instanceof ToolInputParsingException && !(await fits(found.schema, args));
-        throw refused || (repeat === "safe" && this.handleToolErrors)
+        throw refused || (repeat === "safe" && !retry && this.handleToolErrors)
           ? new Failed(cause.message, { cause })
           : cause;
       }
     };
 
     await hold.untilStored(config);
+    // A wrong input names no action.
+    const misnamed = policy.once !== undefined && !(await fits(found.schema, call.args));
     const data = {
       tool: call.name,
       input: call.args,
@@ -201,20 +226,23 @@ export class OncelogToolNode<T = any> extends ToolNode<T> {
       // `perform` asks a rule.
       approval: typeof approval === "function" ? undefined : approval,
       approval_ttl_ms: policy.approvalTtlMs,
-      once: policy.once?.(call.args),
+      once: misnamed ? undefined : policy.once?.(call.args),
     };
     // The tool may have changed since the call was stored, and a rule must get what it expects.
-    const suspect = hold.thread.told.has(id) || typeof approval === "function";
+    const suspect = hold.thread.told.has(id) || typeof approval === "function" || misnamed;
     await intend(hold, state, { id, type: "tool.intent", data });
     return hold.use(async (held) => {
       const view = await held.client.getCall(held.id, id, { signal });
+      const unstarted = view.turn === undefined && view.state === "intended";
+      const cancel = unstarted && hold.thread.cancelSeen && (await cancelOf(held));
+      if (cancel) throw cancel;
       const unfit = suspect ? await checkFit(held, view, found.schema) : undefined;
       const tool = { ...policy, name: call.name, pauses, run };
+      if (unfit) tool.approval = undefined;
+      if (misnamed && view.once === undefined) tool.once = undefined;
       try {
         const input = view.changed ? view.input : (call.args as Json);
-        await held.perform({ ...view, input }, unfit ? { ...tool, approval: undefined } : tool, {
-          signal,
-        });
+        await held.perform({ ...view, input }, tool, { signal });
       } catch (error) {
         const own = (error as Failed | undefined)?.call?.call === id;
         if (own && error instanceof Failed && !this.handleToolErrors) throw error;

@@ -4,6 +4,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { ToolDiagnostic, ToolRegistration } from "@earendil-works/pi-durable";
 import * as oncelog from "oncelog";
 
+import { cancelOf, neverLeft } from "../guarded.js";
+
 type Execute = ToolRegistration["execute"];
 type Api = Parameters<Execute>[1];
 type Returned = Awaited<ReturnType<Execute>>;
@@ -11,9 +13,17 @@ type Args<Tool extends ToolRegistration> = Parameters<Tool["execute"]>[0];
 
 export interface GuardOptions<Tool extends ToolRegistration = ToolRegistration> extends Pick<
   oncelog.Tool<Args<Tool>>,
-  "repeat" | "keyTtlMs" | "retry" | "probe" | "quietAfterMs" | "once" | "approval" | "approvalTtlMs"
+  | "repeat"
+  | "keyTtlMs"
+  | "retry"
+  | "notDone"
+  | "probe"
+  | "quietAfterMs"
+  | "once"
+  | "approval"
+  | "approvalTtlMs"
 > {
-  /** Whether a thrown error is the tool's final answer. Default: only if `repeat` is `safe`. */
+  /** Whether a thrown error is the tool's final answer. Default: if it is `safe`, with no `retry`. */
   failed?: (error: unknown) => boolean;
   /** Tell the model of a doubt and go on, in place of waiting for it to be settled. */
   proceed?: boolean;
@@ -40,6 +50,9 @@ export function guard<Tool extends ToolRegistration>(
     const signal = context.abortSignal;
     // What the tool returned in this process. Pi already has what it streamed.
     let fresh: Returned | undefined;
+    // The tool's last error. The client throws it only if that attempt had no effect.
+    let thrown: { error: unknown } | undefined;
+    let started = false;
 
     const step: oncelog.AnyTool = {
       ...declared,
@@ -47,14 +60,20 @@ export function guard<Tool extends ToolRegistration>(
       name: tool.name,
       inputSchema: tool.parameters,
       repeat,
-      async run(input) {
+      pauses: () => !started,
+      async run(input, { inDoubt }) {
+        started = false;
+        const cancel = !inDoubt && (await cancelOf(run));
+        if (cancel) throw cancel;
+        started = true;
         const streamed = recording(api);
         try {
           fresh = await tool.execute(input, streamed.api, context);
         } catch (error) {
           if (signal?.aborted || oncelog.fromInnerStep(error)) throw error;
-          if (error instanceof oncelog.NotDone) throw error;
-          if (!(failed?.(error) ?? repeat === "safe")) throw error;
+          thrown = { error };
+          if (neverLeft(error, declared)) throw error;
+          if (!(failed?.(error) ?? (repeat === "safe" && !declared.retry))) throw error;
           throw new oncelog.Failed(error instanceof Error ? error.message : String(error));
         }
         const pi = streamed.complete(fresh);
@@ -76,7 +95,7 @@ export function guard<Tool extends ToolRegistration>(
           const stored = error instanceof oncelog.Failed ? resultIn(error.value) : undefined;
           if (stored) return fresh ?? stored;
           // The server bounds these attempts, and then has a person decide.
-          if (error instanceof oncelog.NotDone) {
+          if (thrown && error === thrown.error) {
             await sleep(pause, undefined, { signal });
             continue;
           }

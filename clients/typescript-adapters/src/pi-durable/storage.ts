@@ -7,8 +7,16 @@ import {
   type StorageWrite,
   type ToolRegistration,
 } from "@earendil-works/pi-durable";
-import { ApiError, type Client, OncelogError, type Run, type RunOptions } from "oncelog";
+import {
+  ApiError,
+  CancelRequested,
+  type Client,
+  OncelogError,
+  type Run,
+  type RunOptions,
+} from "oncelog";
 
+import { cancelOf } from "../guarded.js";
 import { guard, type GuardOptions } from "./guard.js";
 import { transcriptOf } from "./transcript.js";
 
@@ -21,6 +29,8 @@ const idOf = (seq: Seq): string => `pi:commit:${seq}`;
 export class OncelogStorage extends MemoryStorage {
   // Once set, memory and the log may differ, and only reopening can tell.
   #failure: { error: unknown } | undefined;
+
+  #cancelDue = false;
 
   private constructor(readonly run: Run) {
     super();
@@ -78,9 +88,12 @@ export class OncelogStorage extends MemoryStorage {
     }
   }
 
+  /** Releases the lease. A cancelled run ends, unless a call has yet to get its outcome. */
   override async close(context: Context): Promise<void> {
     await super.close(context);
-    await this.run.close().catch((error: unknown) => {
+    const asked = this.#cancelDue || this.#failure?.error instanceof CancelRequested;
+    const cancelled = asked ? await cancelOf(this.run).catch(() => undefined) : undefined;
+    await this.run.close({ cancelled }).catch((error: unknown) => {
       // The first error says more, and a lease that is not released expires.
       if (!this.#failure) throw error;
     });
@@ -91,11 +104,12 @@ export class OncelogStorage extends MemoryStorage {
     const commit = { id: idOf(seq), type: COMMIT, data: { writes } };
     try {
       const shown = transcriptOf(writes);
-      await this.run.append([commit, ...shown]).catch((error: unknown) => {
+      const { cursor } = await this.run.append([commit, ...shown]).catch((error: unknown) => {
         // A budget may refuse a turn that is paid for already. Pi would only ask the model again.
         if (shown.length === 0 || !(error instanceof ApiError) || error.status >= 500) throw error;
         return this.run.append([commit]);
       });
+      this.#cancelDue ||= cursor.next === "cancel";
     } catch (error) {
       this.#failure ??= { error };
       throw error;

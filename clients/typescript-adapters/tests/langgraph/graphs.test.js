@@ -5,7 +5,7 @@ import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 
-import { ToolMessage } from "@langchain/core/messages";
+import { AIMessage, ToolMessage } from "@langchain/core/messages";
 import {
   Annotation,
   Command,
@@ -16,6 +16,7 @@ import {
   StateGraph,
 } from "@langchain/langgraph";
 import {
+  absent,
   AwaitingApproval,
   CancelRequested,
   Client,
@@ -82,6 +83,7 @@ function setUp(turns, { send, fields, options, ...rest } = {}) {
 
 const results = ({ messages }) => messages.filter(({ type }) => type === "tool");
 const texts = (state) => results(state).map(({ content }) => content);
+const outcomeOf = async (id) => (await client.getRun(id)).outcome;
 const caught = (promise) => promise.then(() => assert.fail("it did not throw")).catch((e) => e);
 const around = (inner, checkpointer) =>
   new StateGraph(MessagesAnnotation)
@@ -307,7 +309,93 @@ test("a cancel or a hard end stops the graph before its next call", async () => 
     const beforeModel = (turn) => turn === 1 && stop(id);
     const { id, sent, graph } = setUp([[to("a")], [to("b")]], { beforeModel });
     await assert.rejects(graph().invoke(ask(), on(id, { durability: "sync" })), type);
-    assert.deepEqual(sent, ["a"]);
+    assert.deepEqual([sent, await outcomeOf(id)], [["a"], "cancelled"]);
+  }
+});
+
+for (const version of ["v1", "v2"]) {
+  test(`${version}: a cancel lets a running call finish, and then ends the run`, async () => {
+    const states = async () => (await Array.fromAsync(client.calls(id))).map(({ state }) => state);
+    const send = async ({ to }, sent) => {
+      if (to !== "a") throw new NotDone("busy", { retryAfterMs: 200 });
+      await until(async () => (await client.getRun(id)).calls.some((call) => call.retry_at));
+      await client.cancel(id, { reason: "Withdrawn" });
+      await until(async () => (await states()).filter((each) => each === "cancelled").length === 2);
+      await sleep(400);
+      sent.push(to);
+      return "Sent.";
+    };
+    const options = { policies: { mail: { retry: {} } } };
+    const { id, sent, graph } = setUp([[to("a"), to("b"), to("c")]], { send, options, version });
+    await assert.rejects(graph().invoke(ask(), on(id)), {
+      name: "CancelRequested",
+      reason: "Withdrawn",
+    });
+    assert.deepEqual((await states()).sort(), ["cancelled", "cancelled", "done"]);
+    assert.deepEqual([sent, await outcomeOf(id)], [["a"], "cancelled"]);
+  });
+}
+
+test("after a cancel, no call outside a turn passes for clean-up", async () => {
+  const [id, sent] = [fresh(), []];
+  const tool_calls = ["a", "b"].map((name) => to(name, { id: name, name: "mail" }));
+  const graph = new StateGraph(MessagesAnnotation)
+    .addNode("model", async () => {
+      await client.cancel(id);
+      return { messages: [new AIMessage({ content: "", tool_calls }), ...ask().messages] };
+    })
+    .addNode("tools", new OncelogToolNode([mail(({ to }) => (sent.push(to), "Sent."))]))
+    .addEdge(START, "model")
+    .addEdge("model", "tools")
+    .compile({ checkpointer: saver() });
+  await assert.rejects(graph.invoke(ask(), on(id)), CancelRequested);
+  assert.deepEqual([sent, await outcomeOf(id)], [[], "cancelled"]);
+});
+
+test("a cancelled run stays open for its doubt, and ends without a further call", async () => {
+  const send = () => client.cancel(id).then(() => Promise.reject(new Error("timed out")));
+  const { id, graph } = setUp([[to("a")]], { send });
+  const checkpointer = saver();
+  const doubt = await caught(graph({ checkpointer }).invoke(ask(), on(id)));
+  await checkpointer.close();
+  assert.deepEqual([doubt.name, await outcomeOf(id)], ["InDoubt", undefined]);
+  await client.settle(id, doubt.call.call, { attempt: 1, outcome: "done" });
+  await graph({ checkpointer }).invoke(null, on(id));
+  await checkpointer.close();
+  assert.equal(await outcomeOf(id), "cancelled");
+});
+
+test("a cancel passes through an agent inside a safe tool", async () => {
+  const inner = setUp([[to("a")]], { beforeModel: () => client.cancel(id) });
+  const send = async () => texts(await inner.graph({ checkpointer: undefined }).invoke(ask()))[0];
+  const options = { policies: { mail: { repeat: "safe" } } };
+  const { id, graph } = setUp([[to("outer")]], { send, options });
+  await assert.rejects(graph().invoke(ask(), on(id)), CancelRequested);
+  assert.deepEqual([inner.sent, await outcomeOf(id)], [[], "cancelled"]);
+});
+
+test("a rule and a probe get the input as the tool does, and `once` no wrong one", async () => {
+  const seen = [];
+  const fields = { schema: z.object({ to: z.string().toLowerCase(), n: z.number().default(9) }) };
+  const send = (input) => (seen.push(input), Promise.reject(new Error("timed out")));
+  const policy = {
+    approval: (input) => (seen.push(input), false),
+    probe: (input) => (seen.push(input), done({ id: 7 })),
+    once: ({ to }) => id + to.trim(),
+  };
+  const options = { policies: { mail: policy } };
+  const { id, graph } = setUp([[to("Ada")], [to(7)]], { send, fields, options });
+  const [found, wrong] = texts(await graph().invoke(ask(), on(id)));
+  assert.deepEqual([found, seen], ['{"id":7}', Array(3).fill({ to: "ada", n: 9 })]);
+  assert.match(wrong, /wrong input/);
+});
+
+test("`retry` repeats a safe tool's error, and an unsafe one's after its quiet time", async () => {
+  const send = () => (current().attempt === 1 ? Promise.reject(new Error("timed out")) : "Sent.");
+  for (const policy of [{ repeat: "safe" }, { probe: () => absent(), quietAfterMs: 50 }]) {
+    const options = { policies: { mail: { ...policy, retry: { firstMs: 1 } } } };
+    const { id, graph } = setUp([[to("a")]], { send, options });
+    assert.deepEqual(texts(await graph().invoke(ask(), on(id))), ["Sent."]);
   }
 });
 

@@ -24,17 +24,22 @@ export const mailTool = (execute, fields) =>
 
 /**
  * The model asks for mails 0 to `mails - 1`, always under one provider's id. With `retries` it asks
- * again after an error. `answer` gives the tools' results as the model saw them.
+ * again after an error, and with `together` for all at once. `answer` gives the tools' results as the model saw them.
  */
-export async function start(storage, tool, { mails = 1, retries = false, hooks, prompt } = {}) {
+export async function start(
+  storage,
+  tool,
+  { mails = 1, retries = false, together, hooks, prompt } = {},
+) {
   const faux = fauxProvider({ models: [{ id: "script", contextWindow: 1e9 }] });
   const turn = ({ messages }) => {
     const results = messages.filter(({ role }) => role === "toolResult");
     const n = results.filter(({ isError }) => !(retries && isError)).length;
+    const calls = together
+      ? Array.from({ length: mails }, (_, n) => fauxToolCall("mail", { n }))
+      : fauxToolCall("mail", { n }, { id: "call_0" });
     return n < mails
-      ? fauxAssistantMessage(fauxToolCall("mail", { n }, { id: "call_0" }), {
-          stopReason: "toolUse",
-        })
+      ? fauxAssistantMessage(calls, { stopReason: "toolUse" })
       : fauxAssistantMessage("All sent.");
   };
   faux.setResponses(Array(20).fill(turn));

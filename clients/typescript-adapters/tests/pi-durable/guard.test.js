@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 import { hook, SessionFailed, ToolTask } from "@earendil-works/pi-durable";
 import {
+  absent,
   AwaitingApproval,
   CancelRequested,
   Client,
@@ -17,7 +18,7 @@ import {
 } from "oncelog";
 import { OncelogStorage } from "oncelog-adapters/pi-durable";
 
-import { fresh, gate, proxy, Server } from "../../../typescript/tests/harness.js";
+import { fresh, gate, proxy, Server, until } from "../../../typescript/tests/harness.js";
 import { context, mailTool, says, start } from "./agent.js";
 
 const server = await new Server().start();
@@ -237,6 +238,45 @@ test("a cancel reaches a call that its rule has held, and fails the session", as
   await log.cancel(session.id);
   await assert.rejects(session.answer(), failedBy(CancelRequested));
   assert.deepEqual([session.runs, await states(session.id)], [0, ["cancelled"]]);
+  assert.equal((await log.getRun(session.id)).outcome, "cancelled");
+});
+
+test("after a cancel no call of a turn passes for clean-up, and the run ends", async () => {
+  for (const mails of [3, 0]) {
+    const id = fresh();
+    await log.run(id, () => undefined);
+    await log.cancel(id, { reason: "Withdrawn" });
+    const session = await guarded(sends, { id, mails, together: true });
+    if (mails > 0) await assert.rejects(session.answer(), failedBy(CancelRequested));
+    else await session.answer();
+    assert.deepEqual([session.runs, (await log.getRun(id)).outcome], [0, "cancelled"]);
+  }
+});
+
+test("`notDone`, a safe tool's `retry` and a probe's absence each lead to another attempt", async () => {
+  const flaky = () => (current().attempt === 1 ? Promise.reject(new RangeError("no")) : sends());
+  for (const guard of [
+    { notDone: [RangeError] },
+    { notDone: (error) => error instanceof RangeError, repeat: "safe" },
+    { repeat: "safe", retry: { firstMs: 1 } },
+    { probe: () => absent(), quietAfterMs: 50 },
+    { probe: () => absent({ sealed: true }) },
+  ]) {
+    const session = await guarded(flaky, { guard: { ...guard, onHold: assert.fail } });
+    assert.deepEqual([await texts(session), session.runs], [["Sent."], 2]);
+  }
+});
+
+test("an approver's input that does not fit the tool goes back to a person", async () => {
+  const session = await guarded(({ n }) => says(`Sent ${n}.`), { guard: { approval: true } });
+  const { call } = (await session.held).call;
+  await log.approve(session.id, call, { input: { n: "seven" } });
+  await until(async () => (await log.getCall(session.id, call)).unfit);
+  await log.approve(session.id, call, {
+    input: { n: 7 },
+    key: (await log.getCall(session.id, call)).key,
+  });
+  assert.deepEqual([await texts(session), session.runs], [["Sent 7."], 1]);
 });
 
 test("a safe tool whose inner step awaits approval spends no attempts on the wait", async () => {
