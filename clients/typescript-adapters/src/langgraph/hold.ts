@@ -4,7 +4,7 @@ import { EventEmitter, once } from "node:events";
 
 import type { RunnableConfig } from "@langchain/core/runnables";
 import {
-  type CancelRequested,
+  CancelRequested,
   current,
   Erased,
   Fenced,
@@ -140,13 +140,18 @@ export class Hold {
   }
 
   /**
-   * Ends the run once the other calls have, since an error would abort those and put them in doubt.
-   * All get one error, or LangGraph would throw an `AggregateError`. Call it outside `use`.
+   * Gives the error for a call's task to throw, once the other calls have ended: it aborts their
+   * tasks, which would put them in doubt. A cancel ends the run, and is one error for all, or
+   * LangGraph would throw an `AggregateError`. Call it outside `use`.
    */
-  async cancel(error: CancelRequested): Promise<CancelRequested> {
-    this.#cancel ??= error;
-    if (insideToolOf(this.#thread.run)) return error;
+  async stop(error: unknown): Promise<unknown> {
+    const { run } = this.#thread;
+    const cancelled = error instanceof CancelRequested && error.run === run;
+    if (cancelled) this.#cancel ??= error;
+    // The tool around it is among the calls under way.
+    if (insideToolOf(run)) return error;
     while (this.busy) await once(this.#news, "idle");
+    if (!cancelled) return error;
     await this.release().catch(() => undefined);
     return this.#cancel;
   }

@@ -172,8 +172,7 @@ export class OncelogToolNode<T = any> extends ToolNode<T> {
     }
     const output = this.#guard(hold, `call:${name}`, call, config, state).catch(
       async (error: unknown) => {
-        const cancelled = error instanceof CancelRequested && error.run === hold.thread.run;
-        throw cancelled ? await hold.cancel(error) : error;
+        throw pauses(error) ? error : await hold.stop(error);
       },
     );
     calls.push({ id: call.id, output });

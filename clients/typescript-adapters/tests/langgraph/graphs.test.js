@@ -200,23 +200,29 @@ test("a provider's id may repeat, in a message and across turns", async () => {
   assert.deepEqual(twice.sent, ["a", "a"]);
 });
 
-test("an error is a doubt in spite of handleToolErrors, and other calls finish", async () => {
-  const send = async ({ to }, sent) => {
-    if (to === "b") await sleep(50);
-    sent.push(to);
-    if (to === "a") throw new Error("timed out");
-    return "Sent.";
-  };
-  const { id, sent, graph } = setUp([[to("a"), to("b")]], { send });
-  const doubt = await caught(graph().invoke(ask(), on(id)));
-  assert.ok(doubt instanceof InDoubt, doubt);
-  assert.equal(doubt.cause.message, "timed out");
-  await assert.rejects(graph().invoke(null, on(id)), InDoubt);
-  await client.settle(id, doubt.call.call, { attempt: 1, outcome: "abandoned" });
-  const [first, second] = texts(await graph().invoke(null, on(id)));
-  assert.match(first, /nobody knows whether it happened/);
-  assert.deepEqual([second, sent], ["Sent.", ["a", "b"]]);
-});
+for (const version of ["v1", "v2"])
+  test(`${version}: an error is a doubt in spite of handleToolErrors, and other calls finish`, async () => {
+    const send = async ({ to }, sent) => {
+      if (to === "b") {
+        await until(async () =>
+          (await client.getRun(id)).calls.some(({ state }) => state === "maybe_done"),
+        );
+        await sleep(200);
+      }
+      sent.push(to);
+      if (to === "a") throw new Error("timed out");
+      return "Sent.";
+    };
+    const { id, sent, graph } = setUp([[to("a"), to("b")]], { send, version });
+    const doubt = await caught(graph().invoke(ask(), on(id)));
+    assert.ok(doubt instanceof InDoubt, doubt);
+    assert.equal(doubt.cause.message, "timed out");
+    await assert.rejects(graph().invoke(null, on(id)), InDoubt);
+    await client.settle(id, doubt.call.call, { attempt: 1, outcome: "abandoned" });
+    const [first, second] = texts(await graph().invoke(null, on(id)));
+    assert.match(first, /nobody knows whether it happened/);
+    assert.deepEqual([second, sent], ["Sent.", ["a", "b"]]);
+  });
 
 test("the model hears of a failure, a wrong input, an unknown tool and a safe tool's error", async () => {
   const fail = (error) => () => Promise.reject(error);
