@@ -242,10 +242,15 @@ test("a cancel reaches a call that its rule has held, and fails the session", as
 });
 
 test("after a cancel no call of a turn passes for clean-up, and the run ends", async () => {
-  for (const mails of [3, 0]) {
+  for (const [mails, heard] of [
+    [3, false],
+    [3, true],
+    [0, false],
+  ]) {
     const id = fresh();
     await log.run(id, () => undefined);
     await log.cancel(id, { reason: "Withdrawn" });
+    if (heard) await log.run(id, (run) => assert.rejects(run.sleep("first", 1), CancelRequested));
     const session = await guarded(sends, { id, mails, together: true });
     if (mails > 0) await assert.rejects(session.answer(), failedBy(CancelRequested));
     else await session.answer();
