@@ -49,7 +49,7 @@ class Calls:
         if (rule := tool.approval_rule) is None:
             return {}
         try:
-            arguments = arguments_for(rule, tool.function, input)
+            arguments = arguments_for(rule, rule if tool.unchecked else tool.function, input)
             verdict = await self._lease.io.invoke(functools.partial(rule, **arguments))
             if not isinstance(verdict, bool):
                 raise TypeError(

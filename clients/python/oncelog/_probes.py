@@ -71,7 +71,7 @@ async def _ask(
 ) -> tuple[dict[str, Any], Exception | None]:
     scope = Scope(lease, call, probing=True)
     try:
-        arguments = arguments_of(tool.function, call["input"])
+        arguments = arguments_of(probe if tool.unchecked else tool.function, call["input"])
         found = await scope.invoke(functools.partial(probe, **arguments))
         if isinstance(found, Failed):
             raise found

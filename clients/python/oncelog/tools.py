@@ -182,6 +182,7 @@ class Tool(Generic[P, T]):
         # An adapter's errors that suspend the tool, which its framework then begins again.
         self.pauses: tuple[type[Exception], ...] = ()
         # Set by an adapter, whose framework checks a model's arguments only inside the attempt.
+        # The probe and the approval rule then get them by their own annotations.
         self.unchecked = False
         self.edits = edits
         self._description = description
