@@ -288,3 +288,11 @@ class Mail:
     def __init__(self, **options):
         self.sent = []
         self.tool = oncelog.tool(lambda text: self.sent.append(text), name="mail", **options)
+
+
+def shown(log, run_id):
+    """The text that the run has streamed so far, by part, with how each part ended."""
+    parts = {}
+    for item in httpx.get(f"{log.url}/v1/runs/{run_id}/watch", trust_env=False).json()["events"]:
+        parts[item["part"]] = parts.get(item["part"], "") + item.get("text", f"<{item['type']}>")
+    return [*parts.values()]

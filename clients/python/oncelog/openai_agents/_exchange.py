@@ -20,6 +20,7 @@ from ..errors import ApiError, InDoubt, OncelogError, StepChanged
 from ..run import AsyncRun
 from ..views import NewEvent
 from ._items import events_of, item_of, question_of, usage_of
+from ._names import called_by
 
 # As a limit, this overrides the one in a session's settings.
 ALL_ITEMS = 2**31 - 1
@@ -55,15 +56,18 @@ class Exchange:
                 "a run takes one exchange at a time, within one `async with` block"
             )
 
-    async def begin(self) -> int:
-        """Records the input, once. Gives the number of items that the session had before it."""
+    async def begin(self, **context: Any) -> int:
+        """Records the input, once. Gives the number of items that the session had before it.
+
+        `context` is what the session takes with each request.
+        """
         self.check()
         if self._history is None:
             text = json.dumps(self._input, sort_keys=True, default=str)
             digest = hashlib.sha256(text.encode()).hexdigest()
 
             async def start() -> dict[str, Any]:
-                items = await self._session.get_items(ALL_ITEMS) if self._session else []
+                items = await self._session.get_items(ALL_ITEMS, **context) if self._session else []
                 return {"input": digest, "history": len(items)}
 
             began = await self.run.memo(f"exchange:{self.name}", start)
@@ -150,7 +154,7 @@ class Exchange:
         items = [item.to_dict(mode="json", warnings=False) for item in response.output]
         events = events_of(self._id, items, rules)
         stop = "tools" if any(event["type"] == "tool.intent" for event in events) else "end"
-        done = new_event(self._id, "model.done", stop=stop, usage=usage_of(response.usage))
+        done = new_event(self._id, "model.done", **given(stop=stop, usage=usage_of(response.usage)))
         done["meta"] = given(
             agent=agent,
             request=self._request,
@@ -173,7 +177,7 @@ class Exchange:
         """The id of the last turn's intent for this item, or of its first for this tool."""
         self.check()
         ids = [id for item, id in self._wishes if item is wish]
-        ids += [id for item, id in self._wishes if wish in (item, item.name)]
+        ids += [id for item, id in self._wishes if wish in (item, called_by(dict(item)))]
         if not ids:
             raise OncelogError(f"the last turn of exchange {self.name!r} has no such call")
         return ids[0]

@@ -13,6 +13,7 @@ from .._events import new_event
 from .._values import as_stored, encode, given
 from ..errors import Unstorable
 from ..views import Event, NewEvent
+from ._names import called_by
 
 FORMAT = "openai-responses"
 _CALL_ID_CHARS_MAX = 100
@@ -34,10 +35,13 @@ def question_of(input: str | Sequence[TResponseInputItem]) -> str:
     return "\n\n".join(texts)
 
 
-def usage_of(usage: Usage) -> dict[str, int]:
-    cached = usage.input_tokens_details.cached_tokens
-    fresh = max(usage.input_tokens - cached, 0)
-    return {"input": fresh, "output": usage.output_tokens, "cache_read": cached}
+def usage_of(usage: Usage) -> dict[str, int] | None:
+    if not (usage.input_tokens or usage.output_tokens):  # How the SDK says that it was not told.
+        return None
+    details = usage.input_tokens_details
+    read, written = details.cached_tokens, getattr(details, "cache_write_tokens", None)
+    fresh = max(usage.input_tokens - read - (written or 0), 0)
+    return given(input=fresh, output=usage.output_tokens, cache_read=read, cache_write=written)
 
 
 def events_of(
@@ -55,7 +59,7 @@ def events_of(
         usable = len(word) <= _CALL_ID_CHARS_MAX and word.isascii() and word.isprintable()
         if not usable or any(event["id"] == id for event in events):
             id = f"{turn}.call{place}"
-        events.append(_intent(id, item, rules.get(item["name"], {})))
+        events.append(_intent(id, item, rules.get(called_by(item), {})))
         if not isinstance(events[-1]["data"]["input"], dict):
             why = "This call was not made: its arguments are not a JSON object."
             data = {"call": id, "attempt": 0, "outcome": "cancelled", "content": why}
@@ -78,7 +82,10 @@ def _intent(id: str, item: dict[str, Any], rules: dict[str, Any]) -> NewEvent:
         input = as_stored(json.loads(item["arguments"] or "{}"), "the arguments")
     except (ValueError, RecursionError, Unstorable):
         input = item["arguments"]
-    data = {"tool": item["name"], "input": input, **given(provider_id=item["call_id"] or None)}
+    data = {"tool": called_by(item), "input": input, **given(provider_id=item["call_id"] or None)}
+    if data["tool"] != item["name"]:  # With this, an approval for the bare name applies too.
+        lasting = {"name": item["name"], "namespace": item["namespace"]}
+        data["native"] = {"format": FORMAT, "lasting": lasting}
     if _spelled(input) == item["arguments"]:
         item = item | {"arguments": None}
     return {**new_event(id, "tool.intent", **data, **rules), "meta": {"item": item}}

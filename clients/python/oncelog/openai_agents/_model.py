@@ -1,5 +1,6 @@
 """A model whose responses are in the log before the SDK sees them."""
 
+import contextlib
 import itertools
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
@@ -8,8 +9,10 @@ from agents import Agent, FunctionTool, Handoff, Model, ModelResponse, RunConfig
 from agents.items import TResponseStreamEvent
 from openai.types import responses
 
+from .._streams import Stream, emitting_to
 from .._values import given
 from ._exchange import Exchange
+from ._names import check_distinct, name_of
 from ._tools import rules_of
 
 _LAST_EVENTS = (
@@ -23,6 +26,24 @@ class RecordedModel(Model):
     def __init__(self, exchange: Exchange, agent: Agent[Any], config: RunConfig) -> None:
         self._exchange, self._agent = exchange, agent.name
         self._model, self._provider = config.model or agent.model, config.model_provider
+        self._asked: Any = None
+
+    def get_retry_advice(self, request: Any) -> Any:
+        """For the SDK's own retries of a request, from 0.12."""
+        return self._asked and self._asked.get_retry_advice(request)
+
+    @contextlib.asynccontextmanager
+    async def _text(self) -> AsyncIterator[Stream]:
+        """The open turn's text for the run's readers, all sent by the end of the block."""
+        stream = Stream(self._exchange.lease)
+        try:
+            yield stream
+        except BaseException as error:
+            if not isinstance(error, Exception):  # A cancellation must not wait for the text.
+                stream.abandon()
+            raise
+        finally:
+            await stream.flush()
 
     async def _open_turn(
         self, system: str | None, tools: list[Tool], handoffs: list[Handoff]
@@ -31,8 +52,10 @@ class RecordedModel(Model):
         model = self._model
         if not isinstance(model, Model):
             model = self._provider.get_model(model)
+        self._asked = model
         functions = [tool for tool in tools if isinstance(tool, FunctionTool)]
-        offered = [(tool.name, tool.description, tool.params_json_schema) for tool in functions]
+        check_distinct(functions, handoffs)
+        offered = [(name_of(tool), tool.description, tool.params_json_schema) for tool in functions]
         offered += [(to.tool_name, to.tool_description, to.input_json_schema) for to in handoffs]
         name = getattr(model, "model", self._model)
         agent = given(
@@ -44,7 +67,7 @@ class RecordedModel(Model):
             ],
         )
         await self._exchange.request(agent)
-        rules = {tool.name: rules_of(tool).tool.rules() for tool in functions}
+        rules = {name_of(tool): rules_of(tool).tool.rules() for tool in functions}
         return model, rules | {to.tool_name: {"repeat": "safe"} for to in handoffs}
 
     async def get_response(
@@ -61,16 +84,18 @@ class RecordedModel(Model):
         if response := await self._exchange.replay(self._agent):
             return response
         model, rules = await self._open_turn(system_instructions, tools, handoffs)
-        response = await model.get_response(
-            system_instructions=system_instructions,
-            input=input,
-            model_settings=model_settings,
-            tools=tools,
-            output_schema=output_schema,
-            handoffs=handoffs,
-            tracing=tracing,
-            **more,
-        )
+        async with self._text() as text:
+            with emitting_to(text):
+                response = await model.get_response(
+                    system_instructions=system_instructions,
+                    input=input,
+                    model_settings=model_settings,
+                    tools=tools,
+                    output_schema=output_schema,
+                    handoffs=handoffs,
+                    tracing=tracing,
+                    **more,
+                )
         await self._exchange.record(self._agent, response, rules)
         return response
 
@@ -90,8 +115,8 @@ class RecordedModel(Model):
                 yield event
             return
         model, rules = await self._open_turn(system_instructions, tools, handoffs)
-        last = None
-        async for event in model.stream_response(
+        last, items = None, []
+        events = model.stream_response(
             system_instructions,
             input,
             model_settings,
@@ -100,13 +125,21 @@ class RecordedModel(Model):
             handoffs,
             tracing,
             **more,
-        ):
-            if isinstance(event, _LAST_EVENTS):
-                last = event
-            else:
+        )
+        async with self._text() as text:
+            async for event in events:
+                if isinstance(event, _LAST_EVENTS):
+                    last = event
+                    continue
+                if isinstance(event, responses.ResponseTextDeltaEvent) and event.delta:
+                    text.add(event.delta)
+                elif isinstance(event, responses.ResponseOutputItemDoneEvent):
+                    items.append(event.item)
                 yield event
         if last is None:
             return
+        if last.type == "response.completed" and not last.response.output:
+            last.response.output = items  # Some providers do not send them again.
         # A failure that asks for nothing is not kept, so that the next run asks the model again.
         wishes = any(item.type == "function_call" for item in last.response.output)
         if wishes or last.type != "response.failed":

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import agents
 from agents import Agent, Handoff, RunConfig, RunContextWrapper, RunState, UserError
+from agents.run_internal import turn_preparation
 
 from ..errors import OncelogError
 from ..run import AsyncRun
@@ -85,7 +86,8 @@ class _Team:
 
     def __init__(self, exchange: Exchange, options: dict[str, Any]) -> None:
         self.exchange = exchange
-        self._config: RunConfig = options.get("run_config") or RunConfig()
+        config = options.get("run_config") or {}
+        self._config: RunConfig = RunConfig(**config) if isinstance(config, dict) else config
         # The configuration's model would take the place of the copies' own.
         self.options = options | {"run_config": dataclasses.replace(self._config, model=None)}
         if options.get("session") is not None:
@@ -98,6 +100,12 @@ class _Team:
             return self._copies[id(agent)]
         if isinstance(agent.model, RecordedModel):
             raise UserError(f"agent {agent.name!r} is a clone of a result's; clone the original")
+        # The SDK runs a clone of such an agent, with more tools, and none of them guarded.
+        if any(kind.__module__.startswith("agents.sandbox") for kind in type(agent).__mro__):
+            raise UserError(
+                f"oncelog cannot guard the sandbox of agent {agent.name!r}, and a replay would "
+                "repeat its effects. Offer the agent as a tool"
+            )
 
         # Not `tools`, which lacks those of MCP servers.
         async def get_all_tools(run_context: RunContextWrapper[Any]) -> list[agents.Tool]:
@@ -106,6 +114,9 @@ class _Team:
 
         twin = self._copies[id(agent)] = copy.copy(agent)
         twin.model = RecordedModel(self.exchange, agent, self._config)
+        # From 0.16 the SDK's default settings follow the model's name, which the copy hides.
+        if settings_of := getattr(turn_preparation, "get_model_settings", None):
+            twin.model_settings = settings_of(agent, self._config)
         twin.handoffs = [self._handoff(target) for target in agent.handoffs]
         vars(twin).update({"get_all_tools": get_all_tools, _ORIGIN: (self, agent)})
         return twin

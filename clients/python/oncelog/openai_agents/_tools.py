@@ -1,6 +1,5 @@
 """Tools and hand-offs that run only with the log's permission."""
 
-import contextlib
 import copy
 import json
 import traceback
@@ -9,29 +8,42 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import agents
-from agents import FunctionTool, ItemHelpers, ModelBehaviorError, RunConfig, UserError
+from agents import FunctionTool, ModelBehaviorError, RunConfig, UserError
 from agents import tool as sdk
 from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
 from agents.tool_context import ToolContext
 
-from .._content import text_of
 from .._outcomes import AnyTool, value_of
 from .._steps import is_own
-from .._values import as_stored, same
-from ..errors import Failed, Unstorable
-from ..tools import Approval, Done, Errors, Once, Retry, Tool
+from .._storable import check_storable
+from .._values import same
+from ..errors import Failed
+from ..tools import Approval, Errors, Once, Retry, Tool
 from ..views import Call, Repeat
 from ._exchange import Exchange
+from ._names import called_by, name_of
+from ._outputs import has_schema, output_of, storable
 
 _RULES = "_oncelog_rules"
 # Where the SDK reads a call's arguments. An error with no other frame came before the tool's code.
 _PARSERS = (__name__, "agents.tool", "agents.agent", "agents.mcp.util", "asyncio.tasks")
+# What the provider runs itself. By name, since an older SDK lacks some.
+_HOSTED = (
+    "CodeInterpreterTool",
+    "FileSearchTool",
+    "HostedMCPTool",
+    "ImageGenerationTool",
+    "ProgrammaticToolCallingTool",
+    "ToolSearchTool",
+    "WebSearchTool",
+)
 
 
 @dataclass(frozen=True)
 class Rules:
     tool: AnyTool
     failed: Errors = ()
+    returns: Any = None
 
 
 def rules(
@@ -46,18 +58,24 @@ def rules(
     approval: Approval = False,
     approval_ttl_ms: int | None = None,
     once: Once | None = None,
+    returns: Any = None,
 ) -> Callable[[FunctionTool], FunctionTool]:
     """Gives a function tool the options of `oncelog.tool`. Put it above `@function_tool`.
 
     `failed` lists the errors that are the tool's final answer, which the model then reads.
+    `returns` is the type of its output, which is then stored as JSON and built again from that.
     """
     kinds = failed if isinstance(failed, tuple) else (failed,)
     if not all(isinstance(kind, type) and issubclass(kind, Exception) for kind in kinds):
         raise TypeError("failed must be a subclass of Exception, or a tuple of them")
+    if returns is not None:
+        check_storable(returns)
 
     def decorate(tool: FunctionTool) -> FunctionTool:
         if not isinstance(tool, FunctionTool):
             raise TypeError("@rules takes a FunctionTool: put it above @function_tool")
+        if returns is not None and has_schema(tool):
+            raise TypeError(f"{tool.name} has an output schema, so it takes no `returns`")
         stated = Tool(
             _unbound,
             name=tool.name,
@@ -73,7 +91,7 @@ def rules(
         )
         stated.unchecked = True
         tool = copy.copy(tool)
-        setattr(tool, _RULES, Rules(stated, failed))
+        setattr(tool, _RULES, Rules(stated, failed, returns))
         return tool
 
     return decorate
@@ -104,8 +122,8 @@ async def make_call(
 def guard(exchange: Exchange, tool: agents.Tool, config: RunConfig) -> agents.Tool:
     if isinstance(tool, FunctionTool):
         return _guard_function(exchange, tool, config)
-    local = isinstance(tool, agents.ComputerTool | agents.LocalShellTool | agents.ApplyPatchTool)
-    if local or (isinstance(tool, agents.ShellTool) and tool.executor):
+    hosted = isinstance(tool, tuple(getattr(agents, name, ()) for name in _HOSTED))
+    if not (hosted or (isinstance(tool, agents.ShellTool) and not tool.executor)):
         raise UserError(
             f"oncelog cannot guard a {type(tool).__name__}, and a replay would repeat its "
             "effects. Offer it as a function tool"
@@ -121,6 +139,9 @@ def _guard_function(exchange: Exchange, tool: FunctionTool, config: RunConfig) -
 
     async def invoke(context: ToolContext[Any], arguments: str) -> Any:
         context.run_config = config  # An agent that is used as a tool inherits it.
+        wish = context.tool_call
+        if wish is None or called_by(dict(wish)) != name_of(tool):  # Its intent has other rules.
+            raise ModelBehaviorError(f"the model's call is not to the tool {name_of(tool)!r}")
 
         async def attempt(**input: Any) -> Any:
             changed = not same(input, json.loads(arguments or "{}"))
@@ -139,20 +160,22 @@ def _guard_function(exchange: Exchange, tool: FunctionTool, config: RunConfig) -
                 )
                 raise Failed(str(error) if text is None else text) from error
             _check_finished(context)
-            return _storable(output)
+            return storable(tool, wish, output, stated.returns)
 
         bound = copy.copy(stated.tool)
         bound.function = attempt
         async with exchange.calling():
-            call, error = await make_call(exchange, exchange.call_for(context.tool_call), bound)
+            call, error = await make_call(exchange, exchange.call_for(wish), bound)
             if call["state"] == "failed" and not sdk.resolve_function_tool_failure_error_function(
                 tool
             ):
                 value_of(exchange.run.id, call, error)
-            return _output_of(exchange.run.id, call)
+            return output_of(tool, exchange.run.id, call, stated.returns)
 
     outer = copy.copy(inner)
     outer.on_invoke_tool, outer.timeout_seconds = invoke, None
+    if has_schema(tool):  # What the log holds has been through it, and an error's text cannot.
+        vars(outer)["_output_type_adapter"] = None
     return outer
 
 
@@ -172,36 +195,3 @@ def _check_finished(context: ToolContext[Any]) -> None:
             f"the agent behind {context.tool_name} paused for an approval, which oncelog cannot "
             "resume. Ask for approval of that tool as a whole, or use a hand-off"
         )
-
-
-def _storable(output: Any) -> Any:
-    """JSON that gives the model what `output` would, or else the text that it would read."""
-    if isinstance(output, Done | Failed | str):
-        return output
-    many = isinstance(output, list | tuple)
-    parts = [
-        ItemHelpers._maybe_get_output_as_structured_function_output(part)
-        for part in (output if many else [output])
-    ]
-    if all(parts):
-        plain = [part.model_dump(mode="json", exclude_none=True) for part in parts if part]
-        return plain if many else plain[0]
-    with contextlib.suppress(Unstorable):
-        if output is not None and str(as_stored(output, "the output")) == str(output):
-            return output
-    return str(output)
-
-
-def _output_of(run: str, call: Call) -> Any:
-    """What the SDK gets for a closed call. It comes from the view, so a replay is no different."""
-    if "content" in call:
-        return text_of(call["content"])
-    if call["state"] == "done":
-        value = value_of(run, call)
-        return "This call is done." if value is None else value
-    words = {
-        "failed": "This call failed.",
-        "cancelled": "This call was cancelled, and never ran.",
-        "abandoned": "This call may or may not have happened. Nobody could find out.",
-    }
-    return f"{words[call['state']]} {call.get('reason', '')}".strip()

@@ -1,11 +1,14 @@
+import asyncio
 import multiprocessing
 import uuid
 
 import pytest
-from agents import set_tracing_disabled
+from agents import function_tool, set_tracing_disabled
 from harness import PATIENCE, Server
+from scripted import finish
 
 import oncelog
+from oncelog.openai_agents import DurableRunner
 
 set_tracing_disabled(True)
 
@@ -42,3 +45,46 @@ def child():
         return process.exitcode
 
     return child
+
+
+@pytest.fixture
+def within(server, run_id):
+    def within(body, url=server.url, **options):
+        async def main():
+            async with (
+                oncelog.AsyncClient(url, **options) as log,
+                log.run(run_id, take_over=True) as run,
+            ):
+                return await body(run)
+
+        return asyncio.run(main())
+
+    return within
+
+
+@pytest.fixture
+def go(within):
+    def go(agent, input="Go.", streamed=False, **options):
+        return within(lambda run: finish(DurableRunner(run), streamed, agent, input, **options))
+
+    return go
+
+
+@pytest.fixture
+def made():
+    return []
+
+
+@pytest.fixture
+def make(made):
+    @function_tool
+    def make(what: str) -> str:
+        made.append(what)
+        return f"made {what}"
+
+    return make
+
+
+@pytest.fixture
+def states(reader, run_id):
+    return lambda: [call["state"] for call in reader.calls(run_id)]

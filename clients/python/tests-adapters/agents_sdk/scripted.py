@@ -2,8 +2,11 @@
 
 import json
 
-from agents import Model, ModelResponse, Usage
+import pytest
+from agents import Agent, Model, ModelResponse, Usage
 from openai.types.responses import Response, ResponseCompletedEvent, ResponseCreatedEvent
+
+both_ways = pytest.mark.parametrize("streamed", [False, True])
 
 USAGE = {
     "input_tokens": 10,
@@ -61,3 +64,12 @@ async def finish(runner, streamed, *arguments, **options):
     async for _ in result.stream_events():
         pass
     return result
+
+
+def agent_of(tools, *turns, **options):
+    """It ends with an answer."""
+    return Agent(name="a", tools=tools, model=Scripted(*turns, [say("Done.")]), **options)
+
+
+def seen(agent):
+    return results(agent.model.inputs[-1])

@@ -10,64 +10,10 @@ from agents import Agent, RunConfig, SQLiteSession, UserError, function_tool
 from agents.mcp import MCPServer
 from harness import Server, end_hard
 from mcp import types
-from scripted import Scripted, call, finish, results, say
+from scripted import Scripted, agent_of, both_ways, call, finish, say, seen
 
 import oncelog
 from oncelog.openai_agents import DurableRunner, rules
-
-both_ways = pytest.mark.parametrize("streamed", [False, True])
-
-
-@pytest.fixture
-def within(server, run_id):
-    def within(body, url=server.url, **options):
-        async def main():
-            async with (
-                oncelog.AsyncClient(url, **options) as log,
-                log.run(run_id, take_over=True) as run,
-            ):
-                return await body(run)
-
-        return asyncio.run(main())
-
-    return within
-
-
-@pytest.fixture
-def go(within):
-    def go(agent, input="Go.", streamed=False, **options):
-        return within(lambda run: finish(DurableRunner(run), streamed, agent, input, **options))
-
-    return go
-
-
-@pytest.fixture
-def made():
-    return []
-
-
-@pytest.fixture
-def make(made):
-    @function_tool
-    def make(what: str) -> str:
-        made.append(what)
-        return f"made {what}"
-
-    return make
-
-
-@pytest.fixture
-def states(reader, run_id):
-    return lambda: [call["state"] for call in reader.calls(run_id)]
-
-
-def agent_of(tools, *turns, **options):
-    """It ends with an answer."""
-    return Agent(name="a", tools=tools, model=Scripted(*turns, [say("Done.")]), **options)
-
-
-def seen(agent):
-    return results(agent.model.inputs[-1])
 
 
 @both_ways
@@ -119,11 +65,23 @@ def test_a_replayed_stream_has_the_text_and_the_calls(go, within, make):
     assert names == ["tool_called", "tool_output", "message_output_created"]
 
 
-def test_calls_that_share_an_id_are_apart(go, make, made, states):
+@pytest.mark.parametrize("last", ["c1", "c2"])
+def test_calls_that_share_an_id_run_as_with_the_sdk_alone(go, make, made, states, last):
+    """An older SDK makes each call. A newer one merges equal ones, and refuses a used id."""
     turn = [call("make", what="a"), call("make", what="a"), call("make", "\n", what="b")]
-    for _ in range(2):
-        go(agent_of([make], turn, [call("make", what="c")]))
-    assert (sorted(made), states()) == (list("aabc"), ["done"] * 4)
+
+    def outcome(run):
+        try:
+            return run(agent_of([make], turn, [call("make", last, what="c")])).to_input_list()
+        except agents.ModelBehaviorError as error:
+            return str(error)
+
+    plain = outcome(lambda agent: asyncio.run(agents.Runner.run(agent, "Go.")))
+    expected = sorted(made)
+    assert {"a", "b"} <= {*expected}
+    made.clear()
+    assert [outcome(go), outcome(go)] == [plain, plain]
+    assert (sorted(made), states().count("done")) == (expected, len(expected))
 
 
 @both_ways
