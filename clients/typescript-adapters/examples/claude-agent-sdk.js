@@ -4,10 +4,7 @@ import { Client, InDoubt } from "oncelog";
 import { openSession } from "oncelog-adapters/claude-agent-sdk";
 
 const [id, prompt] = process.argv.slice(2);
-const options = {
-  allowedTools: ["Bash"],
-  pathToClaudeCodeExecutable: process.env.CLAUDE_CODE_PATH, // default: the SDK's own
-};
+const options = { allowedTools: ["Bash"] };
 
 const session = await openSession(new Client(), id, { takeOver: true });
 try {

@@ -1,90 +1,60 @@
-// What the console shows of a session: its prompts, and its responses' text and usage.
+// What the console shows of a session: its prompts, its responses, and all their usage.
 import type { SessionStoreEntry } from "@anthropic-ai/claude-agent-sdk";
-import type { Block, NewEvent } from "oncelog";
+import type { NewEvent } from "oncelog";
 
-interface Message {
-  id?: string;
-  model?: string;
-  content?: string | ({ type?: string; text?: unknown; tool_use_id?: string } | null)[];
-  stop_reason?: string | null;
-  usage?: Record<string, unknown>;
-}
+import { isNotice, type Message, textsOf, toolUsesOf } from "./entries.js";
 
-const USAGE = {
-  input: "input_tokens",
-  output: "output_tokens",
-  cache_read: "cache_read_input_tokens",
-  cache_write: "cache_creation_input_tokens",
-};
+type Counts = Record<string, number>;
+
 const STOPS: Record<string, string> = {
   max_tokens: "length",
   pause_turn: "pause",
   refusal: "refusal",
 };
 
-function blocksOf(entry: SessionStoreEntry): Exclude<Message["content"], string | undefined> {
-  const content = (entry.message as Message | undefined)?.content;
-  if (typeof content === "string") return [{ type: "text", text: content }];
-  return Array.isArray(content) ? content : [];
-}
+const messageOf = (entry: SessionStoreEntry): Message => entry.message as Message;
+const responseOf = (entry: SessionStoreEntry): string | undefined =>
+  messageOf(entry).id ?? entry.uuid;
+const any = (counts: Counts): boolean => Object.values(counts).some(Boolean);
 
-function textOf(entry: SessionStoreEntry): Block[] {
-  return blocksOf(entry).flatMap((block) =>
-    block?.type === "text" && typeof block.text === "string"
-      ? [{ type: "text" as const, text: block.text }]
-      : [],
-  );
-}
-
-/** The ids of the tool uses that this entry answers. */
-export function answeredBy(entry: SessionStoreEntry): string[] {
-  return blocksOf(entry).flatMap((block) =>
-    block?.type === "tool_result" && block.tool_use_id ? [block.tool_use_id] : [],
-  );
+function countsOf({ usage }: Message): Record<string, number | undefined> {
+  return {
+    input: usage?.input_tokens,
+    output: usage?.output_tokens,
+    cache_read: usage?.cache_read_input_tokens,
+    cache_write: usage?.cache_creation_input_tokens,
+    cache_write_1h: usage?.cache_creation?.ephemeral_1h_input_tokens,
+    web_searches: usage?.server_tool_use?.web_search_requests,
+  };
 }
 
 export class Conversation {
   // A response comes as one entry for each block, and each repeats the usage so far.
-  #parts: SessionStoreEntry[] = [];
-  #response: string | undefined;
-  #counted: Record<string, number> = {};
+  readonly #parts: SessionStoreEntry[] = [];
+  readonly #counted = new Map<string | undefined, Counts>();
 
-  /** The events that are complete once this entry of the main transcript is there. */
-  add(entry: SessionStoreEntry): NewEvent[] {
-    if (entry.uuid === undefined || !entry.message) return [];
-    if (entry.type === "assistant") {
-      const { id = entry.uuid } = entry.message as Message;
-      const events = id === this.#response ? [] : this.endTurn();
-      if (id !== this.#response) [this.#response, this.#counted] = [id, {}];
-      this.#parts.push(entry);
-      return events;
+  /** The batches of events that these entries complete. Of a sub-agent, only the usage counts. */
+  *add(entries: SessionStoreEntry[], main: boolean): Generator<NewEvent[]> {
+    for (const entry of entries) {
+      if (entry.uuid !== undefined && entry.message)
+        yield main ? this.#add(entry) : this.#spend(entry);
     }
-    if (entry.type !== "user") return [];
-    const events = this.endTurn();
-    const content = textOf(entry);
-    if (content.length > 0 && entry.isMeta !== true) {
-      events.push({ id: `message:${entry.uuid}`, type: "user.message", data: { content } });
-    }
-    return events;
+    const last = this.#parts.at(-1);
+    if (main && last && messageOf(last).stop_reason) yield this.endTurn();
   }
 
   endTurn(): NewEvent[] {
     const parts = this.#parts.splice(0);
     const last = parts.at(-1);
     if (!last) return [];
-    const { model, stop_reason, usage: total } = last.message as Message;
-    const usage: Record<string, number> = {};
-    for (const [ours, theirs] of Object.entries(USAGE)) {
-      const counted = this.#counted[ours] ?? 0;
-      this.#counted[ours] = Math.max(Number(total?.[theirs]) || 0, counted);
-      usage[ours] = this.#counted[ours] - counted;
-    }
+    const { model, stop_reason } = messageOf(last);
+    const isCounted = any(this.#counted.get(responseOf(last)) ?? {});
+    const usage = this.#count(last);
     // The SDK's own notice is free, and so is a piece of a response that is counted already.
-    const any = (counts: object): boolean => Object.values(counts).some(Boolean);
-    const free = !any(usage) && (model === "<synthetic>" || any(this.#counted));
-    const usesTools = parts.flatMap(blocksOf).some((block) => block?.type === "tool_use");
-    const stop = STOPS[stop_reason ?? ""] ?? (usesTools ? "tools" : "end");
-    const content = parts.flatMap(textOf);
+    const free = !any(usage) && (model === "<synthetic>" || isCounted);
+    const stop =
+      STOPS[stop_reason ?? ""] ?? (parts.flatMap(toolUsesOf).length > 0 ? "tools" : "end");
+    const content = parts.flatMap(textsOf);
     const id = `turn:${last.uuid}`;
     const output = { id: `${id}:output`, type: "model.output", data: { content } };
     return [
@@ -92,5 +62,41 @@ export class Conversation {
       ...(content.length > 0 ? [output] : []),
       { id: `${id}:done`, type: "model.done", data: { stop, usage, ...(free && { cost_usd: 0 }) } },
     ];
+  }
+
+  #add(entry: SessionStoreEntry): NewEvent[] {
+    if (entry.type === "assistant") {
+      const [first] = this.#parts;
+      const events = first && responseOf(first) === responseOf(entry) ? [] : this.endTurn();
+      this.#parts.push(entry);
+      return events;
+    }
+    if (entry.type !== "user") return [];
+    const events = this.endTurn();
+    const content = textsOf(entry);
+    if (content.length > 0 && entry.isMeta !== true) {
+      const data = { content, author: isNotice(entry) ? "claude-code" : undefined };
+      events.push({ id: `message:${entry.uuid}`, type: "user.message", data });
+    }
+    return events;
+  }
+
+  #spend(entry: SessionStoreEntry): NewEvent[] {
+    if (entry.type !== "assistant") return [];
+    const data = { model: messageOf(entry).model, usage: this.#count(entry), for: "sub-agent" };
+    return any(data.usage) ? [{ id: `usage:${entry.uuid}`, type: "model.usage", data }] : [];
+  }
+
+  // What this entry adds to its response's usage.
+  #count(entry: SessionStoreEntry): Counts {
+    const counted = this.#counted.get(responseOf(entry)) ?? {};
+    this.#counted.set(responseOf(entry), counted);
+    const added: Counts = {};
+    for (const [name, total] of Object.entries(countsOf(messageOf(entry)))) {
+      const before = counted[name] ?? 0;
+      counted[name] = Math.max(Number(total) || 0, before);
+      added[name] = counted[name] - before;
+    }
+    return added;
   }
 }

@@ -9,53 +9,37 @@ import type {
   Options,
   PostToolUseFailureHookInput,
   PreToolUseHookInput,
+  SDKMessage,
   SyncHookJSONOutput,
 } from "@anthropic-ai/claude-agent-sdk";
 import {
-  Abandoned,
-  type AnyTool,
-  Cancelled,
+  CancelRequested,
   Failed,
   InDoubt,
+  OncelogError,
   parseJson,
-  RetryLater,
   type Run,
   StillRunning,
   stringifyJson,
-  Unstorable,
-  Waiting,
 } from "oncelog";
 
-export interface ToolPolicy extends Pick<AnyTool, "approval" | "approvalTtlMs" | "once"> {
-  /** Default: `unsafe`. There is no `keyed`, since a hook cannot hand the tool a key. */
-  repeat?: "safe" | "unsafe";
-  /** Whether this error is the tool's own final answer. Any other leaves the call in doubt. */
-  failed?(error: string): boolean;
-}
+import { type Ending, isClosed, reasonOf } from "./endings.js";
+import type { Answer } from "./entries.js";
+import { type Mirror, MIRROR_WAIT_MS } from "./mirror.js";
+import { NotRun, policyOf, recordedInput, toolOf, type ToolPolicies } from "./policies.js";
+import { Briefing } from "./recovery.js";
 
 export interface GuardOptions {
-  /** By the tool's name. `false` leaves a tool unguarded and unrecorded. */
-  tools?: Record<string, ToolPolicy | false>;
+  tools?: ToolPolicies;
   /** Go on while a call is in doubt. An equal call is still denied, but a reworded one runs. */
   proceed?: boolean;
 }
 
-// These only read, or lead to tool uses that are guarded themselves.
-const UNGUARDED = `Agent AskUserQuestion EnterPlanMode ExitPlanMode Glob Grep Read Skill
-  StructuredOutput Task TodoWrite ToolSearch WebFetch WebSearch`.split(/\s+/);
-const DEFAULTS: [string, ToolPolicy | false][] = [
-  ...UNGUARDED.map((name): [string, false] => [name, false]),
-  // From 124 up, a command was timed out or killed, or could not start.
-  ["Bash", { failed: (error) => Number(/^Exit code (\d+)/.exec(error)?.[1]) < 124 }],
-];
-
 // Far beyond the client's own retries, so that the hook gives the verdict and not its timer.
 const HOOK_TIMEOUT_S = 3600;
-// Claude Code mirrors its entries about every 100 ms.
-const MIRROR_WAIT_MS = 5000;
-const RESULT_CHARS_MAX = 30_000;
 
-class NotRun extends Error {}
+/** The tool began, and it is not known how far it came. */
+class Unexplained extends Error {}
 
 interface Deferred<T> {
   promise: Promise<T>;
@@ -72,6 +56,8 @@ function deferred<T>(): Deferred<T> {
 interface Use {
   request: PreToolUseHookInput;
   name: string;
+  /** As the log has it. */
+  input: unknown;
   /** What came of the tool, while it has permission and has not reported. */
   outcome?: Deferred<unknown>;
   /** Resolves once the log has answered for the call, and never rejects. */
@@ -80,60 +66,37 @@ interface Use {
   closed?: boolean;
   /** Claude Code has given the model some answer. */
   answered?: boolean;
+  /** That answer is not what came of the call. */
+  misled?: boolean;
   /** Resolves once that answer is in the stored session. */
   stored: Deferred<true>;
 }
 
-type Ending = { value: unknown } | { error: unknown };
-
 function isEqual(stored: unknown, given: unknown): boolean {
   return isDeepStrictEqual(stored, parseJson(stringifyJson(given)));
-}
-
-function isClosed(ending: Ending): boolean {
-  const kinds = [Failed, Cancelled, Abandoned, Unstorable];
-  return "value" in ending || kinds.some((kind) => ending.error instanceof kind);
-}
-
-// What the model is told in place of a result. It never gets the command that settles a doubt.
-function reasonOf(ending: Ending): string {
-  const again = "To do it another time, ask again.";
-  if ("value" in ending) {
-    const text = stringifyJson(ending.value);
-    const result = text.length > RESULT_CHARS_MAX ? `${text.slice(0, RESULT_CHARS_MAX)}…` : text;
-    return `This call already ran and succeeded, so it was not repeated. ${again} Its result: ${result}`;
-  }
-  const { error } = ending;
-  const detail = error instanceof Error ? error.message : String(error);
-  if (error instanceof Failed)
-    return `This call already ran and failed. ${again} Its error: ${detail}`;
-  if (error instanceof StillRunning) return "Not run: an equal call is under way. Wait for it.";
-  if (error instanceof InDoubt) {
-    return "Not run: an equal call may already have happened. Do not try it another way; a person must settle it.";
-  }
-  if (error instanceof Unstorable) {
-    return `This call already ran and succeeded, but its result was not stored. ${again}`;
-  }
-  if (error instanceof RetryLater) return "Not run: an equal call waits for its retry.";
-  if (isClosed(ending)) return `Not run now: an equal ${detail}. ${again}`;
-  return `Not run: ${error instanceof Waiting ? "it must wait for a person or another call" : detail}`;
 }
 
 /** Serves one query. */
 export class Guard {
   /** Why the query must stop, for its caller. */
   halt: Error | undefined;
-  readonly #policies: Map<string, ToolPolicy | false>;
+  readonly #briefing: Briefing;
   // By the tool use's id, until the call is delivered or is left open.
   readonly #uses = new Map<string, Use>();
-  #over = false;
+  readonly #over = new AbortController();
+  // The model has ended this turn by itself.
+  #finished = false;
+  // Whether a sub-agent works in the background, and whether one did at any time in this turn.
+  #background = { now: false, inTurn: false };
 
   constructor(
     private readonly run: Run,
-    private readonly flush: () => Promise<void>,
+    private readonly mirror: Mirror,
     private readonly options: GuardOptions,
+    /** The caller has had the run's cancel, so this query is its clean-up. */
+    readonly cleansUp: boolean,
   ) {
-    this.#policies = new Map([...DEFAULTS, ...Object.entries(options.tools ?? {})]);
+    this.#briefing = new Briefing(run);
   }
 
   /** The caller's own hooks, and the guard's. */
@@ -142,6 +105,8 @@ export class Guard {
     const ours = { hooks: [hook], timeout: HOOK_TIMEOUT_S };
     return {
       ...own,
+      UserPromptSubmit: [...(own.UserPromptSubmit ?? []), ours],
+      Stop: [...(own.Stop ?? []), ours],
       PreToolUse: [...(own.PreToolUse ?? []), { ...ours, onFailure: "block" }],
       PostToolUse: [...(own.PostToolUse ?? []), ours],
       PostToolUseFailure: [...(own.PostToolUseFailure ?? []), ours],
@@ -155,90 +120,140 @@ export class Guard {
   }
 
   /** The stored session now has these answers, so a resumed model would not ask again. */
-  async stored(toolUses: string[]): Promise<void> {
-    for (const id of toolUses) {
-      const use = this.#uses.get(id);
-      use?.stored.resolve(true);
+  async stored(answers: Answer[]): Promise<void> {
+    for (const { toolUse, kind } of answers) {
+      const use = this.#uses.get(toolUse);
+      if (!use) continue;
+      if (kind === "denial") await this.denied(toolUse);
+      if (kind === "interruption") use.misled = true;
+      use.answered = true;
+      use.stored.resolve(true);
       // A sub-agent that is cut short is begun anew, without what it had seen.
-      if (use && use.request.agent_id === undefined) await this.#deliver(use);
+      if (use.request.agent_id === undefined) await this.#deliver(use);
     }
   }
 
-  /** After a turn, a tool that was answered for and never reported is in doubt. */
-  async endTurn(succeeded: boolean): Promise<void> {
-    for (const [id, use] of [...this.#uses]) {
-      if (use.answered) await this.#lose(id);
-      const isStored = await Promise.race([use.stored.promise, Promise.resolve(false)]);
-      if (succeeded && isStored && !this.halt) await this.#deliver(use);
+  /** Takes each of the query's messages before its caller does. */
+  async see(message: SDKMessage): Promise<void> {
+    if (message.type === "result") {
+      for (const { tool_use_id } of message.permission_denials) await this.denied(tool_use_id);
+      await this.mirror.endTurn();
+      return this.#endTurn(!message.is_error);
+    }
+    if (message.type !== "system") return;
+    if (message.subtype === "permission_denied") await this.denied(message.tool_use_id);
+    if (message.subtype === "init") this.#background.inTurn = this.#background.now;
+    if (message.subtype === "background_tasks_changed") {
+      this.#background.now = message.tasks.some(({ task_type }) => task_type !== "local_bash");
+      this.#background.inTurn ||= this.#background.now;
     }
   }
 
-  /** After the query, any tool that has not reported is. */
+  /** After the query, any tool that has not reported is in doubt. */
   async end(): Promise<void> {
-    this.#over = true;
+    this.#over.abort(new OncelogError("the query ended before a probe had settled its doubt"));
     for (const id of [...this.#uses.keys()]) await this.#lose(id);
   }
 
+  // No hook fires for a tool that is interrupted. Only a sub-agent's can outlast the turn.
+  async #endTurn(succeeded: boolean): Promise<void> {
+    const finished = succeeded && this.#finished;
+    this.#finished = false;
+    for (const [id, use] of [...this.#uses]) {
+      if (use.answered || use.request.agent_id === undefined) await this.#lose(id);
+      if (!use.misled) continue;
+      this.#forget(use);
+      this.#briefing.due = true;
+    }
+    if (!finished || this.halt || this.#background.inTurn) return;
+    await this.#briefing.deliver();
+    for (const use of [...this.#uses.values()]) {
+      const isStored = await Promise.race([use.stored.promise, Promise.resolve(false)]);
+      if (isStored) await this.#deliver(use);
+    }
+  }
+
   async #handle(input: HookInput, signal: AbortSignal): Promise<SyncHookJSONOutput> {
-    let output: SyncHookJSONOutput = {};
-    if (input.hook_event_name === "PreToolUse") {
-      const reason = await this.#ask(input, signal);
-      if (reason === undefined) return {};
-      const verdict = { permissionDecision: "deny", permissionDecisionReason: reason } as const;
-      output = { hookSpecificOutput: { hookEventName: "PreToolUse", ...verdict } };
-    } else if (input.hook_event_name === "PostToolUse") {
+    const hookSpecificOutput = await this.#outputOf(input, signal);
+    if (!this.halt) return { hookSpecificOutput };
+    // Claude Code ignores this after a failure, and then obeys it after the batch.
+    const stopReason = `oncelog stopped the turn: ${this.halt.name}`;
+    return { hookSpecificOutput, continue: false, stopReason };
+  }
+
+  async #outputOf(
+    input: HookInput,
+    signal: AbortSignal,
+  ): Promise<SyncHookJSONOutput["hookSpecificOutput"]> {
+    const { hook_event_name: hookEventName } = input;
+    if (hookEventName === "UserPromptSubmit") {
+      const additionalContext = await this.#briefing.write(
+        (tool, input) => this.#equalUses(tool, input).length > 0,
+      );
+      if (additionalContext) return { hookEventName, additionalContext };
+    } else if (hookEventName === "PreToolUse") {
+      const permissionDecisionReason = await this.#ask(input, signal);
+      if (permissionDecisionReason !== undefined) {
+        return { hookEventName, permissionDecision: "deny", permissionDecisionReason };
+      }
+    } else if (hookEventName === "PostToolUse") {
       await this.#report(input.tool_use_id, { value: input.tool_response });
-    } else if (input.hook_event_name === "PostToolUseFailure") {
-      await this.#report(input.tool_use_id, { error: this.#errorOf(input) });
-    } else if (input.hook_event_name === "PostToolBatch") {
+    } else if (hookEventName === "PostToolUseFailure") {
+      const use = await this.#report(input.tool_use_id, { error: this.#errorOf(input) });
+      const additionalContext = "A check has shown that this call succeeded, despite its error.";
+      if (use?.misled) return { hookEventName, additionalContext };
+    } else if (hookEventName === "PostToolBatch") {
       for (const { tool_use_id } of input.tool_calls) {
         const use = this.#uses.get(tool_use_id);
         if (use) use.answered = true;
       }
-    }
-    if (!this.halt) return output;
-    return {
-      ...output,
-      continue: false,
-      stopReason: `oncelog stopped the turn: ${this.halt.name}`,
-    };
+    } else if (hookEventName === "Stop") this.#finished = true;
+    return undefined;
   }
 
   // Returns why the tool must not run. Otherwise the SDK's own permissions decide.
   async #ask(request: PreToolUseHookInput, signal: AbortSignal): Promise<string | undefined> {
     const { tool_name, tool_input, tool_use_id } = request;
-    const policy = this.#policies.get(tool_name) ?? {};
+    const policy = policyOf(this.options.tools, tool_name);
     if (policy === false) return undefined;
     if (this.halt) return "Not run: oncelog has stopped this turn.";
     // Only `adopt` ties a use to an earlier call: a provider's ids may repeat.
     const name = `${tool_use_id}:${randomUUID().slice(0, 8)}`;
-    const use: Use = { request, name, stored: deferred() };
-    const permitted = deferred<undefined>();
-    const tool: AnyTool = {
-      ...policy,
-      name: tool_name,
-      repeat: policy.repeat ?? "unsafe",
-      notDone: [NotRun],
-      // A tool use runs once. Only the model can ask for another.
-      retry: false,
-      run: (input) => {
-        // Another hook may rewrite the input too, so nothing proves that the tool would get ours.
-        if (!isEqual(input, tool_input)) {
-          throw new NotRun(`a person changed its input to ${stringifyJson(input)}; ask for that`);
-        }
-        if (signal.aborted || this.#over) throw new NotRun("the hook was cancelled");
-        use.outcome = deferred();
-        permitted.resolve(undefined);
-        return use.outcome.promise;
-      },
+    const use: Use = {
+      request,
+      name,
+      input: recordedInput(tool_name, tool_input),
+      stored: deferred(),
     };
+    const permitted = deferred<undefined>();
+    const tool = toolOf(tool_name, policy, (input) => {
+      // Another hook may rewrite the input too, so nothing proves that the tool would get ours.
+      if (!isEqual(input, use.input)) {
+        throw new NotRun(`a person changed its input to ${stringifyJson(input)}; ask for that`);
+      }
+      if (signal.aborted || this.#over.signal.aborted) throw new NotRun("the hook was cancelled");
+      use.outcome = deferred();
+      permitted.resolve(undefined);
+      return use.outcome.promise;
+    });
+    // The caller's rules see the whole input.
+    const { approval } = policy;
+    if (typeof approval === "function") tool.approval = () => approval(tool_input);
     const call = async (): Promise<unknown> => {
-      await this.#deliverEqual(request);
+      // A tool starts while its response still streams. A kill would then lose that, and the prompt.
+      if (request.agent_id === undefined) await this.mirror.untilAsked(tool_use_id);
+      await this.#deliverEqual(use);
       await this.#lose(tool_use_id);
       this.#uses.set(tool_use_id, use);
-      await this.flush();
-      const value = await this.run.call(name, tool, tool_input, { adopt: true });
-      return value === null && !use.outcome ? this.#contentOf(request) : value;
+      await this.mirror.flush();
+      if (!this.cleansUp) await this.#hearCancel();
+      const value = await this.run.call(name, tool, use.input, {
+        adopt: true,
+        once: policy.once?.(tool_input),
+        // The end of the query does not wait out a quiet time.
+        signal: policy.quietAfterMs === undefined ? undefined : this.#over.signal,
+      });
+      return value === null && !use.outcome ? this.#contentOf(use) : value;
     };
     use.ended = call().then(
       (value) => this.#note(use, { value }),
@@ -247,11 +262,17 @@ export class Guard {
     return Promise.race([permitted.promise, use.ended.then(reasonOf)]);
   }
 
+  // The server gives a cancel to a call that is waiting, for which the model may never ask again.
+  async #hearCancel(): Promise<void> {
+    const { cancel } = await this.run.view();
+    if (cancel?.step !== undefined) throw new CancelRequested(this.run.id, cancel.reason);
+  }
+
   // A person or a probe may have settled the call with words, and no value.
-  async #contentOf({ tool_name, tool_input }: PreToolUseHookInput): Promise<unknown> {
+  async #contentOf({ request, input }: Use): Promise<unknown> {
     let content: unknown;
     for await (const call of this.run.client.calls(this.run.id)) {
-      if (call.tool === tool_name && isEqual(call.input, tool_input)) content = call.content;
+      if (call.tool === request.tool_name && isEqual(call.input, input)) content = call.content;
     }
     return content ?? null;
   }
@@ -263,6 +284,8 @@ export class Guard {
     const { error } = ending;
     const harmless =
       error instanceof NotRun ||
+      // It comes back only if a probe has found that nothing happened.
+      error instanceof Unexplained ||
       error instanceof StillRunning ||
       (error instanceof InDoubt && (this.options.proceed || error.call.next !== "settle"));
     if (!harmless) this.halt ??= error instanceof Error ? error : new Error(String(error));
@@ -270,36 +293,53 @@ export class Guard {
   }
 
   #errorOf({ tool_name, error, is_interrupt }: PostToolUseFailureHookInput): Error {
-    const policy = this.#policies.get(tool_name);
-    const final = !is_interrupt && policy && policy.failed?.(error) === true;
-    return final ? new Failed(error) : new Error(error);
+    const policy = !is_interrupt && policyOf(this.options.tools, tool_name);
+    if (policy && policy.notDone?.(error) === true) return new NotRun(error);
+    return policy && policy.failed?.(error) === true ? new Failed(error) : new Unexplained(error);
   }
 
-  async #report(toolUse: string, result: { value: unknown } | { error: Error }): Promise<void> {
+  // Gives the use, if it had yet to report.
+  async #report(
+    toolUse: string,
+    result: { value: unknown } | { error: Error },
+  ): Promise<Use | undefined> {
     const use = this.#uses.get(toolUse);
-    if (!use?.outcome) return;
+    if (!use?.outcome) return undefined;
     if ("value" in result) use.outcome.resolve(result.value);
     else use.outcome.reject(result.error);
-    await use.ended;
+    const ending = await use.ended;
+    // A probe has found the effect of a tool that gave an error.
+    if ("error" in result && ending && "value" in ending) use.misled = true;
     use.outcome = undefined;
+    return use;
   }
 
-  #lose(toolUse: string): Promise<void> {
-    return this.#report(toolUse, { error: new Error("no hook reported what came of the tool") });
+  async #lose(toolUse: string): Promise<void> {
+    const use = this.#uses.get(toolUse);
+    if (use?.outcome) use.misled = true;
+    await this.#report(toolUse, {
+      error: new Unexplained("no hook reported what came of the tool"),
+    });
+  }
+
+  #equalUses(tool: string, input: unknown): Use[] {
+    return [...this.#uses.values()].filter(
+      (use) => use.request.tool_name === tool && isDeepStrictEqual(use.input, input),
+    );
   }
 
   // A model that asks again for what it was just given means a second call, if the mirror lags too.
-  async #deliverEqual({ tool_name, tool_input }: PreToolUseHookInput): Promise<void> {
-    for (const use of [...this.#uses.values()]) {
-      if (!use.closed || use.request.tool_name !== tool_name) continue;
-      if (!isDeepStrictEqual(use.request.tool_input, tool_input)) continue;
+  // Some denials show only in that answer's entry.
+  async #deliverEqual({ request, input }: Use): Promise<void> {
+    for (const use of this.#equalUses(request.tool_name, input)) {
+      if (!use.closed && !use.answered) continue;
       const late = sleep(MIRROR_WAIT_MS, false, { ref: false });
       if (await Promise.race([use.stored.promise, late])) await this.#deliver(use);
     }
   }
 
   async #deliver(use: Use): Promise<void> {
-    if (!use.closed) return;
+    if (!use.closed || use.misled) return;
     await this.run.delivered(use.name);
     this.#forget(use);
   }

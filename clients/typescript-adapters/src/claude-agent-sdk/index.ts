@@ -1,3 +1,3 @@
-export type { ToolPolicy } from "./guard.js";
+export type { ToolPolicy } from "./policies.js";
 export { openSession, type Session, type SessionOptions } from "./session.js";
 export { OncelogSessionStore, type StoreOptions } from "./store.js";

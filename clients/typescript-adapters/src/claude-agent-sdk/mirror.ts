@@ -1,18 +1,26 @@
 // The store that a query writes to. The SDK drops a batch that its store refuses, and a gap hides
 // all before it, so this one takes every batch and keeps it, in order, until the log has it.
+import { EventEmitter, once } from "node:events";
+
 import type { SessionKey, SessionStore, SessionStoreEntry } from "@anthropic-ai/claude-agent-sdk";
 import { ApiError, type Client, type NewEvent, type Run } from "oncelog";
 
-import { answeredBy, Conversation } from "./conversation.js";
+import { Conversation } from "./conversation.js";
+import { type Answer, answersOf, toolUsesOf } from "./entries.js";
 import { batches, eventOf, OncelogSessionStore, projectLabel, projectOf } from "./store.js";
 
+/** Claude Code mirrors its entries about every 100 ms, and a response's when that has ended. */
+export const MIRROR_WAIT_MS = 5000;
+
 export class Mirror implements SessionStore {
-  /** Told the ids of the tool uses whose results are now in the log. */
-  onStored: (toolUses: string[]) => Promise<void> = () => Promise.resolve();
+  /** Told the answers to tool uses that are now in the log. */
+  onStored: (answers: Answer[]) => Promise<void> = () => Promise.resolve();
   readonly #store: OncelogSessionStore;
   readonly #conversation = new Conversation();
   // Each write is safe to make again.
   readonly #backlog: (() => Promise<unknown>)[] = [];
+  readonly #asked = new Set<string>();
+  readonly #arrivals = new EventEmitter().setMaxListeners(0);
   #writing: Promise<void> | undefined;
 
   constructor(
@@ -29,7 +37,11 @@ export class Mirror implements SessionStore {
     if (this.#holds(key)) this.#queue(this.#atHome(key), entries);
     // Claude Code goes on under another id after `/clear`.
     else this.#backlog.push(() => this.#store.append(key, entries));
-    this.#backlog.push(() => this.onStored(entries.flatMap(answeredBy)));
+    this.#backlog.push(() => this.onStored(entries.flatMap(answersOf)));
+    for (const toolUse of entries.flatMap(toolUsesOf)) {
+      this.#asked.add(toolUse);
+      this.#arrivals.emit(`use ${toolUse}`);
+    }
     // An error comes again to whoever waits for `flush`.
     this.flush().catch(() => undefined);
     return Promise.resolve();
@@ -42,6 +54,13 @@ export class Mirror implements SessionStore {
 
   listSubkeys(key: SessionKey): Promise<string[]> {
     return this.#store.listSubkeys(this.#atHome(key));
+  }
+
+  /** Resolves once the response that asks for this tool use was appended, or is overdue. */
+  async untilAsked(toolUse: string): Promise<void> {
+    if (this.#asked.has(toolUse)) return;
+    const signal = AbortSignal.timeout(MIRROR_WAIT_MS);
+    await once(this.#arrivals, `use ${toolUse}`, { signal }).catch(() => undefined);
   }
 
   /** Resolves once the log has all that was appended. */
@@ -76,7 +95,7 @@ export class Mirror implements SessionStore {
     for (const batch of batches(entries.map((entry) => eventOf(key, entry, this.deletion)))) {
       this.#backlog.push(() => this.run.append(batch));
     }
-    if (main) for (const entry of entries) this.#show(this.#conversation.add(entry));
+    for (const events of this.#conversation.add(entries, main)) this.#show(events);
   }
 
   // A refusal, as by a spent budget, costs only the console's copy, and must not hold up the rest.

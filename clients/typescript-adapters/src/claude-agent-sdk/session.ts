@@ -1,6 +1,7 @@
 // A session under its run's lease, and the SDK's `query` with the mirror and the guard put in.
 import {
   type CanUseTool,
+  deleteSession,
   getSessionMessages,
   importSessionToStore,
   type Options,
@@ -8,11 +9,20 @@ import {
   query,
   type SDKMessage,
 } from "@anthropic-ai/claude-agent-sdk";
-import { type Client, InDoubt, OncelogError, type Run, type RunOptions } from "oncelog";
+import {
+  CancelRequested,
+  type Client,
+  InDoubt,
+  OncelogError,
+  type Run,
+  type RunOptions,
+} from "oncelog";
 
 import { evenIfErased } from "../erasure.js";
 import { Guard, type GuardOptions } from "./guard.js";
 import { Mirror } from "./mirror.js";
+import { checkPolicies } from "./policies.js";
+import { probeDoubts } from "./recovery.js";
 import { lastDeletion, PREFIX, type StoreOptions } from "./store.js";
 
 export interface SessionOptions
@@ -31,11 +41,7 @@ export async function openSession(
   options: SessionOptions = {},
 ): Promise<Session> {
   if (!UUID.test(id)) throw new TypeError(`a session's id is a UUID, not ${JSON.stringify(id)}`);
-  for (const [name, policy] of Object.entries(options.tools ?? {})) {
-    if (policy && (policy.repeat as string) === "keyed") {
-      throw new TypeError(`the tool ${name} cannot be keyed: a hook cannot hand it the key`);
-    }
-  }
+  checkPolicies(options.tools);
   const { prefix = PREFIX, takeOver, ttlMs, worker } = options;
   const run = await evenIfErased(log, prefix + id, () =>
     log.open(prefix + id, { takeOver, ttlMs, worker }),
@@ -76,13 +82,15 @@ export class Session {
     const taken = OURS.find((name) => options[name]);
     if (taken) throw new TypeError(`leave out the option ${taken}: openSession names the session`);
     if (this.#starting) throw new OncelogError(`session ${this.id} takes one query at a time`);
-    const guard = new Guard(this.run, () => this.#mirror.flush(), this.#options);
+    const last = this.#latest?.guard;
+    const cleansUp = last?.cleansUp === true || last?.halt instanceof CancelRequested;
+    const guard = new Guard(this.run, this.#mirror, this.#options, cleansUp);
     this.#starting = true;
     try {
       await this.#stopQuery();
       await this.#refuseDoubt();
       const known = await this.#findSession(options.cwd);
-      this.#mirror.onStored = (toolUses) => guard.stored(toolUses);
+      this.#mirror.onStored = (answers) => guard.stored(answers);
       const ours: Options = {
         [known ? "resume" : "sessionId"]: this.id,
         sessionStore: this.#mirror,
@@ -122,10 +130,8 @@ export class Session {
   }
 
   async #refuseDoubt(): Promise<void> {
-    if (this.#options.proceed) return;
-    const { calls } = await this.run.view();
-    const doubt = calls.find((call) => call.next === "settle");
-    if (doubt) throw new InDoubt(this.run.id, doubt);
+    const [doubt] = await probeDoubts(this.run, this.#options.tools);
+    if (doubt && !this.#options.proceed) throw new InDoubt(this.run.id, doubt);
   }
 
   // A session may be on this disk alone: it is older than the adapter, or was killed at its start.
@@ -133,22 +139,23 @@ export class Session {
     const isIn = async (sessionStore?: Mirror): Promise<boolean> =>
       (await getSessionMessages(this.id, { dir, sessionStore, limit: 1 })).length > 0;
     if (await isIn(this.#mirror)) return true;
-    if (!(await isIn())) return false;
-    await importSessionToStore(this.id, this.#mirror, { dir });
+    const resumable = await isIn();
+    try {
+      await importSessionToStore(this.id, this.#mirror, { dir });
+    } catch (error) {
+      if (resumable) throw error;
+      return false; // The disk has no such file.
+    }
     await this.#mirror.endTurn();
-    return true;
+    // Claude Code neither resumes nor begins a session whose file has no message yet.
+    if (!resumable) await deleteSession(this.id, { dir });
+    return resumable;
   }
 
   async *#watch(messages: AsyncIterable<SDKMessage>, guard: Guard): AsyncGenerator<SDKMessage> {
     try {
       for await (const message of messages) {
-        if (message.type === "system" && message.subtype === "permission_denied") {
-          await guard.denied(message.tool_use_id);
-        } else if (message.type === "result") {
-          for (const { tool_use_id } of message.permission_denials) await guard.denied(tool_use_id);
-          await this.#mirror.endTurn();
-          await guard.endTurn(!message.is_error);
-        }
+        await guard.see(message);
         yield message;
         if (message.type === "result" && guard.halt) break;
       }

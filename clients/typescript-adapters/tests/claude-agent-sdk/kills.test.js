@@ -1,7 +1,8 @@
-import "./setup.js";
+import { drain, projectOf, useModel } from "./setup.js";
 
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
+import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { fileURLToPath } from "node:url";
@@ -10,70 +11,122 @@ import { query } from "@anthropic-ai/claude-agent-sdk";
 import { Client, InDoubt } from "oncelog";
 import { openSession } from "oncelog-adapters/claude-agent-sdk";
 
-import { launch, scratch, Server } from "../../../typescript/tests/harness.js";
-import { drain, linesOf, mailer, scripted } from "./stand-in.js";
+import { launch, scratch, Server, until } from "../../../typescript/tests/harness.js";
+import { linesOf, resultsOf, say, use } from "../claude-code/support.js";
 
 const server = await new Server().start();
 after(() => server.kill());
 const log = new Client({ url: server.url });
 
 const here = (name) => fileURLToPath(new URL(name, import.meta.url));
-const node = (words, env) =>
-  launch(process.execPath, words, { env: { ONCELOG_URL: server.url, ...env } }).ended;
+const node = (words, cwd, env) =>
+  launch(process.execPath, words, {
+    cwd,
+    detached: true,
+    env: { ONCELOG_URL: server.url, ...env },
+  });
 
-test("kills before, during and after each effect, with the adapter and without", async () => {
-  const cases = [true, false].flatMap((guarded) =>
-    ["ann", "bob"].flatMap((to) =>
-      ["asked", "permitted", "happened", "reported", "answered"].map((point) => {
-        return { guarded, to, point, id: randomUUID(), file: join(scratch(), "mails") };
-      }),
-    ),
-  );
-  const oldHost = { CLAUDE_CONFIG_DIR: scratch() };
-  const { signal, err } = await node([here("victim.js"), JSON.stringify(cases)], oldHost);
-  assert.equal(signal, "SIGKILL", err);
-  await server.kill();
-  await server.start();
+// Sends each mail of which no result shows a success, and never describes it in the same words.
+function mailer(body) {
+  const isSent = (to) => resultsOf(body).some(({ text }) => text.includes(`sent to ${to}`));
+  const to = ["ann", "bob"].find((to) => !isSent(to));
+  if (!to) return say("Both are sent.");
+  return use("Bash", { command: `${here("mail")} ${to}`, description: randomUUID() });
+}
 
-  const [repeats, doubts] = [[], []];
-  for (const { guarded, to, point, id, file } of cases) {
-    const [prompt, options] = ["Go on.", scripted(mailer(file))];
-    if (guarded) {
-      // On another host, which has only the log.
-      const session = await openSession(log, id, { takeOver: true });
-      const goOn = () => drain(session.query({ prompt, options }));
-      const answer = await goOn().catch(async (error) => {
-        assert.ok(error instanceof InDoubt, error);
-        assert.match(error.message, /oncelog settle claude-agent-/);
-        doubts.push(`${to} ${point}`);
-        const outcome = linesOf(file).includes(to) ? "done" : "not_done";
-        const { call, attempt } = error.call;
-        const content = outcome === "done" ? `sent to ${to}` : undefined;
-        await log.settle(error.run, call, { attempt, outcome, content });
-        return goOn();
-      });
-      assert.equal(answer, "Both are sent.");
-      await session.close();
-      assert.deepEqual(linesOf(file), ["ann", "bob"], `${to} ${point}`);
-    } else {
-      const env = { ...process.env, ...oldHost };
-      await drain(query({ prompt, options: { ...options, env, resume: id } }));
-      if (linesOf(file).length > 2) repeats.push(`${to} ${point}`);
+// Runs an agent until it is killed around the second mail. The model answers only when the last
+// result is safely stored, so that each point has one outcome.
+async function killed(point, mode, { orphaned = false } = {}) {
+  const [id, cwd] = [randomUUID(), scratch()];
+  const isStored = async (sent) => {
+    if (mode === "guarded") {
+      const delivered = log.events(`claude-agent-${id}`, { type: "tool.delivered" });
+      return (await Array.fromAsync(delivered)).length === sent;
     }
+    const file = join(process.env.CLAUDE_CONFIG_DIR, "projects", projectOf(cwd), `${id}.jsonl`);
+    return linesOf(file).filter((line) => line.includes('"toolUseResult"')).length === sent;
+  };
+  let alive = true;
+  const model = await useModel(async (body) => {
+    const sent = resultsOf(body).length;
+    if (alive) await until(() => isStored(sent));
+    if (alive && point === [undefined, "asking", "answered"][sent]) {
+      process.kill(orphaned ? victim.pid : -victim.pid, "SIGKILL");
+      await victim.ended;
+    }
+    return resultsOf(body).some(({ failed }) => failed) && orphaned
+      ? say("I give up.")
+      : mailer(body);
+  });
+  const victim = node([here("victim.js"), id, mode], cwd, { POINT: point });
+  const { signal, err } = await victim.ended;
+  assert.equal(signal, "SIGKILL", err);
+  alive = false;
+  const goOn = { prompt: "Go on.", options: { allowedTools: ["Bash"], cwd } };
+  return { id, goOn, model, victim, mails: () => linesOf(join(cwd, "mails")) };
+}
+
+const POINTS = ["asking", "started", "happened", "reported", "answered"];
+
+test("without the adapter, two of five kills repeat the effect", async () => {
+  const repeats = [];
+  for (const point of POINTS) {
+    const { id, goOn, mails } = await killed(point, "plain");
+    const options = { ...goOn.options, resume: id };
+    assert.equal(await drain(query({ ...goOn, options })), "Both are sent.");
+    if (mails().join() !== "ann,bob") repeats.push(`${point} ${mails()}`);
   }
-  assert.deepEqual(doubts, ["ann permitted", "ann happened", "bob permitted", "bob happened"]);
-  assert.deepEqual(repeats, ["ann happened", "ann reported", "bob happened", "bob reported"]);
+  assert.deepEqual(repeats, ["happened ann,bob,bob", "reported ann,bob,bob"]);
+});
+
+test("with it none does, two raise a doubt, and the model hears what it has missed", async () => {
+  const [doubts, briefed] = [[], []];
+  for (const point of POINTS) {
+    const { id, goOn, mails } = await killed(point, "guarded");
+    // On another host, which has only the log.
+    const model = await useModel(mailer);
+    const session = await openSession(log, id, { takeOver: true });
+    const answer = await drain(session.query(goOn)).catch(async (error) => {
+      assert.ok(error instanceof InDoubt, error);
+      assert.match(error.message, /oncelog settle claude-agent-/);
+      doubts.push(point);
+      const outcome = mails().includes("bob") ? "done" : "not_done";
+      const content = outcome === "done" ? "sent to bob" : undefined;
+      await log.settle(error.run, error.call.call, { attempt: 1, outcome, content });
+      return drain(session.query(goOn));
+    });
+    await session.close();
+    assert.deepEqual([answer, mails()], ["Both are sent.", ["ann", "bob"]], point);
+    const first = JSON.stringify(model.requests[0].messages);
+    assert.match(first, /Mail Ann and Bob/);
+    if (/mail bob\\"} ran and succeeded/.test(first)) briefed.push(point);
+  }
+  assert.deepEqual(doubts, ["started", "happened"]);
+  assert.deepEqual(briefed, ["happened", "reported"]);
+});
+
+test("a Claude Code that outlives its agent starts no tool", async () => {
+  const { mails, model, victim } = await killed("asking", "guarded", { orphaned: true });
+  const isRunning = (pid) => {
+    try {
+      const [state, , group] = linesOf(`/proc/${pid}/stat`)[0].split(") ")[1].split(" ");
+      return state !== "Z" && Number(group) === victim.pid;
+    } catch {
+      return false; // It has just ended.
+    }
+  };
+  await until(() => !readdirSync("/proc").filter(Number).some(isRunning));
+  assert.deepEqual(mails(), ["ann"]);
+  assert.match(resultsOf(model.requests.at(-1))[1].text, /The tool call was not executed/);
 });
 
 test("the example, run on two hosts, sends each mail once", async () => {
-  const [id, MAILS] = [randomUUID(), join(scratch(), "mails")];
-  for (const CLAUDE_CONFIG_DIR of [scratch(), scratch()]) {
-    const env = { MAILS, CLAUDE_CONFIG_DIR, CLAUDE_CODE_PATH: here("program.js") };
-    const { code, out, err } = await node(
-      [here("../../examples/claude-agent-sdk.js"), id, "Mail."],
-      env,
-    );
+  const [id, cwd] = [randomUUID(), scratch()];
+  for (const prompt of ["Mail Ann and Bob.", "Go on."]) {
+    await useModel(mailer);
+    const example = node([here("../../examples/claude-agent-sdk.js"), id, prompt], cwd);
+    const { code, out, err } = await example.ended;
     assert.deepEqual([code, out], [0, "Both are sent.\n"], err);
-    assert.deepEqual(linesOf(MAILS), ["ann", "bob"]);
+    assert.deepEqual(linesOf(join(cwd, "mails")), ["ann", "bob"]);
   }
 });

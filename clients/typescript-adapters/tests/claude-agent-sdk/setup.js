@@ -1,20 +1,21 @@
-// Imported before the SDK: it gets scratch directories, and no address but the tests' own servers.
-import net from "node:net";
+// Imported before the SDK, which then has only loopback and scratch directories.
+import { environment, mockModel } from "../claude-code/support.js";
 
-import { scratch } from "../../../typescript/tests/harness.js";
-
-for (const name of Object.keys(process.env)) {
-  if (/^(ANTHROPIC|CLAUDE|OTEL|XDG)|_proxy$/i.test(name)) delete process.env[name];
+/** Gives this process, and so Claude Code, a mock model and a home, by default a new one. */
+export async function useModel(script, home) {
+  const model = await mockModel(script);
+  model.unref();
+  Object.assign(process.env, environment(model, home));
+  return model;
 }
-process.env.HOME = scratch();
-process.env.TMPDIR = scratch();
-process.env.CLAUDE_CONFIG_DIR = scratch();
-process.env.CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC = "1";
 
-const { connect } = net.Socket.prototype;
-net.Socket.prototype.connect = function (...words) {
-  const [{ host }] = words.flat();
-  if (host === "127.0.0.1") return connect.apply(this, words);
-  process.exitCode = 1;
-  throw new Error(`a test tried to connect to ${host}`);
-};
+/** The last result's text. */
+export async function drain(messages) {
+  let result;
+  for await (const message of await messages) {
+    if (message.type === "result") result = message.result;
+  }
+  return result;
+}
+
+export const projectOf = (cwd) => cwd.replace(/[^a-zA-Z0-9]/g, "-");

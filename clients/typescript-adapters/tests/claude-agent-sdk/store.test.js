@@ -1,4 +1,4 @@
-import "./setup.js";
+import { projectOf, useModel } from "./setup.js";
 
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
@@ -12,8 +12,8 @@ import { Client, Erased, Unreachable } from "oncelog";
 import { OncelogSessionStore, openSession } from "oncelog-adapters/claude-agent-sdk";
 
 import { fresh, Guarded, proxy, scratch, Server } from "../../../typescript/tests/harness.js";
-import { projectOf } from "./stand-in.js";
 
+await useModel(() => assert.fail("the store needs no model"));
 const server = await new Server().start();
 after(() => server.kill());
 const log = new Client({ url: server.url });

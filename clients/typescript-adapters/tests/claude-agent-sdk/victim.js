@@ -1,23 +1,26 @@
-// Brings each session to its own point, and dies there with all of them.
+// An agent that leads a process group with its Claude Code, and is killed at $POINT.
+import "../claude-code/isolate.js";
+
 import { query } from "@anthropic-ai/claude-agent-sdk";
 import { Client } from "oncelog";
 import { openSession } from "oncelog-adapters/claude-agent-sdk";
 
-import { drain, mailer, scripted } from "./stand-in.js";
+import { until } from "../../../typescript/tests/harness.js";
+import { drain } from "./setup.js";
 
+const [id, mode] = process.argv.slice(2);
 const log = new Client();
-const cases = JSON.parse(process.argv[2]);
-let left = cases.length;
+const session = mode === "guarded" && (await openSession(log, id));
+process.env.VICTIM = process.pid;
 
-await Promise.all(
-  cases.map(async ({ id, guarded, file, to, point }) => {
-    const at = (...here) => {
-      if (here.join() !== `${to},${point}`) return;
-      if (--left === 0) process.kill(process.pid, "SIGKILL");
-      return new Promise(() => {});
-    };
-    const [prompt, options] = ["Mail Ann and Bob.", scripted(mailer(file, at))];
-    if (guarded) await drain((await openSession(log, id)).query({ prompt, options }));
-    else await drain(query({ prompt, options: { ...options, sessionId: id } }));
-  }),
-);
+// Claude Code writes no result until its hooks have returned.
+async function afterTool({ tool_input }) {
+  if (process.env.POINT !== "reported" || !tool_input.command.endsWith("bob")) return {};
+  if (session) await until(async () => (await session.run.view()).calls.length === 0);
+  process.kill(-process.pid, "SIGKILL");
+}
+
+const prompt = "Mail Ann and Bob.";
+const options = { allowedTools: ["Bash"], hooks: { PostToolUse: [{ hooks: [afterTool] }] } };
+if (session) await drain(session.query({ prompt, options }));
+else await drain(query({ prompt, options: { ...options, sessionId: id } }));
