@@ -42,7 +42,7 @@ async def nap(lease: Lease, call: Call) -> bool:
         return False
     await lease.io.sleep(min(ms, _NAP_MS) / 1000)
     lease.check()
-    return True
+    return not (cancelled and cancelled.is_set())
 
 
 def is_waiting(call: Call) -> bool:

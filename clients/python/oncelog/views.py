@@ -185,6 +185,10 @@ class Call(TypedDict):
     quiet_at: NotRequired[str]
     # The time left until quiet_at, by the server's clock.
     quiet_in_ms: NotRequired[int]
+    # Of a call with adopt: the id of its latest tool.call.
+    attempt_id: NotRequired[str]
+    # Of a closed call with adopt: when it got its outcome.
+    closed_at: NotRequired[str]
     # Running, and an earlier attempt may have taken effect. So a refusal of this one does not show
     # that the call has failed.
     began_in_doubt: NotRequired[bool]
@@ -252,6 +256,8 @@ class Doubt(Call):
 class Asked(Call):
     # The permission. Where it is false, the view says why, or holds the stored result.
     execute: bool
+    # If a closed call was adopted: the time since closed_at, by the server's clock.
+    closed_ms_ago: NotRequired[int]
 
 
 # running: a lease is open. interrupted: the last lease expired.

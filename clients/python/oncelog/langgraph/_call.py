@@ -114,6 +114,12 @@ class _Numbers:
         return self._drawn[self.used - 1]
 
 
+def _addressed(result: Any, old: str, new: str) -> Any:
+    """A command may name the call's own task, which has another id in a replay."""
+    moved = isinstance(result, Command) and result.graph == old
+    return dataclasses.replace(result, graph=new) if moved else result
+
+
 class Call:
     """`place` is the call's index in its node, and `label` its provider's id, made unique there."""
 
@@ -123,9 +129,8 @@ class Call:
         self._request, self._options = request, options
         self._config = request.runtime.config
         self._saver = saver_of(self._config)
-        id = f"{self._config['configurable']['checkpoint_ns']}/{label}"
-        fits = id.isprintable() and len(id.encode()) <= ID_BYTES_MAX
-        self._id = id if fits else f"langgraph:{name_of(id)}"
+        self._label = label
+        self._namespace: str = self._config["configurable"]["checkpoint_ns"]
         shared = self._config["configurable"][SCRATCHPAD]
         self._questions = _Numbers(shared.interrupt_counter)
         apart = itertools.count(place * _SUBGRAPHS_PER_CALL).__next__
@@ -144,6 +149,10 @@ class Call:
         self._not_done, tool.not_done, tool.pauses = tool.not_done, (_NeverLeft,), (NotStarted,)
         self._retries = bool(tool.retry)
         with self._saver._permit(self._config) as run:
+            self._original = self._saver._namespace(self._config)
+            id = f"{self._original}/{self._label}"
+            fits = id.isprintable() and len(id.encode()) <= ID_BYTES_MAX
+            self._id = id if fits else f"langgraph:{name_of(id)}"
             try:
                 value = run.call(self._id, tool, **wish["args"])
                 result = self._live or self._replay(value, run.id)
@@ -239,9 +248,8 @@ class Call:
             return Done(content=text)
         raised = isinstance(result, ParentCommand)
         try:
-            dumped = dump(
-                self._saver.serde, result.args[0] if isinstance(result, ParentCommand) else result
-            )
+            kept = result.args[0] if isinstance(result, ParentCommand) else result
+            dumped = dump(self._saver.serde, _addressed(kept, self._namespace, self._original))
         except Exception as error:  # The effect must be recorded all the same.
             return Done(marker(repr(error)), text)
         envelope = {"result": dumped, "raised": raised, "questions": self._questions.used}
@@ -260,6 +268,7 @@ class Call:
         for _ in range(envelope["questions"]):
             interrupt(text)  # Uses up this call's answers, or the next call would get them.
         result: Any = load(self._saver.serde, envelope["result"])
+        result = _addressed(result, self._original, self._namespace)
         if isinstance(result, ToolMessage):  # It may be another call's, through `once`.
             result.tool_call_id = self._request.tool_call["id"] or ""
         return ParentCommand(result) if envelope["raised"] else result

@@ -23,6 +23,8 @@ class History:
         self.parts: dict[str, Part] = {}
         self.shown: set[str] = set()
         self.checkpoints: dict[str, dict[str, dict[str, Any]]] = {}
+        # For each copy that LangGraph made to replay on, the checkpoint that it copied.
+        self.originals: dict[Place, str] = {}
         self._values: dict[tuple[str, str, Any], str | None] = {}
         self._writes: dict[Place, dict[tuple[str, int], tuple[str, str]]] = {}
 
@@ -39,6 +41,8 @@ class History:
         else:
             self.shown.update(data["shown"])
             self.checkpoints.setdefault(ns, {})[id] = data
+            if data.get("replay"):
+                self.originals[ns, id] = data["parent"]
             for channel, version, name in data["channels"]:
                 self._values[ns, channel, version] = name
 

@@ -33,7 +33,9 @@ from ..errors import ApiError
 from ..run import Run
 from ..views import NewEvent
 from . import _transcript
+from ._forks import check_replay, original_namespace
 from ._history import History, Place, config_of
+from ._live import LiveTurn
 from ._parts import Packer, dump, load
 from ._thread import Thread
 
@@ -110,6 +112,19 @@ class OncelogSaver(BaseCheckpointSaver[str]):
         thread_id, _ = _address(config)
         return self._thread(thread_id).permit(config["configurable"]["checkpoint_map"])
 
+    def _namespace(self, config: RunnableConfig) -> str:
+        """What the ids of a task's calls begin with. Ask only within `_permit`."""
+        thread = self._thread(_address(config)[0])
+        with thread.lock:
+            return original_namespace(config, thread.history)
+
+    def _open_turn(self, config: RunnableConfig, model: str | None) -> LiveTurn | None:
+        if not self._transcript:
+            return None
+        thread = self._thread(_address(config)[0])
+        with thread.lock:
+            return thread.open_turn(config["configurable"]["checkpoint_map"], model)
+
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         thread_id, ns = _address(config)
         thread = self._thread(thread_id)
@@ -178,6 +193,9 @@ class OncelogSaver(BaseCheckpointSaver[str]):
     ) -> RunnableConfig:
         thread_id, ns = _address(config)
         id, parent = checkpoint["id"], get_checkpoint_id(config)
+        configurable, source = config["configurable"], metadata.get("source")
+        invoked = any(key.startswith("__pregel_") for key in configurable)
+        replay = invoked and source == "fork"
 
         def make(history: History) -> tuple[dict[str, Any], builtins.list[builtins.list[NewEvent]]]:
             rest: dict[str, Any] = dict(checkpoint)
@@ -186,7 +204,7 @@ class OncelogSaver(BaseCheckpointSaver[str]):
             packer = Packer(self.serde, history.parts)
             names = {channel: packer.pack(value) for channel, value in changed.items()}
             news = _transcript.news(changed, not ns, history.shown) if self._transcript else {}
-            data = {
+            data: dict[str, Any] = {
                 "ns": ns,
                 "id": id,
                 "parent": parent,
@@ -196,11 +214,15 @@ class OncelogSaver(BaseCheckpointSaver[str]):
                 "shown": [*news],
                 "parts": packer.new,
             }
+            if replay:
+                calls = self._log.calls(f"{self._prefix}{thread_id}")
+                check_replay(ns, metadata.get("parents", {}), calls)
+                data["replay"] = True
             return data, [*news.values()]
 
         updated = checkpoint.get("updated_channels") or ()
         goes_on = any(channel.startswith(_TRIGGERS) for channel in updated)
-        by_hand = metadata.get("source") in ("update", "fork")
+        by_hand = source in ("update", "fork") and not replay
         stops = by_hand or not goes_on
         bases: builtins.list[Place] = [(ns, parent)]
         if ns and not by_hand:
@@ -208,8 +230,9 @@ class OncelogSaver(BaseCheckpointSaver[str]):
             bases += [place for place in above if not place[0] or ns.startswith(f"{place[0]}|")]
         thread = self._thread(thread_id)
         with thread.lock:
-            configurable = config["configurable"]
-            if not by_hand and any(key.startswith("__pregel_") for key in configurable):
+            if invoked and not by_hand:
+                if self._transcript and configurable.get("__pregel_durability") != "exit":
+                    thread.let_pass(bases[1:])
                 thread.follow((ns, parent), id, configurable.get("__pregel_task_id", ""))
             thread.write(bases, make, creates=(ns, id), stops=stops)
         return config_of(thread_id, ns, id)

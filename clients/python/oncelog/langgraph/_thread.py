@@ -19,9 +19,12 @@ from ..errors import ApiError, CancelRequested, Erased, OncelogError, refusal
 from ..run import Run
 from ..views import NewEvent
 from ._history import EVENT_TYPE, History, Place
+from ._live import LiveTurn
 
 # Only for a checkpoint that LangGraph never hands over: a write that fails ends the wait at once.
 _WAIT_SECONDS = 300
+# Short, since the write that is awaited may need the very thread that waits.
+_ORDER_SECONDS = 2
 
 
 @dataclass
@@ -30,6 +33,8 @@ class _Hold:
     users: int = 0
     # Once a call has raised this, giving the lease back ends the run.
     cancel: CancelRequested | None = None
+    # The open turn, which the end of the lease closes too.
+    turn: LiveTurn | None = None
 
 
 class Thread:
@@ -83,6 +88,14 @@ class Thread:
             self.lock.notify_all()
             raise error
 
+    def let_pass(self, above: Sequence[Place]) -> None:
+        """Waits for the parents' checkpoints, whose messages come before a subgraph's."""
+        due = [place for place in above if place[0] in self._namespaces]
+        self.lock.wait_for(
+            lambda: self._lost or all(self.history.has(p) or p in self._refused for p in due),
+            _ORDER_SECONDS,
+        )
+
     def write(
         self,
         bases: Sequence[Place],
@@ -95,6 +108,8 @@ class Thread:
         try:
             with self._holding(bases) as run:
                 data, groups = make(self.history)
+                if groups:
+                    groups = self._close_turn(groups)
                 event = new_event(fresh_id("langgraph"), EVENT_TYPE, **data)
                 self.history.apply(self._append(run, [*groups, [event]]), event["id"], data)
                 if creates:
@@ -119,8 +134,35 @@ class Thread:
             replies = [self._log.append(self._id, batch, epoch=run.epoch) for batch in batches]
         except BaseException:
             self._unsure.add(batches[-1][-1]["id"])
+            if self._hold and self._hold.turn:  # Only the lease's end now surely closes it.
+                self.release()
             raise
+        if self._hold and any(event["type"] == "model.done" for event in batches[0]):
+            self._hold.turn = None
         return replies[-1]["events"][-1]["seq"]
+
+    def open_turn(self, checkpoints: Mapping[str, str], model: str | None) -> LiveTurn | None:
+        """None while these checkpoints are not stored, a call runs, or another model speaks."""
+        places: list[Place] = list(checkpoints.items())
+        hold = self._hold
+        if hold and (hold.users or (hold.turn and not hold.turn.over)):
+            return None
+        if not all(map(self.history.has, places)):
+            return None
+        with self._holding(places) as run:
+            self._drop_turn(run)
+            assert self._hold
+            turn = self._hold.turn = LiveTurn(run, model)
+            self._stopped_at = None
+            self._append(run, [[turn.request]])
+            return turn
+
+    def _close_turn(self, groups: list[list[NewEvent]]) -> list[list[NewEvent]]:
+        return self._hold.turn.close(groups) if self._hold and self._hold.turn else groups
+
+    def _drop_turn(self, run: Run) -> None:
+        if groups := self._close_turn([]):
+            self._append(run, groups)
 
     @contextlib.contextmanager
     def permit(self, checkpoints: Mapping[str, str]) -> Iterator[Run]:
@@ -140,6 +182,7 @@ class Thread:
             if not self.lock.wait_for(stored, _WAIT_SECONDS):
                 raise OncelogError(f"LangGraph did not store the checkpoints {dict(checkpoints)}")
             with self._holding(places) as run:
+                self._drop_turn(run)  # The call would become a part of it.
                 self.lock.release()
                 try:
                     yield run
@@ -249,5 +292,7 @@ class Thread:
 
 def _leave(hold: _Hold) -> None:
     if not hold.users:
+        if hold.turn:
+            hold.turn.text.abandon()
         with contextlib.suppress(*LOSSES):
             hold.run.__exit__(CancelRequested if hold.cancel else None, hold.cancel)

@@ -18,6 +18,7 @@ from langgraph.prebuilt.tool_node import AsyncToolCallWrapper, ToolCallRequest, 
 from .._waits import CANCELLED
 from ..tools import Tool
 from ._call import SCRATCHPAD, Call, Execute, NotStarted, Result, saver_of
+from ._interrupts import Interrupted
 
 AsyncExecute: TypeAlias = Callable[[ToolCallRequest], Awaitable[Result]]
 
@@ -84,8 +85,12 @@ class ToolNode(prebuilt.ToolNode):
             Tool(lambda **_: None, name=name, **rule)  # Raises for a bad option.
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        with self._batch(input, config):
-            return super().invoke(input, config, **kwargs)
+        token = CANCELLED.set(Interrupted(CANCELLED.get(None)))
+        try:
+            with self._batch(input, config):
+                return super().invoke(input, config, **kwargs)
+        finally:
+            CANCELLED.reset(token)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         with self._batch(input, config):
@@ -111,6 +116,8 @@ class ToolNode(prebuilt.ToolNode):
             batch.finished[place - 1].wait()
         rule = self._rules.get(request.tool_call["name"], {})
         try:
+            if CANCELLED.get().is_set():
+                raise NotStarted("the graph was cancelled")
             result = Call(request, place, batch.label(place), rule).run(execute)
         except Exception as error:
             batch.errors[place] = error

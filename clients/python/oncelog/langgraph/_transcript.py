@@ -28,6 +28,11 @@ def news(values: Mapping[str, Any], root: bool, shown: Container[str]) -> dict[s
     return found
 
 
+def request_id(message_id: str) -> str:
+    """The id of the first of a model's message's events."""
+    return f"turn:{name_of(message_id)}"
+
+
 def _said(name: str, message: HumanMessage) -> list[NewEvent]:
     text = message.text if message.text.strip() else "(no text)"
     return [new_event(f"message:{name}", "user.message", content=text)]

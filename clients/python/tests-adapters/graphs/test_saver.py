@@ -3,10 +3,12 @@ import datetime
 import json
 import operator
 import random
+import threading
+import time
 from typing import Annotated, TypedDict
 
 import pytest
-from harness import Server, wait_for
+from harness import PATIENCE, Server, wait_for
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.base import empty_checkpoint
@@ -200,6 +202,20 @@ def test_shows_as_an_ordinary_run(saver, log, thread, invoke):
     [call] = log.calls(thread)
     assert (call["tool"], call["input"], call["content"]) == ("echo", {"text": "Hi"}, "Hi")
     assert "value" not in call
+
+
+def test_a_subgraphs_turn_does_not_overtake_the_users_message(saver, log, thread, config):
+    slow, spoke = saver(), threading.Event()
+
+    def put(config, *rest):
+        if not config["configurable"]["checkpoint_ns"] and spoke.wait(PATIENCE):
+            time.sleep(0.1)  # The subgraph's checkpoints get their chance.
+        return type(slow).put(slow, config, *rest)
+
+    slow.put = put
+    nested(agent(ToolNode([echo]), [lambda: spoke.set() or []]), slow).invoke(GO, config)
+    texts = [message["content"][0]["text"] for message in log.transcript(thread)["messages"]]
+    assert texts == ["Go", "Turn 0"]
 
 
 @pytest.mark.parametrize("transcript", [True, False])

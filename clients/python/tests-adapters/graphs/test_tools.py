@@ -1,17 +1,19 @@
 import asyncio
 import contextlib
+import datetime
+import signal
 import threading
 from typing import Annotated
 
 import pydantic
 import pytest
-from harness import PATIENCE, ROOT, end_hard, python, wait_for
+from harness import PATIENCE, ROOT, end_hard, python, shown, wait_for
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, InjectedToolCallId, ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, Send, interrupt
 from scripted import GO, agent, nested, results, wish
 
 import oncelog
@@ -458,3 +460,122 @@ def test_a_person_decides_where_the_rule_cannot_read_the_models_arguments(saver,
     node = ToolNode([sender()], rules={"send": {"approval": lambda to: to == "boss"}})
     with pytest.raises(oncelog.AwaitingApproval):
         invoke(agent(node, [[wish("send", at="boss")]], saver()), GO)
+
+
+def sending(node, turns, checkpointer):
+    """Each call is a task of its own, as in `create_react_agent`."""
+    builder = agent(node, turns).builder
+    builder.branches.clear()
+
+    def route(state):
+        return [Send("tools", [call]) for call in state["messages"][-1].tool_calls]
+
+    return builder.add_conditional_edges("model", route).compile(checkpointer)
+
+
+@pytest.mark.parametrize("build", [agent, sending])
+def test_going_on_from_a_named_checkpoint_repeats_nothing(
+    saver, invoke, log, thread, config, sender, sent, build
+):
+    def send(to: str) -> str:
+        """Sends, and hears nothing of b."""
+        return sender(raising(TimeoutError()) if to == "b" else lambda: None)(to)
+
+    turns = [[wish("send", to, to=to) for to in "ab"]]
+    graph = build(ToolNode([send]), turns, saver())
+    with pytest.raises(oncelog.InDoubt) as first:
+        invoke(graph, GO)
+    start = graph.get_state(config).config
+    for place in start, None, start:
+        graph = build(ToolNode([send]), turns, saver(take_over=True))
+        with pytest.raises(oncelog.InDoubt) as again:
+            invoke(graph, None, place or graph.get_state(config).config)
+        assert again.value.call["call"] == first.value.call["call"]
+    log.settle(thread, first.value.call["call"], "done", attempt=1, content="It went out")
+    assert results(invoke(graph, None)) == ["Sent to a", "It went out"]
+    assert sorted(sent) == ["a", "b"]
+
+
+def test_going_on_from_a_subgraphs_checkpoint_repeats_nothing(
+    saver, invoke, log, thread, config, sender, sent
+):
+    graph = nested(agent(ToolNode([sender(raising(TimeoutError()))]), SEND), saver())
+    with pytest.raises(oncelog.InDoubt) as first:
+        invoke(graph, GO)
+    inner = graph.get_state(config, subgraphs=True).tasks[0].state.config
+    log.settle(thread, first.value.call["call"], "done", attempt=1, content="It went out")
+    try:
+        state = invoke(graph, None, inner)
+    except oncelog.OncelogError as refused:  # From LangGraph 1.1.7.
+        assert "names only the thread" in str(refused)
+        state = invoke(graph, None)
+    assert (results(state), sent) == (["It went out"], ["a"])
+
+
+@pytest.mark.parametrize("build", [agent, sending])
+def test_one_ctrl_c_ends_the_wait_for_a_retry(saver, log, thread, config, sender, sent, build):
+    send = sender(raising(oncelog.NotDone("429", 600_000)))
+    node = ToolNode([send], rules={"send": {"retry": oncelog.Retry()}})
+    graph = build(node, [[wish("send", to, to=to) for to in "ab"]], saver())
+
+    def press():
+        wait_for(lambda: len(sent) == 2 and states(log, thread) == ["intended"] * 2)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=press).start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            graph.invoke(GO, config)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert sorted(sent) == ["a", "b"]
+
+
+def test_a_graph_may_be_the_clean_up_after_ctrl_c(saver, config, sender):
+    try:
+        raise KeyboardInterrupt
+    except KeyboardInterrupt:
+        state = agent(ToolNode([sender()]), SEND, saver()).invoke(GO, config)
+    assert results(state) == ["Sent to a"]
+
+
+def test_a_probe_and_a_rule_get_the_types_that_they_name(saver, invoke):
+    asked = []
+
+    def pay(day: datetime.date):
+        """Pays."""
+        raise TimeoutError
+
+    def find(day: datetime.date):
+        asked.append(day)
+        return oncelog.Done({"paid": day})
+
+    def sunday(day: datetime.date):
+        return day.weekday() == 6
+
+    node = ToolNode([pay], rules={"pay": {"probe": find, "approval": sunday}})
+    state = invoke(agent(node, [[wish("pay", day="2026-03-02")]], saver()), GO)
+    assert (results(state), asked) == (['{"paid": "2026-03-02"}'], [datetime.date(2026, 3, 2)])
+
+
+def test_readers_get_what_a_tool_emits(saver, invoke, log, thread, sender):
+    invoke(agent(ToolNode([sender(lambda: oncelog.emit("Sending"))]), SEND, saver()), GO)
+    assert shown(log, thread) == ["Sending<done>"]
+
+
+@pytest.mark.skipif(not hasattr(ToolNode, "_normalize_tool_response"), reason="an older LangGraph")
+def test_a_list_of_results_is_replayed(saver, config, sent):
+    class Many(BaseTool):
+        def _run(self): ...
+
+        def invoke(self, call, *_):
+            sent.append("a")
+            note = Command(update={"messages": [("user", "Noted")]})
+            return [note, ToolMessage("Sent", tool_call_id=call["id"])]
+
+    graph = agent(ToolNode([Many(name="send", description="Sends.")]), SEND, saver())
+    first = graph.invoke(GO, config)
+    for state in first, graph.invoke(None, before_tools(graph, config)):
+        assert [message.content for message in state["messages"][2:4]] == ["Noted", "Sent"]
+    assert sent == ["a"]
