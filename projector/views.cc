@@ -75,6 +75,21 @@ Result<void> WriteRetries(json::Writer& out, const Viewpoint& view, const Call& 
   return {};
 }
 
+// Whoever adopts a call needs to know who ran it, and how old its result is.
+Result<void> WriteAdoptable(json::Writer& out, const Viewpoint& view, const Call& call) {
+  if (call.guards.adopted_as == 0 || call.attempts.empty()) return {};
+  if (const Seq seq = call.attempts.back().seq; call.attempts.back().basis != fb::Basis::assumed) {
+    const Result<Event> attempt = view.read(seq);
+    if (!attempt) return Fail(attempt);
+    out.Field("attempt_id", attempt->id());
+  }
+  if (IsOpen(call.state) || call.outcome == 0) return {};
+  const Result<Event> outcome = view.read(call.outcome);
+  if (!outcome) return Fail(outcome);
+  out.Field("closed_at", FormatTime(outcome->time()));
+  return {};
+}
+
 void WriteKin(json::Writer& out, const State& state) {
   if (state.family->parent.empty()) {
     out.Field("parent", json::Value());
@@ -121,6 +136,7 @@ Result<void> WriteCall(json::Writer& out, const Viewpoint& view, const Call& cal
   }
   if (call.gone_past) out.Field("gone_past", true);
   if (call.state == CallState::maybe_done && LacksKey(call)) out.Field("recorded", true);
+  if (auto written = WriteAdoptable(out, view, call); !written) return written;
   if (IsOpen(call.state)) return WriteRetries(out, view, call);
   if (call.outcome == 0) return {};
   if (view.sent && std::ranges::count(*view.sent, call.outcome) > 0) {

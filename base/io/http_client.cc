@@ -1,5 +1,6 @@
 #include "base/io/http_client.h"
 
+#include <boost/algorithm/string/case_conv.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/ssl/host_name_verification.hpp>
@@ -114,16 +115,31 @@ class HttpClient::Connection {
     co_return Result<void>();
   }
 
-  Async<Reply> Exchange(const Request& request, std::size_t bytes_max, Deadline deadline) {
+  Async<Reply> Exchange(const Request& request, std::size_t bytes_max, Deadline deadline,
+                        const Taker* take) {
     tcp_.expires_at(deadline);
-    return tls_ ? Exchange(*tls_, request, bytes_max) : Exchange(tcp_, request, bytes_max);
+    return tls_ ? Exchange(*tls_, request, bytes_max, take)
+                : Exchange(tcp_, request, bytes_max, take);
   }
 
+  void Close() { tcp_.close(); }
   bool reusable() const { return reusable_; }
 
  private:
+  static Reply HeadOf(const http::response_header<>& head) {
+    Reply reply;
+    reply.status = head.result_int();
+    reply.content_type = head[http::field::content_type];
+    reply.retry_after = head[http::field::retry_after];
+    for (const auto& field : head)
+      reply.headers.emplace_back(boost::to_lower_copy(std::string(field.name_string())),
+                                 field.value());
+    return reply;
+  }
+
   template <class Stream>
-  Async<Reply> Exchange(Stream& stream, const Request& request, std::size_t bytes_max) {
+  Async<Reply> Exchange(Stream& stream, const Request& request, std::size_t bytes_max,
+                        const Taker* take) {
     reusable_ = false;
     error_code error;
     co_await http::async_write(stream, request, Into(error));
@@ -134,16 +150,19 @@ class HttpClient::Connection {
       // Apart, since Beast 1.81 overlooks the limit when the body begins in the same read.
       co_await http::async_read_header(stream, buffer_, *parser, Into(error));
     }
-    if (!error) co_await http::async_read(stream, buffer_, *parser, Into(error));
+    Reply reply = error ? Reply() : HeadOf(parser->get());
+    if (!error && take == nullptr) {
+      co_await http::async_read(stream, buffer_, *parser, Into(error));
+      reply.body = std::move(parser->get().body());
+    }
+    while (!error && take != nullptr && (*take)(reply) && !parser->is_done()) {
+      co_await http::async_read_some(stream, buffer_, *parser, Into(error));
+      reply.body += parser->get().body();
+      parser->get().body().clear();
+    }
     if (error == beast::error::timeout) co_return Fail(Code::kTimeout, "no reply in time");
     if (error) co_return Fail(Code::kIo, "no whole reply: {}", error.message());
-    auto& message = parser->get();
-    reusable_ = message.keep_alive();
-    Reply reply;
-    reply.status = message.result_int();
-    reply.body = std::move(message.body());
-    reply.content_type = message[http::field::content_type];
-    reply.retry_after = message[http::field::retry_after];
+    reusable_ = parser->is_done() && parser->get().keep_alive();
     co_return reply;
   }
 
@@ -176,12 +195,14 @@ HttpClient::HttpClient(Url url, Options options)
 HttpClient::~HttpClient() = default;
 
 Async<HttpClient::Reply> HttpClient::Send(std::string_view method, std::string_view target,
-                                          std::string_view body, Deadline deadline) {
-  if (!connection_ || !connection_->reusable()) {
+                                          std::string_view body, Deadline deadline,
+                                          const Taker* take) {
+  if (!aborted_ && (!connection_ || !connection_->reusable())) {
     connection_ = std::make_unique<Connection>(co_await asio::this_coro::executor);
     const Result<void> opened = co_await connection_->Open(url_, options_, deadline);
     if (!opened) co_return Fail(opened);
   }
+  if (aborted_) co_return Fail(Code::kUnreachable, "the request was called off");
   const std::size_t query = std::min(url_.target.find('?'), url_.target.size());
   std::string path = url_.target.substr(0, query);
   if (path.ends_with('/') && target.starts_with('/')) path.pop_back();
@@ -197,7 +218,12 @@ Async<HttpClient::Reply> HttpClient::Send(std::string_view method, std::string_v
   for (const auto& [name, value] : options_.headers) request.set(name, value);
   request.body() = {body.data(), body.size()};
   request.prepare_payload();
-  co_return co_await connection_->Exchange(request, options_.reply_bytes_max, deadline);
+  co_return co_await connection_->Exchange(request, options_.reply_bytes_max, deadline, take);
+}
+
+void HttpClient::Abort() {
+  aborted_ = true;
+  if (connection_) connection_->Close();
 }
 
 }  // namespace oncelog

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -46,7 +47,10 @@ class HttpClient {
     // These headers, or empty.
     std::string content_type;
     std::string retry_after;
+    Headers headers;  // All, with their names in lower case.
   };
+  // Sees a reply whose body has grown, and may take from that. Returns false to hang up.
+  using Taker = std::function<bool(Reply&)>;
 
   HttpClient(Url url, Options options);
   ~HttpClient();
@@ -55,7 +59,9 @@ class HttpClient {
   // application/json, unless a header says otherwise. kUnreachable means that the request never
   // left; after kTimeout or kIo it may have arrived.
   Async<Reply> Send(std::string_view method, std::string_view target, std::string_view body,
-                    Deadline deadline);
+                    Deadline deadline, const Taker* take = nullptr);
+  // The request under way fails, and so does every later one.
+  void Abort();
 
  private:
   class Connection;
@@ -63,6 +69,7 @@ class HttpClient {
   const Url url_;
   const Options options_;
   std::unique_ptr<Connection> connection_;
+  bool aborted_ = false;
 };
 
 }  // namespace oncelog

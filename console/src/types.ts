@@ -139,6 +139,10 @@ export interface Call {
   quiet_at?: string;
   /** The time left until quiet_at, by the server's clock. */
   quiet_in_ms?: number;
+  /** Of a call with adopt: the id of its latest tool.call. */
+  attempt_id?: string;
+  /** Of a closed call with adopt: when it got its outcome. */
+  closed_at?: string;
   /**
    * Running, and an earlier attempt may have taken effect. So a refusal of this one does not
    * show that the call has failed.

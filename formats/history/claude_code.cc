@@ -176,7 +176,7 @@ class ClaudeCodeReader : public Reader {
     const std::string counter = chain.name + ' ' + (id.empty() ? fields["uuid"].String() : id);
     reply.usage = Uncounted(counter, message["usage"]);
 
-    Part part{.id = chain.source};
+    Part part{.id = chain.source, .hookable = true};
     for (const json::Value block : message["content"].Items()) {
       if (!BeginsSubAgent(block)) continue;
       part.delegates = true;

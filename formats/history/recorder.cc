@@ -94,12 +94,12 @@ std::string Recorder::NextId() {
 
 Destination::Event Recorder::Make(std::string id, std::string_view type, std::string data,
                                   const Time* time, std::string_view source_id,
-                                  std::string_view usage_id) const {
+                                  std::string_view usage_id, std::string_view use_id) const {
   const auto& [at, guessed] = time != nullptr ? *time : time_;
   json::Writer meta;
   meta.BeginObject().Optional("at", json::Value(at));
   meta.Field("at_guessed", json::OnlyIf(guessed && !at.empty(), true)).Field("record", place_);
-  meta.Optional("source_id", source_id).Optional("usage_id", usage_id);
+  meta.Optional("source_id", source_id).Optional("usage_id", usage_id).Optional("use_id", use_id);
   return {std::move(id), type, std::move(data), meta.EndObject().Finish()};
 }
 
@@ -279,7 +279,8 @@ void Recorder::Intend(const std::string& intent, const Part& part) {
           ? intent
           : json::ObjectOf("tool", fields["tool"], "input", json::Value(Bounded(fields["input"])));
   Emit(Make(call.id, "tool.intent", data, nullptr,
-            part.id.empty() ? "" : SourceId(part.id, call.provider_id)));
+            part.id.empty() ? "" : SourceId(part.id, call.provider_id), "",
+            part.hookable && IsUnique(fields["provider_id"]) ? call.provider_id : ""));
   if (part.never_ran) {
     return Emit(NextId(), "tool.settled",
                 json::ObjectOf("call", call.id, "attempt", 0, "outcome", "cancelled", "reason",

@@ -55,6 +55,7 @@ struct Part {
   // Its calls begin sub-agents. They go by the provider's ids, as other files know them.
   bool delegates = false;
   bool never_ran = false;  // Its calls.
+  bool hookable = false;   // A hook may have recorded its calls too, under the provider's ids.
 };
 
 // Turns what a reader finds into one run's events, by the projector's rules.
@@ -157,7 +158,7 @@ class Recorder {
   // Dated as the record is, unless `time` is given.
   Destination::Event Make(std::string id, std::string_view type, std::string data,
                           const Time* time = nullptr, std::string_view source_id = "",
-                          std::string_view usage_id = "") const;
+                          std::string_view usage_id = "", std::string_view use_id = "") const;
   Destination::Event Attempt(const Call& call) const;
   void Emit(Events events);
   void Emit(Destination::Event event);

@@ -134,6 +134,18 @@ Result<std::unique_ptr<AskRequest>> ParseAsk(json::Value body) {
   return request;
 }
 
+// By our clock, since whoever adopts a closed call may have another.
+Result<void> WriteAge(json::Writer& reply, const Transaction& transaction, const std::string& id) {
+  const auto found = transaction.history().FindCall(transaction.state(), id);
+  if (!found) return Fail(found);
+  const std::optional<Call>& call = *found;
+  if (!call || call->outcome == 0) return {};
+  const Result<Event> outcome = transaction.history().Read(call->outcome);
+  if (outcome)
+    reply.Field("closed_ms_ago", std::max<Millis>(transaction.now() - outcome->time(), 0));
+  return StatusOf(outcome);
+}
+
 Result<void> Ask(Transaction& transaction, AskRequest& request, json::Writer& reply) {
   if (!transaction.state().holds(request.epoch)) return Fenced(transaction.state(), request.epoch);
   const Result<std::string> id = AddIntentUnlessThere(transaction, request);
@@ -150,6 +162,9 @@ Result<void> Ask(Transaction& transaction, AskRequest& request, json::Writer& re
   if (!request.echo) view->sent.emplace();
   const Call* open = transaction.state().OpenCall(*id);
   reply.Field("execute", open != nullptr && Executes(*open, *attempt));
+  if (open == nullptr && *id != request.intent.event.id) {
+    if (auto aged = WriteAge(reply, transaction, *id); !aged) return aged;
+  }
   return WriteCallNamed(reply, transaction.history(), *view, *id);
 }
 

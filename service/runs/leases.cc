@@ -12,6 +12,7 @@ struct LeaseRequest {
   std::string error = {};  // As JSON: why the worker gives the run up.
   bool park = false;
   bool returned = false;  // The program ran to its end, and was not merely stopped.
+  bool share = false;
 };
 
 using fb::LeaseEnd;
@@ -46,15 +47,19 @@ Failure LeaseHeld(const State& state, std::string_view worker, Millis left) {
 
 Result<LeaseRequest> ParseLease(json::Value body) {
   Fields fields(body, "");
-  fields.AllowOnly({"epoch", "release", "error", "park", "returned"});
+  fields.AllowOnly({"epoch", "release", "error", "park", "returned", "share"});
   const json::Value error = fields.String("error");
   const LeaseRequest request{Epoch(fields.Integer("epoch", Fields::kRequired, 1).value_or(0)),
-                             fields.Flag("release"), std::string(error.text()), fields.Flag("park"),
-                             fields.Flag("returned")};
+                             fields.Flag("release"),
+                             std::string(error.text()),
+                             fields.Flag("park"),
+                             fields.Flag("returned"),
+                             fields.Flag("share")};
   if (error.String().size() > kErrorBytesMax)
     fields.Refuse("error", fmt::format("may have at most {} bytes", kErrorBytesMax));
   if (!request.release && (error || request.park))
     fields.Refuse(error ? "error" : "park", "goes only with release");
+  if (!request.release && request.share) fields.Refuse("share", "goes only with release");
   if (request.returned && (!request.release || error))
     fields.Refuse("returned", "goes only with release, and with no error");
   if (!fields.status()) return Fail(fields.status());
@@ -65,10 +70,14 @@ Result<void> KeepOrRelease(Transaction& transaction, const LeaseRequest& request
                            json::Writer& reply) {
   const State& state = transaction.state();
   if (state.version == 0) return NoSuchRun(transaction.run());
-  reply.Field("epoch", request.epoch).Field("released", request.release);
+  // A running call may be that of another process which shares the lease.
+  const bool needed = request.share && state.holds(request.epoch) &&
+                      std::ranges::count(state.calls, CallState::running, &Call::state) > 0;
+  const bool release = request.release && !needed;
+  reply.Field("epoch", request.epoch).Field("released", release);
   if (state.cancel->seq != 0) reply.Field("cancel_requested", true);
   if (state.holds(request.epoch)) {
-    return request.release ? EndLease(transaction, LeaseEnd::released, request) : Result<void>();
+    return release ? EndLease(transaction, LeaseEnd::released, request) : Result<void>();
   }
   if (!request.release) return Fenced(state, request.epoch);
   // Releasing twice is no error, and neither is releasing a lease that ended with its run.
@@ -101,6 +110,8 @@ Result<Epoch> BeginLease(Transaction& transaction, const ResumeRequest& request)
   if (const auto& lease = transaction.state().lease) {
     const Result<Millis> left = transaction.around().peers.LeaseLeft(transaction);
     if (!left) return Fail(left);
+    if (*left > 0 && request.share && lease->worker == request.worker)
+      return transaction.state().epoch;
     if (*left > 0 && !request.take_over)
       return LeaseHeld(transaction.state(), lease->worker, *left);
     const auto ended = EndLease(transaction, *left > 0 ? LeaseEnd::taken : LeaseEnd::expired);

@@ -13,6 +13,7 @@ struct ResumeRequest {
   std::string id;
   Millis ttl_ms = 0;
   bool take_over = false;
+  bool share = false;    // An open lease of the same worker will do.
   bool claimed = false;  // By a claim, and not by a resume.
 };
 ResumeRequest ReadResume(Fields& fields);

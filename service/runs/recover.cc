@@ -13,8 +13,9 @@ namespace {
 
 Result<ResumeRequest> ParseResume(json::Value body) {
   Fields fields(body, "");
-  fields.AllowOnly({"worker", "id", "ttl_ms", "take_over"});
+  fields.AllowOnly({"worker", "id", "ttl_ms", "take_over", "share"});
   ResumeRequest request = ReadResume(fields);
+  request.share = fields.Flag("share");
   if (!fields.status()) return Fail(fields.status());
   return request;
 }

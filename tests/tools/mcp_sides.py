@@ -15,7 +15,10 @@ from harness import (
     PATIENCE,
     check_clean,
     environment,
+    event,
+    until,
 )
+from shared_server import SharedCase
 
 MAIL = {"to": "x", "n": 1}
 SENT = {"content": [{"type": "text", "text": "Sent."}]}
@@ -53,6 +56,12 @@ NUMBERS = itertools.count(1)
 
 def words(result):
     return result["content"][0]["text"]
+
+
+def less_note(result):
+    *content, note = result["content"]
+    assert "was not run again" in note["text"], note
+    return {**result, "content": content}
 
 
 class Side:
@@ -93,6 +102,7 @@ class Tool(Side):
         if b'"tools/list"' not in line[:200]:
             return super().take(line)
         request = json.loads(line)
+        self.listing = request
         at = int(request["params"].get("cursor", 0))
         more = {"nextCursor": str(at + 1)} if at + 1 < len(TOOLS) else {}
         return self.answer(request, {"tools": [TOOLS[at]], **more})
@@ -104,28 +114,33 @@ class Tool(Side):
 class Proxy(Side):
     """The client's side. `tool` is the server's."""
 
-    def __init__(self, case, *flags, token="writer"):
+    def __init__(self, case, *flags, token="writer", upstream=None, own="kept"):
         self.case = case
         directory = case.scratch()
         self.log = directory / "log"
         mock = (sys.executable, "-IS", Path(__file__).with_name("mock_mcp.py"), directory / "s")
+        server = ("--upstream", upstream) if upstream else ("--", *mock)
         with socket.socket(socket.AF_UNIX) as listener, self.log.open("wb") as log:
             listener.bind(str(directory / "s"))
             listener.listen()
             listener.settimeout(PATIENCE)
             self.process = subprocess.Popen(
-                [BINARY, "mcp", f"--run={case.r}", *flags, "--", *mock],
+                [BINARY, "mcp", f"--run={case.r}", *flags, *server],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                env=environment(ONCELOG_URL=case.server.url, ONCELOG_TOKEN=token, OWN="kept"),
+                env=environment(ONCELOG_URL=case.server.url, ONCELOG_TOKEN=token, OWN=own),
             )
             case.addCleanup(self.kill)
-            self.link = case.enterContext(listener.accept()[0])
-        case.addCleanup(self.end_tool)
-        self.tool = Tool(self.link.makefile("rb"), self.link.sendall)
-        self.child = self.tool.read()
+            if not upstream:
+                self.meet_tool(case.enterContext(listener.accept()[0]))
         super().__init__(self.process.stdout, self.feed)
+
+    def meet_tool(self, link):
+        self.link = link
+        self.case.addCleanup(self.end_tool)
+        self.tool = Tool(link.makefile("rb"), link.sendall)
+        self.child = self.tool.read()
 
     def feed(self, data):
         self.process.stdin.write(data)
@@ -195,6 +210,10 @@ class Proxy(Side):
         self.is_silent()
         return result
 
+    def replays(self, *what, **params):
+        """An equal call's result, less the note which says that it is one."""
+        return less_note(self.answers(*what, **params))
+
     def complains(self, mentions, *what, **params):
         result = self.answers(*what, **params)
         self.case.assertIs(result["isError"], True)
@@ -204,3 +223,46 @@ class Proxy(Side):
 
     def doubts(self, *what, **params):
         return self.complains("may or may not have happened", *what, **params)
+
+
+PROBE = (
+    """probe_command = ["echo", '{"answer": "done", "content": "Found.", "value": {"id": 7}}']"""
+)
+
+
+class McpCase(SharedCase):
+    config = f"""
+        [tools.held]
+        approval = true
+        [tools.strict]
+        repeat = "unsafe"
+        [tools.configured]
+        repeat = "keyed"
+        [tools.probed]
+        {PROBE}
+        [tools.probed_pay]
+        {PROBE}
+    """
+
+    def calls(self):
+        return self.server.get(f"/v1/runs/{self.r}/calls", limit=1000)["calls"]
+
+    def states(self):
+        return [call["state"] for call in self.calls()]
+
+    def reaches(self, *states):
+        until(lambda: self.states() == list(states), states)
+
+    def deliveries(self):
+        return len(self.server.events(self.r, type="tool.delivered"))
+
+    def leave_in_doubt(self, proxy, *what, **params):
+        request = proxy.begin(*what, **params)
+        proxy.cancel(request["id"])
+        until(lambda: self.states()[-1] != "running", "the doubt")
+        return request
+
+    def settle(self, outcome, **more):
+        call = self.calls()[-1]
+        named = {"call": call["call"], "attempt": call["attempt"]}
+        self.add(event("tool.settled", outcome=outcome, **named, **more))

@@ -14,60 +14,18 @@ from harness import (
     attempt,
     ended,
     environment,
-    event,
     intent,
     oncelog,
     until,
 )
-from mcp_sides import MAIL, SENT, SHAPES, Proxy, words
-from shared_server import ODD_ID, SharedCase
+from mcp_sides import MAIL, SENT, SHAPES, McpCase, Proxy, less_note, words
+from shared_server import ODD_ID
 
 BOUNCED = {"content": [{"type": "text", "text": "Bounced."}], "isError": True}
 MODERN = {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}
 ASKS = {"resultType": "input_required", "requestState": "s1"}
 HANDLE = {"resultType": "task", "taskId": "t", "status": "working"}
 OLD_HANDLE = {"task": {"taskId": "t", "status": "working"}}
-PROBE = (
-    """probe_command = ["echo", '{"answer": "done", "content": "Found.", "value": {"id": 7}}']"""
-)
-
-
-class McpCase(SharedCase):
-    config = f"""
-        [tools.held]
-        approval = true
-        [tools.strict]
-        repeat = "unsafe"
-        [tools.configured]
-        repeat = "keyed"
-        [tools.probed]
-        {PROBE}
-        [tools.probed_pay]
-        {PROBE}
-    """
-
-    def calls(self):
-        return self.server.get(f"/v1/runs/{self.r}/calls", limit=1000)["calls"]
-
-    def states(self):
-        return [call["state"] for call in self.calls()]
-
-    def reaches(self, *states):
-        until(lambda: self.states() == list(states), states)
-
-    def deliveries(self):
-        return len(self.server.events(self.r, type="tool.delivered"))
-
-    def leave_in_doubt(self, proxy, *what, **params):
-        request = proxy.begin(*what, **params)
-        proxy.cancel(request["id"])
-        until(lambda: self.states()[-1] != "running", "the doubt")
-        return request
-
-    def settle(self, outcome, **more):
-        call = self.calls()[-1]
-        named = {"call": call["call"], "attempt": call["attempt"]}
-        self.add(event("tool.settled", outcome=outcome, **named, **more))
 
 
 class RelayTest(McpCase):
@@ -161,7 +119,7 @@ class RelayTest(McpCase):
         for number in (running["id"], waiting):
             proxy.send(id=number, method="tools/call", params={"name": "pay"})
             self.assertIn("its id is in use", proxy.read()["error"]["message"])
-        self.assertEqual([proxy.finish(running), proxy.result(waiting)], [SENT, SENT])
+        self.assertEqual([proxy.finish(running), proxy.finish(proxy.tool.read())], [SENT, SENT])
         proxy.send(id=waiting, method="tools/call", params={"name": "pay"})
         self.assertEqual(proxy.finish(proxy.tool.read()), SENT)
 
@@ -172,7 +130,9 @@ class RelayTest(McpCase):
             request = proxy.begin("send", {"size": size})
             self.assertTrue(proxy.finish(request, result) == result)
             again = words(proxy.answers("send", {"size": size}))
-            self.assertTrue(again == words(result) if stored else "too large" in again, again[:99])
+            self.assertTrue(
+                again.endswith(words(result)) if stored else "too large" in again, again[:99]
+            )
         proxy.runs(result={**SENT, "deep": json.loads("[" * 300 + "]" * 300)})
         self.assertEqual(self.states(), ["done"] * 3)
 
@@ -183,14 +143,49 @@ class DeliveryTest(McpCase):
         keys = {proxy.runs()["params"]["_meta"]["oncelog/key"] for _ in range(3)}
         self.assertEqual((len(keys), self.states()), (3, ["done"] * 3))
 
-    def test_equal_calls_before_the_reply_share_it(self):
+    def test_equal_calls_side_by_side_each_run(self):
         proxy = Proxy(self)
-        first = proxy.begin()
-        others = [proxy.call(), proxy.call("send", {"n": 1.0, "to": "x"})]
+        numbers = [proxy.call(), proxy.call(), proxy.call("send", {"n": 1.0, "to": "x"})]
+        for number in numbers:
+            request = proxy.tool.read()
+            own = {**SENT, "number": number}
+            self.assertEqual((request["id"], proxy.finish(request, own)), (number, own))
+        self.assertEqual(self.states(), ["done"] * 3)
+
+    def test_an_equal_call_after_the_time_out_is_a_retry_and_one_before_it_is_told(self):
+        proxy = Proxy(self, "--deliver-within", "1s")
+        first, second = proxy.begin("put"), proxy.begin()
+        beside = proxy.call()
         proxy.is_silent()
-        self.assertEqual([proxy.finish(first), *map(proxy.result, others)], [SENT] * 3)
-        self.assertEqual(self.states(), ["done"])
-        proxy.runs()
+        time.sleep(1)
+        retry = proxy.call("put")
+        proxy.is_silent()
+        self.assertEqual([proxy.finish(first), less_note(proxy.result(retry))], [SENT, SENT])
+        proxy.finish(second)
+        told = proxy.result(beside)
+        self.assertIs(told["isError"], True)
+        self.assertRegex(words(told), "not run now. An equal call SUCCEEDED.*Sent")
+        self.assertEqual(self.states(), ["done"] * 2)
+
+    def test_a_slow_read_is_not_passed_off_as_new_after_a_write(self):
+        proxy = Proxy(self, "--deliver-within", "1s")
+        request = proxy.begin("read")
+        time.sleep(1)
+        proxy.finish(request)
+        time.sleep(0.05)
+        proxy.runs("put")
+        self.assertIn("Sent.", proxy.complains("may be out of date", "read"))
+
+    def test_a_slow_reply_is_not_passed_off_as_new_much_later(self):
+        proxy = Proxy(self, "--deliver-within", "50ms")
+        request = proxy.begin("read")
+        time.sleep(0.05)
+        proxy.finish(request)
+        time.sleep(0.15)
+        proxy.process.terminate()
+        proxy.wait()
+        proxy = Proxy(self, "--deliver-within", "50ms")
+        proxy.complains("SUCCEEDED at " + self.calls()[0]["closed_at"], "read")
 
     def test_a_slow_reply_is_given_again(self):
         proxy = Proxy(self, "--deliver-within", "500ms", "--final-errors", "send")
@@ -210,7 +205,9 @@ class DeliveryTest(McpCase):
         proxy = Proxy(self)
         for name, reply in replies.items():
             number = proxy.call("send", {"is": name})
-            self.assertEqual(proxy.read(), {"jsonrpc": "2.0", "id": number, **reply})
+            got = proxy.read()
+            got |= {"result": less_note(got["result"])} if "result" in got else {}
+            self.assertEqual(got, {"jsonrpc": "2.0", "id": number, **reply})
             proxy.runs("send", {"is": name})
 
     def test_a_call_cancelled_before_it_is_sent_never_runs(self):
@@ -230,7 +227,7 @@ class DeliveryTest(McpCase):
         proxy.tool.send(id=self.leave_in_doubt(proxy, "put")["id"], error={"code": -32602})
         proxy.tool.answer(self.leave_in_doubt(proxy))
         self.reaches("maybe_done", "maybe_done", "done")
-        self.assertEqual(proxy.answers(), SENT)
+        self.assertEqual(proxy.replays(), SENT)
         proxy.doubts("pay")
         proxy.doubts("put")
 
@@ -249,7 +246,7 @@ class DeliveryTest(McpCase):
         self.assertTrue(select.select([proxy.process.stdout], [], [], PATIENCE)[0])
         proxy.cancel(request["id"])
         go.set()
-        self.assertTrue(proxy.result(request["id"]) == large == proxy.answers())
+        self.assertTrue(proxy.result(request["id"]) == large == proxy.replays())
         proxy.runs()
 
     def test_a_call_that_ends_after_its_client_is_kept_for_the_next(self):
@@ -261,7 +258,7 @@ class DeliveryTest(McpCase):
         self.assertEqual(proxy.tool.line(), b"")
         proxy.end_tool()
         proxy.wait()
-        self.assertEqual(Proxy(self).answers(_meta=MODERN), {**SENT, "resultType": "complete"})
+        self.assertEqual(Proxy(self).replays(_meta=MODERN), {**SENT, "resultType": "complete"})
 
 
 class OutcomeTest(McpCase):
@@ -416,7 +413,7 @@ class OutcomeTest(McpCase):
         whole = {**SENT, "structuredContent": {"id": 7, "date": "today"}}
         self.leave_in_doubt(proxy, "intricate")
         self.settle("done", value={"mcp_result": whole})
-        self.assertEqual(proxy.answers("intricate"), whole)
+        self.assertEqual(proxy.replays("intricate"), whole)
 
     def test_results_from_a_probe(self):
         proxy = Proxy(self)
@@ -446,14 +443,30 @@ class OpenCallTest(McpCase):
         self.assertEqual(last["params"]["inputResponses"], {"a": {}})
         self.assertEqual(self.states(), ["done"])
 
-    def test_an_answer_does_not_go_on_with_a_call_that_another_proxy_has_run(self):
-        first = Proxy(self)
-        first.runs(result=ASKS)
-        second = Proxy(self)
-        second.doubts(requestState="s1")
-        self.settle("not_done")
-        second.runs()
-        first.complains("taken over", requestState="s1")
+    def test_an_answer_does_not_go_on_with_a_call_that_another_worker_has_taken(self):
+        proxy = Proxy(self)
+        proxy.runs(result=ASKS)
+        self.server.resume(self.r, take_over=True)
+        proxy.complains("taken over", requestState="s1")
+
+    def test_our_own_listing_has_nothing_of_the_call_but_what_every_request_needs(self):
+        proxy = Proxy(self, "--trust")
+        proxy.runs(_meta={"progressToken": 5, "trace": "x", **MODERN})
+        self.assertEqual(proxy.tool.listing["params"], {"_meta": MODERN})
+
+    def test_our_own_tasks_are_listed_and_cannot_be_cancelled(self):
+        proxy = Proxy(self)
+        task = proxy.answers("held", task={})["task"]
+        self.assertEqual(task["status"], "working")
+        completed = {**task, "status": "completed"}
+        self.assertEqual(proxy.result(proxy.request("tasks/get", taskId=task["taskId"])), completed)
+        page = {"tasks": [{"taskId": "t"}], "nextCursor": "2"}
+        proxy.request("tasks/list")
+        listed = proxy.finish(proxy.tool.read(), page)
+        self.assertEqual(listed, {**page, "tasks": [{"taskId": "t"}, completed]})
+        proxy.relays("tasks/list", {"tasks": []}, cursor="2")
+        proxy.request("tasks/cancel", taskId=task["taskId"])
+        self.assertEqual(proxy.read()["error"]["code"], -32602)
 
     def test_a_task_of_2026(self):
         proxy = Proxy(self)
@@ -524,6 +537,47 @@ class OpenCallTest(McpCase):
         proxy.runs(result=OLD_HANDLE, task={})
 
 
+class WindowsTest(McpCase):
+    def test_they_work_side_by_side_and_one_that_leaves_disturbs_no_call(self):
+        first, second, third = Proxy(self), Proxy(self), Proxy(self)
+        request = first.begin()
+        second.runs("pay")
+        second.process.terminate()
+        second.wait()
+        self.assertEqual(self.states(), ["running", "done"])
+        first.finish(request)
+        first.process.terminate()
+        first.wait()
+        third.runs("put")
+        self.assertEqual(self.states(), ["done"] * 3)
+
+    def test_an_equal_call_of_another_waits_its_turn_and_gets_its_own_result(self):
+        first, second = Proxy(self), Proxy(self)
+        request = first.begin()
+        second.call()
+        second.is_silent()
+        first.finish(request)
+        self.assertEqual(second.finish(second.tool.read(), {"content": []}), {"content": []})
+        self.assertEqual(self.states(), ["done"] * 2)
+
+    def test_a_restarted_one_finds_its_doubt_while_another_runs_a_call(self):
+        first, second = Proxy(self), Proxy(self)
+        first.begin()
+        request = second.begin("pay")
+        first.kill()
+        Proxy(self).doubts()
+        second.doubts()
+        self.assertEqual(self.states(), ["maybe_done", "running"])
+        second.finish(request)
+
+    def test_a_killed_ones_call_becomes_a_doubt_though_nobody_asks(self):
+        first, second = Proxy(self), Proxy(self)
+        second.runs("pay")
+        first.begin()
+        first.kill()
+        self.reaches("done", "maybe_done")
+
+
 class LifeTest(McpCase):
     def test_a_dead_server_leaves_a_doubt_and_its_status(self):
         proxy = Proxy(self, "--repeat", "read=safe")
@@ -575,17 +629,14 @@ class LifeTest(McpCase):
                 kill(proxy.pid, signal.SIGKILL)
                 self.assertEqual(proxy.communicate(timeout=10)[1], b"")
 
-    def test_a_second_proxy_fences_the_first_whose_result_still_counts(self):
-        first = Proxy(self)
-        request = first.begin()
-        second = Proxy(self)
-        second.doubts()
-        first.complains("taken over", "pay")
-        self.assertEqual(first.finish(request), SENT)
-        self.assertEqual(second.answers(), SENT)
-        second.process.terminate()
-        second.wait()
-        first.runs("pay")
+    def test_another_kind_of_worker_fences_the_proxy_whose_result_still_counts(self):
+        proxy = Proxy(self)
+        request = proxy.begin()
+        epoch = self.server.resume(self.r, take_over=True)["epoch"]
+        proxy.complains("taken over", "pay")
+        self.assertEqual((proxy.finish(request), self.states()), (SENT, ["done"]))
+        self.server.release(self.r, epoch)
+        proxy.runs("pay")
 
     def test_a_run_that_has_ended_takes_no_call(self):
         proxy = Proxy(self)

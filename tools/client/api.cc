@@ -3,6 +3,7 @@
 #include <boost/algorithm/string/split.hpp>
 #include <boost/algorithm/string/trim.hpp>
 #include <boost/asio/co_spawn.hpp>
+#include <boost/asio/post.hpp>
 
 #include "base/hash.h"
 #include "base/random.h"
@@ -48,15 +49,20 @@ std::string NewEvent::Body() const {
 }
 
 Result<HttpClient::Reply> Link::Send(std::string_view method, std::string_view target,
-                                     std::string_view body, Deadline deadline) {
+                                     std::string_view body, Deadline deadline,
+                                     const HttpClient::Taker& take) {
   Result<HttpClient::Reply> reply = Fail(Code::kIo, "the request could not be sent");
-  asio::co_spawn(context_, client_.Send(method, target, body, deadline),
+  asio::co_spawn(context_, client_.Send(method, target, body, deadline, take ? &take : nullptr),
                  [&](const std::exception_ptr& thrown, Result<HttpClient::Reply> result) {
                    if (!thrown) reply = std::move(result);
                  });
   context_.restart();
   context_.run();
   return reply;
+}
+
+void Link::Abort() {
+  asio::post(context_, [this] { client_.Abort(); });
 }
 
 Api::Api(std::string url, Millis reply_ms) : url_(std::move(url)), reply_ms_(reply_ms) {

@@ -43,7 +43,10 @@ class Link {
   Link(Url url, HttpClient::Options options) : client_(std::move(url), std::move(options)) {}
 
   Result<HttpClient::Reply> Send(std::string_view method, std::string_view target,
-                                 std::string_view body, Deadline deadline);
+                                 std::string_view body, Deadline deadline,
+                                 const HttpClient::Taker& take = nullptr);
+  // As HttpClient's, but from any thread.
+  void Abort();
 
  private:
   asio::io_context context_{1};

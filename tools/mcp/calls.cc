@@ -6,7 +6,6 @@
 namespace oncelog::mcp {
 namespace {
 
-constexpr int kInvalidRequest = -32600;
 // A cancellation can cross the reply on its way.
 constexpr Millis kCrossingMs = 100;
 
@@ -33,6 +32,7 @@ bool Calls::FromClient(json::Value message) {
     changed_.notify_all();
   }
   if (method == "tools/list") listings_.insert(id);
+  if (method == "tasks/list" && !params["cursor"]) task_listings_.insert(id);
   if (method != "tools/call" && !tasks_.contains(task)) return false;
 
   // Any of these could get a tool run with no record, or one call the result of another.
@@ -52,6 +52,9 @@ bool Calls::FromClient(json::Value message) {
     return true;
   }
   const std::string key = ActionKey(params);
+  const std::shared_ptr<Request> before = std::exchange(actions_[key].latest, request).lock();
+  request->beside =
+      before && !before->cancelled && !before->answered && After(0) < before->in_time_until;
   Spawn(request, [this, request, key, ticket = actions_[key].tickets++] {
     InTurn(key, ticket, [&](Action& action) { Serve(*request, key, action); });
   });
@@ -61,7 +64,7 @@ bool Calls::FromClient(json::Value message) {
 
 bool Calls::FromServer(json::Value message) {
   const json::Object members(message);
-  const Lock lock(mutex_);
+  Lock lock(mutex_);
   if (members["method"].is("notifications/tools/list_changed")) tools_.clear();
   if (members["method"].is("notifications/tasks")) {
     const std::string task = members["params"]["taskId"].String();
@@ -72,6 +75,10 @@ bool Calls::FromServer(json::Value message) {
   }
   if (members["method"]) return false;
   const std::string id = IdKey(members["id"]);
+  if (task_listings_.erase(id) > 0) {
+    lock.unlock();
+    return ListTasks(message);
+  }
   if (listings_.erase(id) > 0) {
     for (const json::Value tool : members["result"]["tools"].Items())
       tools_[tool["name"].String()] = tool.text();
@@ -134,17 +141,20 @@ void Calls::InTurn(const std::string& key, std::uint64_t ticket,
   lock.unlock();
   work(action);
   lock.lock();
-  if (++action.serving == action.tickets && !action.open && action.ask_id.empty())
-    actions_.erase(key);
+  if (++action.serving == action.tickets && !action.open) actions_.erase(key);
   changed_.notify_all();
 }
 
-std::optional<std::string> Calls::Exchange(Request& request, std::string line, Deadline deadline) {
+std::optional<std::string> Calls::Exchange(Request& request, std::string line,
+                                           const Upstream::About& about, Deadline deadline) {
   // So a cancellation either stops it here, or follows it to the server.
-  const bool written = server_.Write(std::move(line), [&] {
-    const Lock lock(mutex_);
-    return request.sent = !request.cancelled && !server_gone_;
-  });
+  const bool written = server_.Write(
+      std::move(line),
+      [&] {
+        const Lock lock(mutex_);
+        return request.sent = !request.cancelled && !server_gone_;
+      },
+      about);
   Lock lock(mutex_);
   changed_.wait_until(lock, deadline, [&] {
     return !written || request.reply || request.cancelled || server_gone_;
@@ -162,16 +172,17 @@ void Calls::Write(Request& request, const std::string& line) {
 void Calls::Deliver(Request& request, const std::string& line, const Permit& call,
                     const Action& action) {
   bool counts = false;
+  std::uint64_t tickets = 0;
   const bool written = client_.Write(line, [&] {
     const Lock lock(mutex_);
-    // An equal call that came before this reply is the same wish, and gets the same result.
-    counts = !client_gone_ && action.tickets == action.serving + 1;
+    counts = !client_gone_;
+    tickets = action.tickets;
     return request.answered = !request.cancelled;
   });
   if (!written || !counts || After(0) > request.in_time_until) return;
   Lock lock(mutex_);
   changed_.wait_until(lock, After(kCrossingMs), [&] {
-    return request.cancelled || client_gone_ || action.tickets > action.serving + 1;
+    return request.cancelled || client_gone_ || action.tickets > tickets;
   });
   if (request.cancelled) return;
   lock.unlock();

@@ -6,6 +6,7 @@
 
 #include "tools/mcp/mcp.h"
 #include "tools/mcp/messages.h"
+#include "tools/mcp/upstream.h"
 #include "tools/mcp/wire.h"
 
 namespace oncelog::mcp {
@@ -15,7 +16,7 @@ namespace oncelog::mcp {
 class Calls {
  public:
   Calls(const client::Api& api, const Options& options, Ledger& ledger, Wire& mcp_client,
-        Wire& server)
+        Upstream& server)
       : options_(options),
         explain_(api, options.run),
         ledger_(ledger),
@@ -37,6 +38,7 @@ class Calls {
   struct Request {
     const std::string text;
     const Deadline in_time_until;
+    bool beside = false;  // It came while the client still waited for an equal one.
     bool cancelled = false;
     bool sent = false;
     bool answered = false;
@@ -47,11 +49,11 @@ class Calls {
     bool HoldsItsId() const { return (sent && !reply) || (!answered && !cancelled); }
   };
 
-  // A tool with an input. All but the tickets belong to the request whose turn it is.
+  // A tool with an input. `open` and `interim` belong to the request whose turn it is.
   struct Action {
     std::uint64_t tickets = 0;
     std::uint64_t serving = 0;
-    std::string ask_id;  // Of a request to oncelog that got no answer.
+    std::weak_ptr<Request> latest;
     // A call that has had a result which is not final, and that result.
     std::optional<Permit> open;
     std::string interim;
@@ -62,6 +64,7 @@ class Calls {
     Permit permit;
     std::string result = {};  // If it is ours, made to carry this.
     bool doubted = false;
+    Millis made_at = 0;
   };
 
   std::shared_ptr<Request> Admit(json::Value message);
@@ -71,15 +74,18 @@ class Calls {
   std::uint64_t TicketFor(const std::string& key);
 
   void Serve(Request& request, const std::string& key, Action& action);
+  Result<Permit> Ask(Request& request);
   // Whether it has dealt with the request, for a call that is open.
   bool Continue(Request& request, const std::string& key, Action& action);
   void Replay(Request& request, const std::string& key, Action& action, const Permit& call);
   void Run(Request& request, const std::string& key, Action& action, const Permit& permit);
+  bool ListTasks(json::Value reply);
   void FollowTask(Request& request, const std::string& id);
   void FinishTask(Request& request, const std::string& id, const std::string& line);
 
   // Sends `line` in the request's name. Nothing if it is cancelled, or the server goes, first.
   std::optional<std::string> Exchange(Request& request, std::string line,
+                                      const Upstream::About& about = {},
                                       Deadline deadline = Deadline::max());
   std::string Record(const Permit& permit, const json::Object& reply);
   // Answers with a result of our own. With `closed`, it is that call's.
@@ -98,16 +104,18 @@ class Calls {
   const Explainer explain_;
   Ledger& ledger_;
   Wire& client_;
-  Wire& server_;
+  Upstream& server_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
   std::map<std::string, std::shared_ptr<Request>> requests_;  // By id.
   std::set<std::string> listings_;                            // The ids of tools/list requests.
+  std::set<std::string> task_listings_;       // Those of tasks/list, for a first page.
   std::map<std::string, std::string> tools_;  // By name, as replies to those have listed them.
   std::map<std::string, Action> actions_;
   std::map<std::string, Task> tasks_;
   std::size_t threads_ = 0;
+  Deadline last_run_ = {};  // When a tool last began.
   bool client_gone_ = false;
   bool server_gone_ = false;
 };

@@ -2,13 +2,19 @@
 
 #include "tools/client/api.h"
 
-// `oncelog mcp`: a proxy between an MCP client and a stdio server. docs/how-to/adapters/mcp.md has
-// its rules.
+// `oncelog mcp`: a proxy between an MCP client and its server. docs/how-to/adapters/mcp.md has its
+// rules.
 namespace oncelog::mcp {
+
+inline constexpr std::size_t kMessageDepthMax = 1000;
+// For each step of ending the server, and for what is then left to record.
+inline constexpr Millis kEndingMs = 2'000;
 
 struct Options {
   std::string run;
   std::vector<std::string> command;
+  std::string upstream;              // A URL, in place of `command`.
+  std::vector<std::string> headers;  // NAME: VALUE.
   bool trust = false;
   std::vector<std::string> repeats;         // TOOL=REPEAT.
   std::vector<std::string> unknown_errors;  // Tools, or "*".

@@ -9,11 +9,9 @@ namespace oncelog::mcp {
 namespace {
 
 // The errors by which a server turns a request away: it cannot be parsed, is invalid, names no
-// method, lacks a capability, is of another revision, or needs a sign-in.
-constexpr std::array<std::int64_t, 6> kTurnedAway = {-32700, -32600, -32601,
-                                                     -32021, -32022, -32042};
-// Some servers also say this of a tool that has run, and returned a malformed result.
-constexpr std::int64_t kInvalidParameters = -32602;
+// method, has wrong headers, lacks a capability, is of another revision, or needs a sign-in.
+constexpr std::array<std::int64_t, 7> kTurnedAway = {kParseError, kInvalidRequest, -32601, -32020,
+                                                     -32021,      -32022,          -32042};
 
 std::string TextResult(std::string_view text) {
   return json::ObjectOf("content",
@@ -28,7 +26,16 @@ std::string TextIn(json::Value content) {
   return text;
 }
 
-// `object` with that member set, and the others as they were.
+std::string WithNote(json::Value result, std::string_view note) {
+  json::Writer content;
+  content.BeginArray();
+  for (const json::Value block : result["content"].Items()) content.Add(block);
+  content.Flat("type", "text", "text", note).EndArray();
+  return With(result, "content", json::Value(content.Finish()));
+}
+
+}  // namespace
+
 std::string With(json::Value object, std::string_view name, json::Value value) {
   json::Writer out;
   out.BeginObject();
@@ -38,11 +45,13 @@ std::string With(json::Value object, std::string_view name, json::Value value) {
   return out.Field(name, value).EndObject().Finish();
 }
 
-}  // namespace
+json::Value RevisionIn(json::Value request) {
+  return request["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"];
+}
 
 std::string ResultFor(json::Value request, json::Value result) {
   const json::Object asked(request);
-  const bool typed(asked["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"]);
+  const bool typed(RevisionIn(request));
   const std::string whole = typed && !result["resultType"]
                                 ? With(result, "resultType", json::Value(R"("complete")"))
                                 : std::string(result.text());
@@ -66,16 +75,28 @@ std::string Permitted(json::Value request, const Permit& permit) {
   return With(request, "params", json::Value(changed));
 }
 
+std::string ListingFor(json::Value request, json::Value id, json::Value cursor) {
+  json::Writer out;
+  out.BeginObject().Field("jsonrpc", "2.0", "id", id, "method", "tools/list");
+  out.BeginObject("params").Optional("cursor", cursor).BeginObject("_meta");
+  // Only what every request must have. The rest, such as a progressToken, is that request's own.
+  for (const char* name : {"protocolVersion", "clientInfo", "clientCapabilities"}) {
+    const std::string key = fmt::format("io.modelcontextprotocol/{}", name);
+    out.Optional(key, request["params"]["_meta"][key]);
+  }
+  return out.EndObject().EndObject().EndObject().Finish();
+}
+
 std::string TaskIn(json::Value result) {
   const json::Object members(result);
   if (members["resultType"].is("task")) return members["taskId"].String();
   return members["content"].Items().empty() ? members["task"]["taskId"].String() : "";
 }
 
-std::string FinishedTask(std::string_view id) {
-  const std::string now = FormatTime(Clock().Now());
-  return json::ObjectOf("taskId", id, "status", "completed", "createdAt", now, "lastUpdatedAt", now,
-                        "ttl", json::Value());
+std::string OwnTask(std::string_view id, Millis made_at, std::string_view status) {
+  const std::string at = FormatTime(made_at);
+  return json::ObjectOf("taskId", id, "status", status, "createdAt", at, "lastUpdatedAt", at, "ttl",
+                        kOwnTaskMs, "pollInterval", 10);
 }
 
 std::string OfTask(json::Value result, std::string_view id) {
@@ -146,12 +167,27 @@ std::string Explainer::Unrecorded(std::string_view cause) {
       "oncelog: the tool was not called, since the call could not be recorded: {}", cause));
 }
 
+std::string Explainer::Earlier(const Permit& call) {
+  const json::Value own = call["value"]["mcp_result"];
+  const std::string told = TextIn(own["content"]);
+  return Complaint(fmt::format(
+      "oncelog: the tool was not run now. An equal call {} at {}, and its reply may not have "
+      "reached you. If this was a retry, do not repeat it. If you want a new call, call again. The "
+      "earlier result, which may be out of date: {}",
+      call["state"].is("done") ? "SUCCEEDED" : "failed", call["closed_at"].String(),
+      told.empty() ? own.text() : told));
+}
+
 std::string Explainer::Closed(const Permit& call, json::Value tool) {
   const json::Value value = call["value"];
   const json::Value own = value["mcp_result"];
   if (own.is_object() &&
-      (own["isError"].is_true() || IsAccepted(tool, own["structuredContent"]) != Accepted::kNo))
-    return std::string(own.text());
+      (own["isError"].is_true() || IsAccepted(tool, own["structuredContent"]) != Accepted::kNo)) {
+    return WithNote(own,
+                    fmt::format("oncelog: the tool was not run again. This is the result of an "
+                                "equal call at {}. To run it anew, call it again.",
+                                call["closed_at"].String()));
+  }
 
   // From a person or a probe, or one that the client would turn down.
   std::string told = TextIn(own ? own["content"] : call["content"]);

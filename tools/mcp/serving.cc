@@ -5,37 +5,55 @@
 namespace oncelog::mcp {
 namespace {
 
+// How long another proxy may take to note that it has delivered a result.
+constexpr Millis kDeliveryMs = 2'000;
+
 bool IsNamed(const std::vector<std::string>& tools, const Permit& call) {
   return std::ranges::any_of(
       tools, [&](const std::string& tool) { return tool == "*" || call["tool"].is(tool); });
 }
 
-// An earlier reply of a tool that can simply be asked again.
-bool IsStale(const Permit& call) {
-  return call["repeat"].is("safe") && (call["state"].is("done") || call["state"].is("failed")) &&
+bool HasReply(const Permit& call) {
+  return (call["state"].is("done") || call["state"].is("failed")) &&
          (call["value"]["mcp_result"] || call["value"]["mcp_error"]);
+}
+
+Millis AgeOf(const Permit& closed) { return closed["closed_ms_ago"].Integer().value_or(0); }
+
+bool IsAnotherWindows(const Ledger& own, const Permit& call) {
+  const json::Value view(call.view);
+  return !own.Made(view) && client::IsAttended(view);
 }
 
 }  // namespace
 
 void Calls::Serve(Request& request, const std::string& key, Action& action) {
   if (action.open && Continue(request, key, action)) return;
-  const json::Object params(request["params"]);
-  const json::Value input = params["arguments"] ? params["arguments"] : json::Value("{}");
-  const auto ask = [&] {
-    if (action.ask_id.empty()) action.ask_id = client::NewId();
-    Result<Permit> asked = ledger_.Ask(action.ask_id, params["name"], input, RepeatOf(request));
-    if (asked || !client::MayPass(asked.error())) action.ask_id.clear();
-    return asked;
-  };
-  Result<Permit> call = ask();
-  if (call && IsStale(*call)) {
-    ledger_.Deliver((*call)["call"]);
-    call = ask();
-  }
+  if (server_.NeedsEntry(json::Value(request.text))) Describe(request);
+  const Result<Permit> call = Ask(request);
   if (!call) return Answer(request, key, Explainer::Unrecorded(call.error().message));
   (*call)["execute"].is_true() ? Run(request, key, action, *call)
                                : Replay(request, key, action, *call);
+}
+
+Result<Permit> Calls::Ask(Request& request) {
+  const json::Object params(request["params"]);
+  const json::Value input = params["arguments"] ? params["arguments"] : json::Value("{}");
+  const std::string repeat = RepeatOf(request);
+  const auto ask = [&] { return ledger_.Ask({params["name"], input, repeat}); };
+  Result<Permit> call = ask();
+  // An equal call of another window has its turn first.
+  while (call && IsAnotherWindows(ledger_, *call) && After(0) < request.in_time_until &&
+         ((*call)["next"].is("wait_tool") || (HasReply(*call) && AgeOf(*call) < kDeliveryMs))) {
+    if (Lock lock(mutex_); changed_.wait_until(
+            lock, After(100), [&] { return request.cancelled || client_gone_ || server_gone_; }))
+      return call;
+    call = ask();
+  }
+  // A tool that can simply be asked again gets no earlier reply.
+  if (!call || !(*call)["repeat"].is("safe") || !HasReply(*call)) return call;
+  ledger_.Deliver((*call)["call"]);
+  return ask();
 }
 
 bool Calls::Continue(Request& request, const std::string& key, Action& action) {
@@ -65,12 +83,23 @@ void Calls::Replay(Request& request, const std::string& key, Action& action, con
   if (!call["next"].is("use_outcome")) return Answer(request, key, explain_.Open(call));
   if (const json::Value error = call["value"]["mcp_error"]; error && call["state"].is("failed"))
     return Deliver(request, ErrorFor(request["id"], error), call, action);
-  Answer(request, key, Explainer::Closed(call, json::Value(Describe(request))), &call, &action);
+  Lock lock(mutex_);
+  const bool overtaken = last_run_ > After(-AgeOf(call)) && ledger_.Made(json::Value(call.view));
+  lock.unlock();
+  // A retry follows the client's time-out closely.
+  const bool late = AgeOf(call) > 2 * options_.deliver_within_ms;
+  const bool may_be_new = request.beside || overtaken || late || IsAnotherWindows(ledger_, call);
+  Answer(request, key,
+         may_be_new && HasReply(call) ? Explainer::Earlier(call)
+                                      : Explainer::Closed(call, json::Value(Describe(request))),
+         &call, &action);
 }
 
 void Calls::Run(Request& request, const std::string& key, Action& action, const Permit& permit) {
-  const std::optional<std::string> line =
-      Exchange(request, Permitted(json::Value(request.text), permit));
+  if (const Lock lock(mutex_); !permit["repeat"].is("safe")) last_run_ = After(0);
+  const std::string entry = Listed(permit["tool"]);
+  const std::optional<std::string> line = Exchange(
+      request, Permitted(json::Value(request.text), permit), {permit["key"], json::Value(entry)});
   if (!request.sent) {
     if (!action.open) ledger_.Report(permit, "not_done", "");
     return Answer(request, key, Complaint("oncelog: the tool was not called: its server is gone."));
@@ -105,9 +134,10 @@ void Calls::Run(Request& request, const std::string& key, Action& action, const 
     if (const Lock lock(mutex_); !task.empty()) tasks_[task] = {key, permit};
     return Write(request, *line);
   }
-  if (Record(permit, reply) != "unknown") {
-    return IsTurnedDown(permit, reply["result"]) ? Write(request, *line)
-                                                 : Deliver(request, *line, permit, action);
+  if (const std::string outcome = Record(permit, reply); outcome != "unknown") {
+    return outcome == "not_done" || IsTurnedDown(permit, reply["result"])
+               ? Write(request, *line)
+               : Deliver(request, *line, permit, action);
   }
   // The model needs a tool's own error, to do better. Only an equal call meets the doubt.
   const bool passed_on = OutcomeOf(reply) == "failed" && !IsNamed(options_.unknown_errors, permit);
@@ -123,7 +153,10 @@ std::string Calls::Record(const Permit& permit, const json::Object& reply) {
       permit["repeat"].is("safe") || IsTurnedAway(reply) || IsNamed(options_.final_errors, permit);
   if (outcome == "failed" && (!harmless || IsNamed(options_.unknown_errors, permit)))
     outcome = "unknown";
-  ledger_.Report(permit, outcome, ValueOf(reply));
+  // That this attempt did nothing says nothing of the one before it.
+  if (outcome == "failed" && permit["began_in_doubt"].is_true() && !permit["repeat"].is("safe"))
+    outcome = "not_done";
+  ledger_.Report(permit, outcome, server_.WithoutSecrets(ValueOf(reply)));
   return outcome;
 }
 
@@ -142,12 +175,36 @@ void Calls::Answer(Request& request, const std::string& key, const std::string& 
   }
   // Revision 2025-11-25: a client that asked for a task takes nothing else.
   const std::string id = "oncelog-" + client::NewId();
+  const Millis now = Clock().Now();
   {
     const Lock lock(mutex_);
-    tasks_[id] = {key, closed != nullptr ? *closed : Permit(), OfTask(json::Value(result), id)};
+    std::erase_if(tasks_, [&](const auto& held) {
+      return !held.second.result.empty() && held.second.made_at + kOwnTaskMs < now;
+    });
+    tasks_[id] = {key, closed != nullptr ? *closed : Permit(), OfTask(json::Value(result), id),
+                  false, now};
   }
-  Write(request,
-        ResultFor(asked, json::Value(json::ObjectOf("task", json::Value(FinishedTask(id))))));
+  // Every task must begin as working.
+  const std::string task = OwnTask(id, now, "working");
+  Write(request, ResultFor(asked, json::Value(json::ObjectOf("task", json::Value(task)))));
+}
+
+// Adds our own tasks to the server's first page, if there are any.
+bool Calls::ListTasks(json::Value reply) {
+  if (!reply["result"]) return false;
+  std::vector<json::Value> all = reply["result"]["tasks"].Items();
+  std::vector<std::string> own;
+  Lock lock(mutex_);
+  for (const auto& [id, task] : tasks_) {
+    if (!task.result.empty()) own.push_back(OwnTask(id, task.made_at, "completed"));
+  }
+  lock.unlock();
+  if (own.empty()) return false;
+  for (const std::string& task : own) all.emplace_back(task);
+  const std::string result =
+      With(reply["result"], "tasks", json::Value(json::Writer().Add(all).Finish()));
+  client_.Write(With(reply, "result", json::Value(result)));
+  return true;
 }
 
 void Calls::FollowTask(Request& request, const std::string& id) {
@@ -158,9 +215,12 @@ void Calls::FollowTask(Request& request, const std::string& id) {
     if (const auto line = Exchange(request, request.text)) FinishTask(request, id, *line);
     return;
   }
+  if (request["method"].is("tasks/cancel"))
+    return Write(request, ErrorFor(request["id"], kInvalidParameters, "the task is completed"));
   const bool whole = request["method"].is("tasks/result");
   const std::string line =
-      ResultFor(json::Value(request.text), json::Value(whole ? task.result : FinishedTask(id)));
+      ResultFor(json::Value(request.text),
+                json::Value(whole ? task.result : OwnTask(id, task.made_at, "completed")));
   if (!whole || task.permit.view.empty()) return Write(request, line);
   InTurn(task.action, TicketFor(task.action),
          [&](Action& action) { Deliver(request, line, task.permit, action); });
@@ -195,7 +255,8 @@ void Calls::FinishTask(Request& request, const std::string& id, const std::strin
         ledger_.Report(permit, "unknown", "", "Its task failed, was cancelled, or was forgotten.");
       return Write(request, line);
     }
-    Record(permit, reply) == "unknown" || IsTurnedDown(permit, reply["result"])
+    const std::string outcome = Record(permit, reply);
+    outcome == "unknown" || outcome == "not_done" || IsTurnedDown(permit, reply["result"])
         ? Write(request, line)
         : Deliver(request, line, permit, action);
   });
@@ -224,15 +285,13 @@ std::string Calls::Describe(const Request& request) {
   const Deadline deadline = After(5'000);
   for (std::string cursor = "null"; Listed(params["name"]).empty() && After(0) < deadline;) {
     const std::string id = json::Quoted("oncelog-" + client::NewId());
-    json::Writer out;
-    out.BeginObject().Field("jsonrpc", "2.0").Field("id", json::Value(id));
-    out.Field("method", "tools/list").BeginObject("params").Optional("cursor", json::Value(cursor));
-    out.Optional("_meta", params["_meta"]).EndObject().EndObject();
+    const std::string asking =
+        ListingFor(json::Value(request.text), json::Value(id), json::Value(cursor));
     Lock lock(mutex_);
-    const std::shared_ptr<Request> listing = requests_[id] = Admit(json::Value(out.Finish()));
+    const std::shared_ptr<Request> listing = requests_[id] = Admit(json::Value(asking));
     listings_.insert(id);
     lock.unlock();
-    const std::optional<std::string> reply = Exchange(*listing, listing->text, deadline);
+    const std::optional<std::string> reply = Exchange(*listing, listing->text, {}, deadline);
     if (!reply) break;
     lock.lock();
     requests_.erase(id);

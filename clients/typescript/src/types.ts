@@ -282,6 +282,10 @@ export interface CallView {
   quiet_at?: string;
   /** The time left until quiet_at, by the server's clock. */
   quiet_in_ms?: number;
+  /** Of a call with adopt: the id of its latest tool.call. */
+  attempt_id?: string;
+  /** Of a closed call with adopt: when it got its outcome. */
+  closed_at?: string;
   /**
    * Running, and an earlier attempt may have taken effect. So a refusal of this one does not
    * show that the call has failed.
@@ -410,6 +414,8 @@ export interface AskRequest {
 export interface Asked extends CallView {
   /** The permission. Where it is false, the view says why, or holds the stored result. */
   execute: boolean;
+  /** If a closed call was adopted: the time since closed_at, by the server's clock. */
+  closed_ms_ago?: number;
 }
 
 /** What a look at the tool found. */
@@ -666,6 +672,8 @@ export interface ResumeRequest {
   ttl_ms?: number;
   /** End the open lease, if there is one. */
   take_over?: boolean;
+  /** Join the open lease if it has the same worker, and begin none. */
+  share?: boolean;
 }
 
 export interface Parting {
@@ -678,6 +686,8 @@ export interface Parting {
    * run ends as cancelled.
    */
   returned?: boolean;
+  /** With release: keep the lease open if a call is running. */
+  share?: boolean;
 }
 
 export interface AppendOptions {

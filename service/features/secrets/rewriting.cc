@@ -64,7 +64,8 @@ class Cleaner {
 
   std::vector<Holder> InMeta(json::Value meta) {
     ForEachMember(meta, [&](const std::string& name, json::Value value) {
-      name == "at" || name == "source_id" ? InFixed(name, value) : InText(value);
+      name == "at" || name == "source_id" || name == "use_id" ? InFixed(name, value)
+                                                              : InText(value);
     });
     return Take();
   }

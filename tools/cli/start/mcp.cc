@@ -13,8 +13,14 @@ std::string FaultOfRepeat(const std::string& text) {
 
 struct Mcp : Remote {
   const std::string& run =
-      Text("--run", "The run that records its calls; one for each proxy", {Required, AnId});
-  const Words& command = Option<Words>("COMMAND", "The stdio server, after --", {Required});
+      Text("--run", "The run that records its calls; one for each server", {Required, AnId});
+  const Words& command = Option<Words>("COMMAND", "The stdio server, after --");
+  const std::string& upstream =
+      Text("--upstream", "Or the URL of a server that speaks Streamable HTTP",
+           {NotEmpty, ShownAs("URL"), Excludes("COMMAND")});
+  const Words& headers = Option<Words>(
+      "--header", "'NAME: VALUE' for that server, where ${X} is a variable; may be repeated",
+      {OneAtATime, Needs("--upstream")});
   const bool& trust = Flag("--trust", "Take readOnlyHint and idempotentHint to mean safe");
   const Words& repeats = Option<Words>("--repeat", "TOOL=safe, keyed or unsafe; may be repeated",
                                        {OneAtATime, Satisfies(FaultOfRepeat)});
@@ -31,12 +37,14 @@ struct Mcp : Remote {
       {WithUnit, ShownAs("TIME")}, 30'000);
 
   Result<int> Run() {
-    return mcp::Proxy(
-        api, {run, command, trust, repeats, unknown_errors, final_errors, deliver_within_ms});
+    if (command.empty() && upstream.empty()) return Misused("give a COMMAND, or --upstream");
+    return mcp::Proxy(api, {run, command, upstream, headers, trust, repeats, unknown_errors,
+                            final_errors, deliver_within_ms});
   }
 };
 const Listed<Mcp> kMcp(Group::kStart, "mcp", "Guard the tools of an MCP server, for any client",
                        {"mcp --run mail -- node mail-server.js",
+                        "mcp --run crm --upstream https://crm.example/mcp --header 'X-Key: ${KEY}'",
                         "mcp --run files --trust --repeat upload=keyed -- ./files-server"});
 
 }  // namespace

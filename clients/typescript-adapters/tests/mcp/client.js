@@ -35,7 +35,13 @@ async function connectOld(revision, parameters) {
       agreed = version;
     }
   }
-  await client.connect(new Transport(parameters));
+  const { StreamableHTTPClientTransport } =
+    await import("@modelcontextprotocol/sdk/client/streamableHttp.js");
+  await client.connect(
+    parameters instanceof URL
+      ? new StreamableHTTPClientTransport(parameters)
+      : new Transport(parameters),
+  );
   return {
     client,
     agreed,
@@ -51,7 +57,7 @@ async function connectOld(revision, parameters) {
 }
 
 async function connectModern(parameters, inPlace) {
-  const { Client } = await import("@modelcontextprotocol/client");
+  const { Client, StreamableHTTPClientTransport } = await import("@modelcontextprotocol/client");
   const { StdioClientTransport } = await import("@modelcontextprotocol/client/stdio");
   const { TasksClientExtension } = await import("@modelcontextprotocol/client/ext/tasks");
   const tasks = new TasksClientExtension();
@@ -60,7 +66,11 @@ async function connectModern(parameters, inPlace) {
   client.setRequestHandler("elicitation/create", accept);
   // The SDK starts the command a second time to ask for its revision, but not for a subclass.
   const Transport = inPlace ? class extends StdioClientTransport {} : StdioClientTransport;
-  await client.connect(new Transport(parameters));
+  await client.connect(
+    parameters instanceof URL
+      ? new StreamableHTTPClientTransport(parameters)
+      : new Transport(parameters),
+  );
   return {
     client,
     agreed: client.getNegotiatedProtocolVersion(),
@@ -72,16 +82,21 @@ async function connectModern(parameters, inPlace) {
   };
 }
 
-/** `proxy` is the words that stand before the server's command. */
-export function connect(revision, directory, proxy, { inPlace = true } = {}) {
-  const server = [`${import.meta.dirname}/server.js`, revision === MODERN ? "2" : "1", directory];
-  const [command, ...args] = [...proxy, process.execPath, ...server];
-  const parameters = {
-    command,
-    args,
-    env: { CLIENT: String(process.pid), NODE_COMPILE_CACHE: process.env.NODE_COMPILE_CACHE },
-  };
+export const serverFor = (revision, directory) => [
+  `${import.meta.dirname}/server.js`,
+  revision === MODERN ? "2" : "1",
+  directory,
+];
+
+/** `way` is a command's words, or a URL. */
+export function connectTo(revision, way, { inPlace = true } = {}) {
+  const env = { CLIENT: String(process.pid), NODE_COMPILE_CACHE: process.env.NODE_COMPILE_CACHE };
+  const parameters = way instanceof URL ? way : { command: way[0], args: way.slice(1), env };
   return revision === MODERN
     ? connectModern(parameters, inPlace)
     : connectOld(revision, parameters);
 }
+
+/** `proxy` is the words that stand before the server's command. */
+export const connect = (revision, directory, proxy, options) =>
+  connectTo(revision, [...proxy, process.execPath, ...serverFor(revision, directory)], options);

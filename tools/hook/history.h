@@ -1,0 +1,43 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+
+#include "base/io/process.h"
+#include "tools/client/api.h"
+
+namespace oncelog::hook {
+
+// A session's files, which Claude Code writes about 100 ms late.
+class History {
+ public:
+  // What the files say of a tool use.
+  struct Sighting {
+    // An interrupted use is kDenied too, but it was kStarted before.
+    enum Kind : std::uint8_t { kStarted, kAnswered, kDenied };
+    std::string use;
+    Kind kind;
+  };
+
+  // It passes over what the session's own file holds already.
+  History(std::string url, std::filesystem::path file);
+
+  void Watch(json::Value agent);
+  // From what the files have gained.
+  std::vector<Sighting> Read();
+
+  // Begins an import beside us, unless one is under way. Returns whether it has.
+  bool Import();
+  void AwaitImport();
+
+ private:
+  std::filesystem::path AgentsFolder() const;
+
+  const std::string url_;
+  const std::filesystem::path file_;
+  std::map<std::filesystem::path, std::streamoff> read_;
+  bool marks_starts_ = false;  // So a use with no such mark has not started.
+  std::unique_ptr<Process> import_;
+};
+
+}  // namespace oncelog::hook

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "tools/mcp/upstream.h"
+
+// The headers of Streamable HTTP.
+namespace oncelog::mcp {
+
+// From lines such as "Authorization: Bearer ${TOKEN}". An error shows no value.
+Result<Headers> ReadHeaders(const std::vector<std::string>& lines);
+// The parts of their values that could be secrets, as they stand in JSON text.
+std::vector<std::string> SecretsIn(const Headers& headers);
+
+// Those that follow from a message: its key, and what revision 2026-07-28 repeats of its body.
+Headers HeadersFor(json::Value message, const Upstream::About& about);
+
+}  // namespace oncelog::mcp
