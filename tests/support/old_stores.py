@@ -44,7 +44,8 @@ def unpack(kept, data):
 def released():
     manual = (ROOT / "docs/internals/storage.md").read_text()
     present = re.search(r"format\s+version (\d+)", manual)[1]
-    return [STORES / f"format-{number}" for number in range(1, int(present) + 1)]
+    firsts = [STORES / f"format-{number}" for number in range(1, int(present) + 1)]
+    return firsts + sorted(STORES.glob("format-*-*"))
 
 
 class OldStoreCase(Case):
@@ -71,6 +72,15 @@ class OldStoreCase(Case):
         done = server.cli("audit", "check", kept / "head.json", "--run", "doubt")
         self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
         self.orchestration_goes_on(server, answers)
+        if "/v1/runs/sleeper" in answers:
+            self.sleeper_wakes(server)
+
+    def sleeper_wakes(self, server):
+        server.append("sleeper", event("signal.sent", signal="reply", value="Thanks"))
+        self.assertEqual(server.call("sleeper", "answer")["value"], "Thanks")
+        epoch = server.resume("sleeper")["epoch"]
+        again = server.ask("sleeper", epoch, "retry", "mail", {"to": "x"}, adopt=True)
+        self.assertEqual((again["execute"], again["content"]), (False, "Posted."))
 
     def orchestration_goes_on(self, server, answers):
         (pending,) = answers["/v1/approvals"]["calls"]

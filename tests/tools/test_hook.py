@@ -111,7 +111,7 @@ class HookTest(SharedCase):
         claude.runs()
         self.assertEqual(claude.states(), ["done"] * 2)
 
-    def test_hooks_that_start_at_once_share_one_keeper_and_equal_reads_all_run(self):
+    def test_hooks_that_start_at_once_share_one_attendant_and_equal_reads_all_run(self):
         claude = Claude(self)
         with ThreadPoolExecutor(6) as pool:
             uses = list(pool.map(lambda _: claude.begin("Read", {"file_path": "a"}), range(6)))
@@ -147,7 +147,7 @@ class HookTest(SharedCase):
         second.denied("SUCCEEDED")
         second.runs()
 
-    def test_a_new_session_waits_for_a_call_whose_keeper_died_too(self):
+    def test_a_new_session_waits_for_a_call_whose_attendant_died_too(self):
         run = "claude-code-calls-gone"
         claude = Claude(self)
         self.server.append(run, event("run.configured", labels={"project": claude.project}))

@@ -1,4 +1,4 @@
-// The way from a hook's process to its keeper, and the keeper's life.
+// The way from a hook's process to its attendant, and the attendant's life.
 #include "tools/hook/hook.h"
 
 #include <fcntl.h>
@@ -19,7 +19,7 @@ namespace {
 
 constexpr std::size_t kEventDepthMax = 1000;
 constexpr int kTickMs = 100;
-// Beyond all of the keeper's own waits, so that the keeper gives the verdict and not a timer.
+// Beyond all of the attendant's own waits, so that the attendant gives the verdict and not a timer.
 constexpr int kHookSeconds = 300;
 
 std::string ReadToEnd(const Descriptor& from) {
@@ -39,8 +39,8 @@ void Serve(const Descriptor& listener, Session& session) {
     WriteAll(hook.number, session.Handle(json::Value(*event)));
 }
 
-[[noreturn]] void Keep(const Session::Options& options, json::Value first, Descriptor listener,
-                       const Descriptor& claude) {
+[[noreturn]] void Attend(const Session::Options& options, json::Value first, Descriptor listener,
+                         const Descriptor& claude) {
   // Claude Code waits for all who hold a hook's output, and a kill of its group must spare us.
   setsid();
   const int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -58,7 +58,7 @@ void Serve(const Descriptor& listener, Session& session) {
   std::_Exit(0);
 }
 
-Result<std::string> AskKeeper(const Session::Options& options, json::Value event) {
+Result<std::string> AskAttendant(const Session::Options& options, json::Value event) {
   const std::string process = client::FromEnvironment("CLAUDE_PID");
   const Descriptor claude(int(syscall(SYS_pidfd_open, ParseCount(process).value_or(0), 0)));
   if (claude.number < 0)
@@ -68,21 +68,22 @@ Result<std::string> AskKeeper(const Session::Options& options, json::Value event
       "oncelog-hook-" +
       ShortHex(
           Hasher().Text(process).Text(event["session_id"].text()).Text(options.api.url()).Finish());
-  // Of several hooks at once, the one that gets the name starts the keeper.
+  // Of several hooks at once, the one that gets the name starts the attendant.
   for (int tries = 0; tries < 200; ++tries, client::Sleep(10)) {
     if (Descriptor listener = LocalSocket(name, SOCK_STREAM, bind); listener.number >= 0) {
       if (listen(listener.number, SOMAXCONN) == 0 && fork() == 0)
-        Keep(options, event, std::move(listener), claude);
+        Attend(options, event, std::move(listener), claude);
     }
-    const Descriptor keeper = LocalSocket(name, SOCK_STREAM, connect);
-    if (keeper.number < 0) continue;
-    if (!IsOwnUser(keeper)) return Fail(Code::kForbidden, "another user has the keeper's socket");
-    WriteAll(keeper.number, event.text());
-    shutdown(keeper.number, SHUT_WR);
-    Result<std::string> reply = json::Parse(ReadToEnd(keeper));
-    return reply ? reply : Fail(Code::kIo, "the session's keeper ended before it answered");
+    const Descriptor attendant = LocalSocket(name, SOCK_STREAM, connect);
+    if (attendant.number < 0) continue;
+    if (!IsOwnUser(attendant))
+      return Fail(Code::kForbidden, "another user has the attendant's socket");
+    WriteAll(attendant.number, event.text());
+    shutdown(attendant.number, SHUT_WR);
+    Result<std::string> reply = json::Parse(ReadToEnd(attendant));
+    return reply ? reply : Fail(Code::kIo, "the session's attendant ended before it answered");
   }
-  return Fail(Code::kIo, "the session's keeper could not be started");
+  return Fail(Code::kIo, "the session's attendant could not be started");
 }
 
 }  // namespace
@@ -110,7 +111,7 @@ Result<std::string> Answer(const client::Api& api, std::string_view event,
     return Fail(Code::kInvalid, "standard input is no event of Claude Code's; see --settings");
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
   const Session::Options options{api, reads};
-  Result<std::string> reply = AskKeeper(options, given);
+  Result<std::string> reply = AskAttendant(options, given);
   if (reply) return reply;
   if (!given["hook_event_name"].is("PreToolUse"))
     return Notice("oncelog: " + reply.error().message);

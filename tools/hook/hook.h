@@ -5,8 +5,8 @@
 // `oncelog hook claude-code`. docs/how-to/adapters/claude-code.md has its rules.
 //
 // Claude Code starts a process for each hook. That process only hands its event to the session's
-// keeper, which the first one starts. The keeper holds the lease, remembers the tool uses under
-// way, and outlives Claude Code for long enough to report what was cut off.
+// attendant, which the first one starts. The attendant holds the lease, remembers the tool uses
+// under way, and outlives Claude Code for long enough to report what was cut off.
 namespace oncelog::hook {
 
 // What goes into Claude Code's settings, to have it run `command`.

@@ -16,7 +16,7 @@ Result<std::vector<Held>> Neighbours::Doubts(std::string_view tool) {
   const std::string prefix = client::Parameter("prefix", kRunPrefix).substr(1);
   std::vector<Held> doubts;
   Result<void> status;
-  // A keeper that died with its session leaves its calls running until the lease expires. These
+  // An attendant that died with its session leaves its calls running until the lease expires. These
   // come first, so that a call which becomes a doubt meanwhile is not missed.
   const auto add_running = [&](json::Value listed) {
     const std::string run = listed["run"].String();
