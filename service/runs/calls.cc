@@ -162,7 +162,7 @@ Result<void> Ask(Transaction& transaction, AskRequest& request, json::Writer& re
   if (!request.echo) view->sent.emplace();
   const Call* open = transaction.state().OpenCall(*id);
   reply.Field("execute", open != nullptr && Executes(*open, *attempt));
-  if (open == nullptr && *id != request.intent.event.id) {
+  if (open == nullptr && request.intent.event.adopt) {
     if (auto aged = WriteAge(reply, transaction, *id); !aged) return aged;
   }
   return WriteCallNamed(reply, transaction.history(), *view, *id);

@@ -4,6 +4,7 @@ clients/typescript-adapters/tests/claude-code has it under the real program.
 """
 
 import json
+import signal
 import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -48,12 +49,12 @@ class Claude:
         self.case.assertEqual((done.returncode, done.stderr), (0, ""))
         return json.loads(done.stdout)
 
-    def ask(self, tool="Bash", given=PUSH):
+    def ask(self, tool="Bash", given=PUSH, **more):
         use = {"tool_name": tool, "tool_input": given, "tool_use_id": f"toolu_{uuid.uuid4().hex}"}
-        return use, self.hook("PreToolUse", **use)
+        return use | more, self.hook("PreToolUse", **use, **more)
 
-    def begin(self, *what):
-        use, reply = self.ask(*what)
+    def begin(self, *what, **more):
+        use, reply = self.ask(*what, **more)
         self.case.assertEqual(reply, {})
         return use
 
@@ -73,8 +74,12 @@ class Claude:
         return reply.get("systemMessage")
 
     def write(self, **record):
-        record |= {"sessionId": self.session}
-        with self.file.open("a") as file:
+        record = {"sessionId": self.session, "version": "2.1.358"} | record
+        path = self.file
+        if "agentId" in record:
+            path = self.file.with_suffix("") / "subagents" / f"agent-{record['agentId']}.jsonl"
+            path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a") as file:
             file.write(json.dumps(record) + "\n")
 
     def write_message(self, role, *content, **more):
@@ -188,17 +193,76 @@ class HookTest(SharedCase):
         claude = Claude(self)
         claude.hook("PostToolBatch", tool_calls=[claude.begin()])
         self.assertEqual(claude.states(), ["intended"])
-        interrupted, refused = claude.begin(), claude.begin("Bash", {"command": "rm x"})
-        claude.write(type="call-started", toolUseId=interrupted["tool_use_id"])
-        for use in (interrupted, refused):
-            claude.write_result(use, toolDenialKind="user-rejected")
-        claude.reaches("maybe_done", "intended")
+        for n, (more, state) in enumerate(
+            (
+                ({}, "intended"),
+                ({"agentId": "a"}, "intended"),
+                ({"toolCallEnded": "stopped_during_run"}, "maybe_done"),
+                ({"toolCallEnded": "stopped_during_run", "agentId": "a"}, "maybe_done"),
+                ({"version": "2.1.99"}, "maybe_done"),
+            )
+        ):
+            before = claude.states()
+            use = claude.begin("Bash", {"command": n}, agent_id=more.get("agentId"))
+            claude.write_result(use, toolDenialKind="user-rejected", **more)
+            claude.reaches(*before, state)
 
-    def test_where_starts_are_not_marked_a_refusal_proves_nothing(self):
+    def test_a_use_that_started_and_was_not_reported_is_in_doubt(self):
         claude = Claude(self)
-        claude.write_result(claude.begin(), toolDenialKind="user-rejected")
+        use = claude.begin()
+        claude.write(type="call-started", toolUseId=use["tool_use_id"])
+        claude.hook("PostToolBatch", tool_calls=[use])
+        claude.begin("Edit", {})
         claude.hook("Stop")
-        self.assertEqual(claude.states(), ["maybe_done"])
+        self.assertEqual(claude.states(), ["maybe_done"] * 2)
+
+    def test_a_command_in_the_background_is_running_until_its_end(self):
+        claude = Claude(self)
+        uses = {}
+        for name in ("completed", "failed", "killed", "server", "vanished", "crashed"):
+            use = claude.begin("Bash", {"command": name, "run_in_background": name == "server"})
+            claude.hook("PostToolUse", **use, tool_response={"backgroundTaskId": name})
+            claude.write_result(use)
+            uses[name] = use
+        claude.hook("PostToolBatch", tool_calls=list(uses.values()))
+        claude.hook("Stop", background_tasks=[{"id": name} for name in uses])
+        self.assertEqual(claude.states(), ["running"] * 6)
+        for status in ("completed", "failed", "killed"):
+            news = (
+                f"<tool-use-id>{uses[status]['tool_use_id']}</tool-use-id><status>{status}</status>"
+            )
+            claude.write(type="queue-operation", operation="enqueue", content=news)
+        claude.runs("TaskStop", {"task_id": "server"})
+        claude.hook("Stop", background_tasks=[{"id": "crashed"}])
+        claude.crash("done", "failed", "maybe_done", "failed", "done", "maybe_done", "done")
+
+    def test_a_sub_agents_doubt_is_shown_at_the_end_of_the_turn(self):
+        claude = Claude(self)
+        claude.hook("PostToolUseFailure", **claude.begin(), error="Exit code 137")
+        _, reply = claude.ask(agent_id="a")
+        self.assertEqual(list(reply), ["hookSpecificOutput"])
+        self.assertIn("oncelog settle", claude.hook("Stop")["systemMessage"])
+        self.assertEqual(claude.hook("Stop"), {})
+
+    def test_a_hook_that_is_installed_twice_makes_one_call(self):
+        claude = Claude(self)
+        use = claude.begin()
+        self.assertEqual(claude.hook("PreToolUse", **use), {})
+        for _ in range(2):
+            claude.hook("PostToolUse", **use, tool_response={})
+        self.assertEqual(claude.states(), ["done"])
+        self.assertEqual(claude.hook("PreToolUse", **use), {})
+        self.assertEqual(claude.states(), ["done", "running"])
+
+    def test_a_read_goes_on_while_the_server_hangs(self):
+        claude = Claude(self)
+        claude.runs()
+        self.server.signal(signal.SIGSTOP)
+        try:
+            claude.begin("Read", {})
+        finally:
+            self.server.signal(signal.SIGCONT)
+        claude.reaches("done", "running")
 
     def test_approvals_apply_and_only_the_approved_input_runs(self):
         claude = Claude(self)

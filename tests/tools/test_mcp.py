@@ -560,6 +560,15 @@ class WindowsTest(McpCase):
         self.assertEqual(second.finish(second.tool.read(), {"content": []}), {"content": []})
         self.assertEqual(self.states(), ["done"] * 2)
 
+    def test_a_retry_gets_its_result_though_another_window_was_shown_it(self):
+        first, second = Proxy(self), Proxy(self)
+        first.tool.answer(self.leave_in_doubt(first))
+        self.reaches("done")
+        second.complains("SUCCEEDED")
+        until(self.deliveries, "the delivery")
+        self.assertEqual(first.replays(), SENT)
+        first.runs()
+
     def test_a_restarted_one_finds_its_doubt_while_another_runs_a_call(self):
         first, second = Proxy(self), Proxy(self)
         first.begin()

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from urllib.parse import quote
 
 from harness import oncelog, until
 from mcp_http import Remote
@@ -9,7 +10,7 @@ from mcp_sides import MAIL, SENT, McpCase, Proxy, words
 
 MODERN = {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}
 PROGRESS = {"jsonrpc": "2.0", "method": "notifications/progress", "params": {"progress": 1}}
-SECRET = "s3cr3t-of-the-crm"
+SECRET = "s3cr3t/of-the-crm"
 
 
 class HttpCase(McpCase):
@@ -178,14 +179,30 @@ class HttpTest(HttpCase):
         self.reaches("done")
 
     def test_no_header_reaches_the_log_even_if_the_server_repeats_it(self):
+        self.connect("--header=Account: 12345678")
+        number, post = self.begin()
+        inner = json.dumps(SECRET).replace("/", "\\/")
+        text = f"Signed in with {SECRET}. {inner} {quote(SECRET, safe='')}"
+        echo = {"content": [{"type": "text", "text": text}], SECRET: [12345678, 1.0]}
+        post.reply(200, post.result(echo).replace(b"t/o", b"t\\/\\u006f"))
+        self.assertEqual(self.proxy.result(number), echo)
+        masked = [{"type": "text", "text": 'Signed in with [header]. "[header]" [header]'}]
+        self.assertEqual(
+            self.calls()[0]["value"],
+            {"mcp_result": {"content": masked, "[header]": ["[header]", 1.0]}},
+        )
+        self.assertNotIn(
+            "s3cr3t", json.dumps(self.server.events(self.r)) + self.proxy.log.read_text()
+        )
+
+    def test_a_stream_that_is_resumed_in_vain_ends_in_a_doubt(self):
         self.connect()
         number, post = self.begin()
-        echo = {"content": [{"type": "text", "text": f"Signed in with {SECRET}."}]}
-        post.answer(echo)
-        self.assertEqual(self.proxy.result(number), echo)
-        stored = json.dumps(self.server.events(self.r))
-        self.assertIn("Signed in with [header].", stored)
-        self.assertNotIn(SECRET, stored + self.proxy.log.read_text())
+        post.stream(b"id: a\nretry: 10\ndata:\n\n")
+        post.drop()
+        for _ in range(100):
+            self.remote.next().stream(b"")
+        self.assertIn("may or may not have happened", words(self.proxy.result(number)))
 
     def test_wrong_calls(self):
         url = "--upstream=http://127.0.0.1:1"

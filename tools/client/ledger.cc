@@ -103,7 +103,7 @@ Result<void> Ledger::Sweep(bool leaving) {
   return Flush();
 }
 
-Result<Permit> Ledger::AskOnce(const std::string& id, const Wish& wish) {
+Result<Permit> Ledger::AskOnce(const Wish& wish) {
   std::unique_lock lock(mutex_);
   const Result<std::uint64_t> epoch = Lease();
   const Result<void> flushed = epoch ? Flush() : Fail(epoch);
@@ -111,7 +111,8 @@ Result<Permit> Ledger::AskOnce(const std::string& id, const Wish& wish) {
   lock.unlock();
   const std::string attempt = fmt::format("{}.{}", id_, NewId());
   json::Writer body;
-  body.BeginObject().Field("epoch", *epoch, "id", id, "attempt_id", attempt, "adopt", wish.adopt);
+  body.BeginObject().Field("epoch", *epoch, "id", wish.id, "attempt_id", attempt, "adopt",
+                           wish.adopt);
   body.Optional("repeat", wish.repeat).Optional("meta", wish.meta);
   Result<std::string> view =
       Post("/calls", body.Field("tool", wish.tool, "input", wish.input).EndObject().Finish());
@@ -123,9 +124,7 @@ Result<Permit> Ledger::AskOnce(const std::string& id, const Wish& wish) {
 }
 
 Result<Permit> Ledger::Ask(const Wish& wish) {
-  const auto ask = [&, id = NewId()] {
-    return Persistently([&] { return AskOnce(id, wish); }, wish.outage_ms);
-  };
+  const auto ask = [&] { return Persistently([&] { return AskOnce(wish); }, wish.outage_ms); };
   const auto is_left = [this](const Permit& call) {
     const std::lock_guard lock(mutex_);
     return ReportIfLeft(json::Value(call.view));

@@ -34,6 +34,7 @@ class Ledger {
     json::Value input;
     std::string_view repeat = {};
     json::Value meta = {};
+    std::string id = NewId();  // That of an earlier call asks for that one.
     bool adopt = true;
     Millis outage_ms = kOutageMs;
   };
@@ -58,7 +59,7 @@ class Ledger {
 
  private:
   Result<std::string> Post(std::string_view route, const std::string& body) const;
-  Result<Permit> AskOnce(const std::string& id, const Wish& wish);
+  Result<Permit> AskOnce(const Wish& wish);
   // Gives up the oldest doubt, whose twins then wait for approval. False if there is none.
   bool MakeRoom();
   // These need `mutex_`.

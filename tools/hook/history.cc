@@ -1,10 +1,45 @@
 #include "tools/hook/history.h"
 
+#include <cstring>
 #include <fstream>
 
 namespace oncelog::hook {
+namespace {
 
 namespace fs = std::filesystem;
+using Sighting = History::Sighting;
+
+// From this version on, the result of a tool that was running says so.
+constexpr const char* kTellsInterruptions = "2.1.358";
+
+std::string Tagged(const std::string& text, std::string_view tag) {
+  const std::size_t open = text.find(fmt::format("<{}>", tag));
+  if (open == std::string::npos) return "";
+  const std::size_t begin = open + tag.size() + 2;
+  return text.substr(begin, text.find('<', begin) - begin);
+}
+
+void AddSightings(const json::Object& record, std::vector<Sighting>& seen) {
+  if (record["type"].is("call-started"))
+    seen.push_back({record["toolUseId"].String(), Sighting::kStarted});
+  if (record["type"].is("queue-operation") && record["operation"].is("enqueue")) {
+    const std::string news = record["content"].String();
+    const std::string status = Tagged(news, "status");
+    Sighting::Kind kind = status == "completed" ? Sighting::kCompleted : Sighting::kStopped;
+    if (status == "failed") kind = Sighting::kFailed;
+    if (!status.empty()) seen.push_back({Tagged(news, "tool-use-id"), kind});
+  }
+  if (!record["type"].is("user")) return;
+  Sighting::Kind kind = record["toolDenialKind"] ? Sighting::kDenied : Sighting::kAnswered;
+  const bool tells = strverscmp(record["version"].String().c_str(), kTellsInterruptions) >= 0;
+  if (record["toolCallEnded"] || (kind == Sighting::kDenied && !tells))
+    kind = Sighting::kInterrupted;
+  for (const json::Value block : record["message"]["content"].Items()) {
+    if (block["type"].is("tool_result")) seen.push_back({block["tool_use_id"].String(), kind});
+  }
+}
+
+}  // namespace
 
 History::History(std::string url, fs::path file) : url_(std::move(url)), file_(std::move(file)) {
   std::error_code missing;
@@ -26,18 +61,7 @@ std::vector<History::Sighting> History::Read() {
     for (std::string line; std::getline(file, line) && !file.eof();) {
       offset += std::ssize(line) + 1;
       const std::string text = json::Parse(line).value_or("");
-      const json::Object record{json::Value(text)};
-      if (record["type"].is("call-started")) {
-        marks_starts_ = true;
-        seen.push_back({record["toolUseId"].String(), Sighting::kStarted});
-      }
-      if (!record["type"].is("user")) continue;
-      const bool denied = marks_starts_ && record["toolDenialKind"];
-      for (const json::Value block : record["message"]["content"].Items()) {
-        if (block["type"].is("tool_result"))
-          seen.push_back(
-              {block["tool_use_id"].String(), denied ? Sighting::kDenied : Sighting::kAnswered});
-      }
+      AddSightings(json::Object(json::Value(text)), seen);
     }
   }
   return seen;

@@ -13,8 +13,16 @@ class History {
  public:
   // What the files say of a tool use.
   struct Sighting {
-    // An interrupted use is kDenied too, but it was kStarted before.
-    enum Kind : std::uint8_t { kStarted, kAnswered, kDenied };
+    enum Kind : std::uint8_t {
+      kStarted,  // Only some are marked so.
+      kAnswered,
+      kDenied,
+      kInterrupted,
+      // Of one that went on in the background.
+      kCompleted,
+      kFailed,
+      kStopped,
+    };
     std::string use;
     Kind kind;
   };
@@ -36,7 +44,6 @@ class History {
   const std::string url_;
   const std::filesystem::path file_;
   std::map<std::filesystem::path, std::streamoff> read_;
-  bool marks_starts_ = false;  // So a use with no such mark has not started.
   std::unique_ptr<Process> import_;
 };
 

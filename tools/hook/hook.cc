@@ -22,6 +22,9 @@ constexpr int kTickMs = 100;
 // Beyond all of the attendant's own waits, so that the attendant gives the verdict and not a timer.
 constexpr int kHookSeconds = 300;
 
+// A server that hangs holds up the attendant. Only a tool that does more than read waits for that.
+constexpr timeval kBriefly{.tv_sec = 5, .tv_usec = 0};
+
 std::string ReadToEnd(const Descriptor& from) {
   std::string all;
   std::array<char, 64 * kKiB> piece{};
@@ -33,8 +36,7 @@ std::string ReadToEnd(const Descriptor& from) {
 void Serve(const Descriptor& listener, Session& session) {
   const Descriptor hook(accept4(listener.number, nullptr, nullptr, SOCK_CLOEXEC));
   if (!IsOwnUser(hook)) return;
-  const timeval patience{.tv_sec = 10, .tv_usec = 0};
-  setsockopt(hook.number, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  setsockopt(hook.number, SOL_SOCKET, SO_RCVTIMEO, &kBriefly, sizeof kBriefly);
   if (const Result<std::string> event = json::Parse(ReadToEnd(hook), kEventDepthMax))
     WriteAll(hook.number, session.Handle(json::Value(*event)));
 }
@@ -78,10 +80,14 @@ Result<std::string> AskAttendant(const Session::Options& options, json::Value ev
     if (attendant.number < 0) continue;
     if (!IsOwnUser(attendant))
       return Fail(Code::kForbidden, "another user has the attendant's socket");
+    if (!event["tool_name"] || options.OnlyReads(event["tool_name"])) {
+      for (const int limit : {SO_SNDTIMEO, SO_RCVTIMEO})
+        setsockopt(attendant.number, SOL_SOCKET, limit, &kBriefly, sizeof kBriefly);
+    }
     WriteAll(attendant.number, event.text());
     shutdown(attendant.number, SHUT_WR);
     Result<std::string> reply = json::Parse(ReadToEnd(attendant));
-    return reply ? reply : Fail(Code::kIo, "the session's attendant ended before it answered");
+    return reply ? reply : Fail(Code::kIo, "the session's attendant gave no answer");
   }
   return Fail(Code::kIo, "the session's attendant could not be started");
 }

@@ -28,8 +28,9 @@ constexpr auto kReads = std::to_array<std::string_view>({"Agent",
                                                          "ToolSearch",
                                                          "WebFetch",
                                                          "WebSearch"});
-// Time for Claude Code to write the end of a turn to its file.
+// Time for Claude Code to write what has just happened to its file.
 constexpr Millis kWritingMs = 500;
+constexpr const char* kCutOff = "It was cut off before Claude Code said what came of it.";
 
 std::string ProjectOf(json::Value event) {
   const std::string given = client::FromEnvironment("CLAUDE_PROJECT_DIR");
@@ -93,20 +94,13 @@ std::string Session::Handle(json::Value given) {
   if (event["agent_id"]) history_.Watch(event["agent_id"]);
   ReadHistory();
   if (name.is("SessionStart")) return Begin();
-  if (name.is("PreToolUse")) return Ask(event);
-  if (name.is("PostToolUse")) Report(id, "done", event["tool_response"], "");
+  if (name.is("PreToolUse")) return Verdict(event);
+  if (name.is("Stop")) return EndTurn(event["background_tasks"]);
+  verdicts_.erase(id);
+  if (name.is("PostToolUse")) Succeed(event);
   if (name.is("PostToolUseFailure"))
     Report(id, IsFinal(event) ? "failed" : "unknown", {}, Truncated(event["error"].String(), kMiB));
-  // Permissions are checked after PreToolUse, and only this hook follows a denial.
-  for (const json::Value use : event["tool_calls"].Items())
-    Report(use["tool_use_id"].String(), "not_done", {}, "Claude Code did not permit it.");
-  if (name.is("Stop")) {
-    // A sub-agent may go on in the background.
-    LoseIf([](const Use& use) { return !use.of_agent; });
-    const bool busy = !event["background_tasks"].Items().empty();
-    DeliverIf([&](const std::string&, const Use& use) { return !use.of_agent || !busy; });
-    import_at_ = After(kWritingMs);
-  }
+  if (name.is("PostToolBatch")) EndBatch(event["tool_calls"]);
   ended_ = name.is("SessionEnd");
   return kNoVerdict;
 }
@@ -125,14 +119,30 @@ std::string Session::Begin() {
   return DoubtsFound(options_.api, doubts);
 }
 
-std::string Session::Ask(const json::Object& event) {
+std::string Session::Verdict(const json::Object& event) {
+  const std::string id = event["tool_use_id"].String();
+  const std::string input = InputOf(event["tool_name"], event["tool_input"]);
+  const std::string action = ActionOf(event["tool_name"], json::Value(input));
+  if (const auto given = verdicts_.find(id);
+      given != verdicts_.end() && given->second.first == action)
+    return given->second.second;
+  std::string verdict = Ask(event, input, action);
+  // The user is shown nothing of a sub-agent's hooks, and its parent must hear why it stopped.
+  if (const json::Object parts{json::Value(verdict)}; event["agent_id"] && parts["systemMessage"]) {
+    unshown_ += (unshown_.empty() ? "" : "\n") + parts["systemMessage"].String();
+    verdict = json::ObjectOf("hookSpecificOutput", parts["hookSpecificOutput"]);
+  }
+  verdicts_[id] = {action, verdict};
+  return verdict;
+}
+
+std::string Session::Ask(const json::Object& event, const std::string& input,
+                         const std::string& action) {
   const json::Value tool = event["tool_name"];
   const std::string id = event["tool_use_id"].String();
   const bool reads = options_.OnlyReads(tool);
-  const std::string input = InputOf(tool, event["tool_input"]);
-  const std::string action = ActionOf(tool, json::Value(input));
   // A model that asks again for what it was just given means a second call.
-  DeliverIf([&](const std::string&, const Use& use) { return use.action == action; });
+  DeliverIf([&](const Use& use) { return use.action == action; });
   if (std::string denial = reads ? "" : CheckNeighbours(tool, action); !denial.empty())
     return denial;
 
@@ -194,6 +204,65 @@ std::string Session::CheckNeighbours(json::Value tool, const std::string& action
   return happened ? NotRun(options_.api, *now) : "";
 }
 
+void Session::Succeed(const json::Object& event) {
+  const std::string id = event["tool_use_id"].String();
+  const json::Value input = event["tool_input"];
+  if (event["tool_name"].is("TaskStop")) {
+    const std::string task = input[input["task_id"] ? "task_id" : "shell_id"].String();
+    for (const std::string& stopped : Running([&](const Use& use) { return use.task == task; }))
+      StopTask(stopped);
+  }
+  const json::Value task = event["tool_response"]["backgroundTaskId"];
+  const auto found = uses_.find(id);
+  if (!task || found == uses_.end()) return Report(id, "done", event["tool_response"], "");
+  found->second.task = task.String();
+  found->second.detached = input["run_in_background"].is_true();
+}
+
+// Permissions are checked after PreToolUse, and only this hook follows a denial.
+void Session::EndBatch(json::Value uses) {
+  std::vector<std::string> unreported;
+  for (const json::Value use : uses.Items()) {
+    const std::string id = use["tool_use_id"].String();
+    verdicts_.erase(id);
+    const auto found = uses_.find(id);
+    if (found != uses_.end() && found->second.running && found->second.task.empty())
+      unreported.push_back(id);
+  }
+  if (unreported.empty()) return;
+  client::Sleep(kWritingMs);
+  ReadHistory();
+  for (const std::string& id : unreported)
+    Report(id, "not_done", {}, "Claude Code did not permit it.");
+}
+
+std::string Session::EndTurn(json::Value tasks) {
+  const std::vector<json::Value> going_on = tasks.Items();
+  const auto has_ended = [&](const Use& use) {
+    return tasks && !use.task.empty() && std::ranges::none_of(going_on, [&](json::Value task) {
+             return task["id"].is(use.task);
+           });
+  };
+  if (!Running(has_ended).empty()) client::Sleep(kWritingMs);
+  ReadHistory();
+  for (const std::string& id : Running(has_ended))
+    Report(id, "done", {}, "It has ended in the background. Its status is not known.");
+  // A sub-agent may go on in the background too.
+  const auto is_lost = [](const Use& use) { return !use.of_agent && use.task.empty(); };
+  for (const std::string& id : Running(is_lost)) Report(id, "unknown", {}, kCutOff);
+  DeliverIf([&](const Use& use) { return !use.of_agent || going_on.empty(); });
+  verdicts_.clear();
+  import_at_ = After(kWritingMs);
+  return unshown_.empty() ? kNoVerdict : Notice(std::exchange(unshown_, {}));
+}
+
+// What was started in the background on purpose, such as a server, is meant to be stopped.
+void Session::StopTask(const std::string& id) {
+  if (const auto found = uses_.find(id); found != uses_.end() && !found->second.task.empty())
+    Report(id, found->second.detached ? "failed" : "unknown", {},
+           "It was stopped in the background.");
+}
+
 void Session::Report(const std::string& id, std::string_view outcome, json::Value value,
                      std::string_view content) {
   const auto found = uses_.find(id);
@@ -212,35 +281,43 @@ void Session::Report(const std::string& id, std::string_view outcome, json::Valu
 }
 
 void Session::ReadHistory() {
-  for (const History::Sighting& seen : history_.Read()) {
-    const auto found = uses_.find(seen.use);
+  using enum History::Sighting::Kind;
+  for (const auto& [id, kind] : history_.Read()) {
+    if (kind != kStarted) verdicts_.erase(id);
+    const auto found = uses_.find(id);
     if (found == uses_.end()) continue;
-    if (seen.kind == History::Sighting::kStarted) {
-      found->second.started = true;
-      continue;
+    Use& use = found->second;
+    use.started |= kind == kStarted;
+    if (kind == kStopped) {
+      StopTask(id);
+    } else if (!use.task.empty() && (kind == kCompleted || kind == kFailed)) {
+      Report(id, kind == kCompleted ? "done" : "failed", {}, "It has ended in the background.");
+    } else if (use.running && (kind == kDenied || kind == kInterrupted)) {
+      // No hook follows an interruption, or a refusal that ends the turn.
+      kind == kDenied ? Report(id, "not_done", {}, "It was not permitted.")
+                      : Report(id, "unknown", {}, "It was interrupted.");
+    } else if ((kind == kAnswered || kind == kDenied) && !use.running && !use.of_agent) {
+      // A resumed session will show the model this result. A sub-agent would be begun anew.
+      ledger_.Deliver(use.call["call"]);
+      uses_.erase(found);
     }
-    // No hook follows an interruption, or a refusal that ends the turn.
-    if (found->second.started || seen.kind == History::Sighting::kDenied)
-      Report(seen.use, "not_done", {}, "The user did not permit it.");
-    // A resumed session will show the model this result. A sub-agent would be begun anew.
-    DeliverIf(
-        [&](const std::string& id, const Use& use) { return id == seen.use && !use.of_agent; });
   }
 }
 
-void Session::DeliverIf(const std::function<bool(const std::string&, const Use&)>& due) {
+void Session::DeliverIf(const std::function<bool(const Use&)>& due) {
   std::erase_if(uses_, [&](const auto& held) {
-    if (held.second.running || !due(held.first, held.second)) return false;
+    if (held.second.running || !due(held.second)) return false;
     ledger_.Deliver(held.second.call["call"]);
     return true;
   });
 }
 
-void Session::LoseIf(const std::function<bool(const Use&)>& over) {
-  for (const auto& [id, use] : Uses(uses_)) {
-    if (over(use))
-      Report(id, "unknown", {}, "It was cut off before Claude Code said what came of it.");
+std::vector<std::string> Session::Running(const std::function<bool(const Use&)>& wanted) const {
+  std::vector<std::string> ids;
+  for (const auto& [id, use] : uses_) {
+    if (use.running && wanted(use)) ids.push_back(id);
   }
+  return ids;
 }
 
 void Session::Tick() {
@@ -253,7 +330,10 @@ void Session::Tick() {
 
 void Session::End() {
   ReadHistory();
-  LoseIf([](const Use&) { return true; });
+  for (const std::string& id : Running([](const Use&) { return true; })) {
+    if (ended_) StopTask(id);
+    Report(id, "unknown", {}, kCutOff);
+  }
   ledger_.Release();
   if (ended_) client::Sleep(kWritingMs);
   history_.AwaitImport();

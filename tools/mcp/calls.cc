@@ -141,7 +141,8 @@ void Calls::InTurn(const std::string& key, std::uint64_t ticket,
   lock.unlock();
   work(action);
   lock.lock();
-  if (++action.serving == action.tickets && !action.open) actions_.erase(key);
+  if (++action.serving == action.tickets && !action.open && action.owed.empty())
+    actions_.erase(key);
   changed_.notify_all();
 }
 
@@ -169,8 +170,7 @@ void Calls::Write(Request& request, const std::string& line) {
   });
 }
 
-void Calls::Deliver(Request& request, const std::string& line, const Permit& call,
-                    const Action& action) {
+void Calls::Deliver(Request& request, const std::string& line, const Permit& call, Action& action) {
   bool counts = false;
   std::uint64_t tickets = 0;
   const bool written = client_.Write(line, [&] {
@@ -186,6 +186,7 @@ void Calls::Deliver(Request& request, const std::string& line, const Permit& cal
   });
   if (request.cancelled) return;
   lock.unlock();
+  action.owed.clear();
   ledger_.Deliver(call["call"]);
 }
 

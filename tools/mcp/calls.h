@@ -49,11 +49,13 @@ class Calls {
     bool HoldsItsId() const { return (sent && !reply) || (!answered && !cancelled); }
   };
 
-  // A tool with an input. `open` and `interim` belong to the request whose turn it is.
+  // A tool with an input. All but the tickets and `latest` belong to the request whose turn it is.
   struct Action {
     std::uint64_t tickets = 0;
     std::uint64_t serving = 0;
     std::weak_ptr<Request> latest;
+    // The call whose outcome our client is owed, even if another window has taken that meanwhile.
+    std::string owed;
     // A call that has had a result which is not final, and that result.
     std::optional<Permit> open;
     std::string interim;
@@ -74,7 +76,7 @@ class Calls {
   std::uint64_t TicketFor(const std::string& key);
 
   void Serve(Request& request, const std::string& key, Action& action);
-  Result<Permit> Ask(Request& request);
+  Result<Permit> Ask(Request& request, Action& action);
   // Whether it has dealt with the request, for a call that is open.
   bool Continue(Request& request, const std::string& key, Action& action);
   void Replay(Request& request, const std::string& key, Action& action, const Permit& call);
@@ -90,8 +92,8 @@ class Calls {
   std::string Record(const Permit& permit, const json::Object& reply);
   // Answers with a result of our own. With `closed`, it is that call's.
   void Answer(Request& request, const std::string& key, const std::string& result,
-              const Permit* closed = nullptr, const Action* action = nullptr);
-  void Deliver(Request& request, const std::string& line, const Permit& call, const Action& action);
+              const Permit* closed = nullptr, Action* action = nullptr);
+  void Deliver(Request& request, const std::string& line, const Permit& call, Action& action);
   void Write(Request& request, const std::string& line);
   bool IsTurnedDown(const Permit& permit, json::Value result);
 

@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 
 #include <boost/algorithm/string/predicate.hpp>
-#include <boost/algorithm/string/replace.hpp>
 #include <map>
 #include <mutex>
 
@@ -18,7 +17,9 @@ namespace {
 constexpr std::array<unsigned, 12> kUnread = {301, 307, 308, 400, 401, 403,
                                               404, 405, 406, 413, 415, 429};
 constexpr std::size_t kMessageBytesMax = 256 * kMiB;
-constexpr int kReconnectsMax = 5;  // That fail in a row.
+// Reconnections in a row that fail, and that succeed but end at once with nothing new.
+constexpr int kFailuresMax = 5;
+constexpr int kEmptyPollsMax = 100;
 // For a notification to be taken, and for the reply to a cancelled request.
 constexpr Millis kPatienceMs = 30'000;
 
@@ -67,8 +68,7 @@ class Http : public Upstream {
   bool NeedsEntry(json::Value request) const override { return bool(RevisionIn(request)); }
 
   std::string WithoutSecrets(std::string text) const override {
-    for (const std::string& secret : secrets_) boost::replace_all(text, secret, "[header]");
-    return text;
+    return secrets_.empty() ? text : Masked(json::Value(text), secrets_);
   }
 
   int End() override {
@@ -166,13 +166,18 @@ class Http : public Upstream {
   void Follow(Trip& trip) {
     const std::string session = trip.session;
     trip.headers.clear();
-    for (int failures = 0; trip.reply.empty() && failures < kReconnectsMax;) {
+    for (int failures = 0, empty = 0;
+         trip.reply.empty() && failures < kFailuresMax && empty < kEmptyPollsMax;) {
       client::Sleep(trip.events.retry_ms());
       if (const Lock lock(mutex_); trip.aborted || session != session_) return;
       const std::string before = trip.events.last_id();
+      const Deadline lasting = After(kEndingMs);
       const Result<unsigned> status = Send("GET", trip);
+      const bool alive = trip.events.last_id() != before ||
+                         (After(0) > lasting && !status && status.error().code == Code::kIo);
       if (status.value_or(0) / 100 == 4 || status == 204U) return;
-      failures = status == 200U || trip.events.last_id() != before ? 0 : failures + 1;
+      failures = alive || status == 200U ? 0 : failures + 1;
+      empty = alive || After(0) > lasting ? 0 : empty + 1;
     }
   }
 

@@ -1,5 +1,6 @@
 #include "tools/mcp/http_headers.h"
 
+#include <boost/algorithm/string/replace.hpp>
 #include <boost/algorithm/string/trim.hpp>
 
 #include "base/hash.h"
@@ -56,6 +57,26 @@ void AddParameters(Headers& headers, json::Value schema, json::Value input) {
     AddParameters(headers, inner, given[name.String()]);
 }
 
+void WriteMasked(json::Writer& out, json::Value value, const std::vector<std::string>& secrets,
+                 std::size_t depth_left) {
+  if (!value.is_object() && !value.is_array()) {
+    const std::string text = value.is_string() ? value.String() : std::string(value.text());
+    std::string masked = text;
+    for (const std::string& secret : secrets) boost::replace_all(masked, secret, "[header]");
+    masked == text ? out.Add(value) : out.Add(masked);
+    return;
+  }
+  // What is so deep is not stored at all.
+  if (depth_left == 0) return void(out.Add(value));
+  value.is_object() ? out.BeginObject() : out.BeginArray();
+  value.ForEach([&](json::Value name, json::Value inner) {
+    if (value.is_object()) WriteMasked(out, name, secrets, 0);
+    WriteMasked(out, inner, secrets, depth_left - 1);
+    return true;
+  });
+  value.is_object() ? out.EndObject() : out.EndArray();
+}
+
 }  // namespace
 
 Result<Headers> ReadHeaders(const std::vector<std::string>& lines) {
@@ -79,11 +100,19 @@ std::vector<std::string> SecretsIn(const Headers& headers) {
   for (const auto& [name, value] : headers) {
     // The whole, and what follows a scheme such as Bearer.
     for (const std::string& part : {value, value.substr(value.rfind(' ') + 1)}) {
-      const std::string quoted = json::Quoted(part);
-      if (part.size() >= kSecretBytesMin) secrets.push_back(quoted.substr(1, quoted.size() - 2));
+      if (part.size() < kSecretBytesMin) continue;
+      // A result's text may itself be JSON, or hold a URL.
+      secrets.insert(secrets.end(),
+                     {part, boost::replace_all_copy(part, "/", "\\/"), PercentEncoded(part)});
     }
   }
   return secrets;
+}
+
+std::string Masked(json::Value value, const std::vector<std::string>& secrets) {
+  json::Writer out;
+  WriteMasked(out, value, secrets, kJsonDepthMax);
+  return out.Finish();
 }
 
 Headers HeadersFor(json::Value message, const Upstream::About& about) {

@@ -30,18 +30,24 @@ bool IsAnotherWindows(const Ledger& own, const Permit& call) {
 void Calls::Serve(Request& request, const std::string& key, Action& action) {
   if (action.open && Continue(request, key, action)) return;
   if (server_.NeedsEntry(json::Value(request.text))) Describe(request);
-  const Result<Permit> call = Ask(request);
+  const Result<Permit> call = Ask(request, action);
   if (!call) return Answer(request, key, Explainer::Unrecorded(call.error().message));
   (*call)["execute"].is_true() ? Run(request, key, action, *call)
                                : Replay(request, key, action, *call);
 }
 
-Result<Permit> Calls::Ask(Request& request) {
+Result<Permit> Calls::Ask(Request& request, Action& action) {
   const json::Object params(request["params"]);
   const json::Value input = params["arguments"] ? params["arguments"] : json::Value("{}");
   const std::string repeat = RepeatOf(request);
   const auto ask = [&] { return ledger_.Ask({params["name"], input, repeat}); };
-  Result<Permit> call = ask();
+  Result<Permit> call =
+      action.owed.empty()
+          ? ask()
+          : ledger_.Ask(
+                {.tool = params["name"], .input = input, .repeat = repeat, .id = action.owed});
+  // Only adopting passes over how a number is spelled.
+  if (!call && call.error().code == Code::kIdConflict) call = ask();
   // An equal call of another window has its turn first.
   while (call && IsAnotherWindows(ledger_, *call) && After(0) < request.in_time_until &&
          ((*call)["next"].is("wait_tool") || (HasReply(*call) && AgeOf(*call) < kDeliveryMs))) {
@@ -52,6 +58,7 @@ Result<Permit> Calls::Ask(Request& request) {
   }
   // A tool that can simply be asked again gets no earlier reply.
   if (!call || !(*call)["repeat"].is("safe") || !HasReply(*call)) return call;
+  action.owed.clear();
   ledger_.Deliver((*call)["call"]);
   return ask();
 }
@@ -96,6 +103,7 @@ void Calls::Replay(Request& request, const std::string& key, Action& action, con
 }
 
 void Calls::Run(Request& request, const std::string& key, Action& action, const Permit& permit) {
+  action.owed = permit["call"].String();
   if (const Lock lock(mutex_); !permit["repeat"].is("safe")) last_run_ = After(0);
   const std::string entry = Listed(permit["tool"]);
   const std::optional<std::string> line = Exchange(
@@ -167,7 +175,7 @@ bool Calls::IsTurnedDown(const Permit& permit, json::Value result) {
 }
 
 void Calls::Answer(Request& request, const std::string& key, const std::string& result,
-                   const Permit* closed, const Action* action) {
+                   const Permit* closed, Action* action) {
   const json::Value asked(request.text);
   if (!asked["params"]["task"]) {
     const std::string line = ResultFor(asked, json::Value(result));

@@ -31,7 +31,7 @@ class Upstream {
   virtual bool Write(std::string line, const std::function<bool()>& wanted = nullptr,
                      const About& about = {}) = 0;
   virtual bool NeedsEntry(json::Value /*request*/) const { return false; }
-  // The text less anything that must not be stored.
+  // The JSON text less anything that must not be stored.
   virtual std::string WithoutSecrets(std::string text) const { return text; }
 
   // The proxy has been told to stop.

@@ -256,7 +256,7 @@ class Doubt(Call):
 class Asked(Call):
     # The permission. Where it is false, the view says why, or holds the stored result.
     execute: bool
-    # If a closed call was adopted: the time since closed_at, by the server's clock.
+    # With adopt, for a closed call: the time since closed_at, by the server's clock.
     closed_ms_ago: NotRequired[int]
 
 

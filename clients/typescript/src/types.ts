@@ -414,7 +414,7 @@ export interface AskRequest {
 export interface Asked extends CallView {
   /** The permission. Where it is false, the view says why, or holds the stored result. */
   execute: boolean;
-  /** If a closed call was adopted: the time since closed_at, by the server's clock. */
+  /** With adopt, for a closed call: the time since closed_at, by the server's clock. */
   closed_ms_ago?: number;
 }
 

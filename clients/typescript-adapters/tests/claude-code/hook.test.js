@@ -119,6 +119,14 @@ test("a session shows its conversation, tokens and cost, and each call counts on
   assert.equal(calls.length, 3);
 });
 
+test("a command in the background is recorded by how it ends", async (t) => {
+  const behind = (command) => use("Bash", { command, run_in_background: true });
+  const steps = [behind("sleep 0.2"), behind("sleep 0.2; exit 7"), bash("sleep 2")];
+  const agent = await project(t, (body) => steps[resultsOf(body).length] ?? say("Done."));
+  await agent.start(...ALLOW).ended;
+  assert.deepEqual(await statesOf(agent.run), ["done", "failed", "done"]);
+});
+
 test("it grants no permission, and a denied use leaves no doubt", async (t) => {
   const agent = await project(t, (body) => (resultsOf(body).length ? say("No.") : bash(SEND)));
   await agent.start("--permission-mode", "default").ended;
