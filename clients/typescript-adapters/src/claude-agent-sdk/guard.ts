@@ -7,8 +7,8 @@ import type {
   HookCallback,
   HookInput,
   Options,
-  PostToolUseFailureHookInput,
   PreToolUseHookInput,
+  Query,
   SDKMessage,
   SyncHookJSONOutput,
 } from "@anthropic-ai/claude-agent-sdk";
@@ -23,11 +23,13 @@ import {
   stringifyJson,
 } from "oncelog";
 
+import { type Deferred, deferred } from "./deferred.js";
 import { type Ending, isClosed, reasonOf } from "./endings.js";
 import type { Answer } from "./entries.js";
 import { type Mirror, MIRROR_WAIT_MS } from "./mirror.js";
 import { NotRun, policyOf, recordedInput, toolOf, type ToolPolicies } from "./policies.js";
 import { Briefing } from "./recovery.js";
+import { errorTextOf, type TaskEnd, taskOf, Tasks } from "./tasks.js";
 
 export interface GuardOptions {
   tools?: ToolPolicies;
@@ -37,21 +39,11 @@ export interface GuardOptions {
 
 // Far beyond the client's own retries, so that the hook gives the verdict and not its timer.
 const HOOK_TIMEOUT_S = 3600;
+// How long the end of a query waits for Claude Code to say that a command has stopped.
+const STOP_WAIT_MS = 10_000;
 
 /** The tool began, and it is not known how far it came. */
 class Unexplained extends Error {}
-
-interface Deferred<T> {
-  promise: Promise<T>;
-  resolve(value: T): void;
-  reject(error: Error): void;
-}
-
-function deferred<T>(): Deferred<T> {
-  let ends!: Omit<Deferred<T>, "promise">;
-  const promise = new Promise<T>((resolve, reject) => (ends = { resolve, reject }));
-  return { promise, ...ends };
-}
 
 interface Use {
   request: PreToolUseHookInput;
@@ -70,6 +62,8 @@ interface Use {
   misled?: boolean;
   /** Resolves once that answer is in the stored session. */
   stored: Deferred<true>;
+  /** Where its command goes on, and whether the model has been told of the end. */
+  task?: { id: string; told: boolean };
 }
 
 function isEqual(stored: unknown, given: unknown): boolean {
@@ -80,10 +74,12 @@ function isEqual(stored: unknown, given: unknown): boolean {
 export class Guard {
   /** Why the query must stop, for its caller. */
   halt: Error | undefined;
+  readonly tasks = new Tasks();
   readonly #briefing: Briefing;
-  // By the tool use's id, until the call is delivered or is left open.
+  // By the tool use's id, or its task's once it has one, until the call is delivered or left open.
   readonly #uses = new Map<string, Use>();
   readonly #over = new AbortController();
+  #stopping = false;
   // The model has ended this turn by itself.
   #finished = false;
   // Whether a sub-agent works in the background, and whether one did at any time in this turn.
@@ -149,18 +145,32 @@ export class Guard {
     }
   }
 
+  /** Before a query is closed, which would end its background commands with no word of how. */
+  async stopTasks(query: Query): Promise<void> {
+    this.#stopping = true;
+    const stops = [...this.#uses.values()].map(async ({ task }) => {
+      if (!task || this.tasks.hasEnded(task.id)) return;
+      // It may have ended just now.
+      query.stopTask(task.id).catch(() => undefined);
+      await this.tasks.untilEnded(task.id);
+    });
+    await Promise.race([Promise.all(stops), sleep(STOP_WAIT_MS, undefined, { ref: false })]);
+    await this.#untilTasksRecorded();
+  }
+
   /** After the query, any tool that has not reported is in doubt. */
   async end(): Promise<void> {
     this.#over.abort(new OncelogError("the query ended before a probe had settled its doubt"));
     for (const id of [...this.#uses.keys()]) await this.#lose(id);
   }
 
-  // No hook fires for a tool that is interrupted. Only a sub-agent's can outlast the turn.
+  // No hook fires for a tool that is interrupted. Only a sub-agent's, or a task, can outlast the turn.
   async #endTurn(succeeded: boolean): Promise<void> {
     const finished = succeeded && this.#finished;
     this.#finished = false;
+    await this.#untilTasksRecorded();
     for (const [id, use] of [...this.#uses]) {
-      if (use.answered || use.request.agent_id === undefined) await this.#lose(id);
+      if (!use.task && (use.answered || use.request.agent_id === undefined)) await this.#lose(id);
       if (!use.misled) continue;
       this.#forget(use);
       this.#briefing.due = true;
@@ -174,6 +184,7 @@ export class Guard {
   }
 
   async #handle(input: HookInput, signal: AbortSignal): Promise<SyncHookJSONOutput> {
+    await this.#untilTasksRecorded();
     const hookSpecificOutput = await this.#outputOf(input, signal);
     if (!this.halt) return { hookSpecificOutput };
     // Claude Code ignores this after a failure, and then obeys it after the batch.
@@ -187,6 +198,7 @@ export class Guard {
   ): Promise<SyncHookJSONOutput["hookSpecificOutput"]> {
     const { hook_event_name: hookEventName } = input;
     if (hookEventName === "UserPromptSubmit") {
+      this.#noteTold((task) => input.prompt.includes(`<task-id>${task}</task-id>`));
       const additionalContext = await this.#briefing.write(
         (tool, input) => this.#equalUses(tool, input).length > 0,
       );
@@ -197,9 +209,15 @@ export class Guard {
         return { hookEventName, permissionDecision: "deny", permissionDecisionReason };
       }
     } else if (hookEventName === "PostToolUse") {
-      await this.#report(input.tool_use_id, { value: input.tool_response });
+      const task = taskOf(input);
+      if (task) this.#follow(input.tool_use_id, task);
+      else await this.#report(input.tool_use_id, { value: input.tool_response });
+      if (input.tool_name === "TaskStop") {
+        this.#noteTold((task) => task === (input.tool_response as { task_id?: string }).task_id);
+      }
     } else if (hookEventName === "PostToolUseFailure") {
-      const use = await this.#report(input.tool_use_id, { error: this.#errorOf(input) });
+      const error = this.#errorOf(input.tool_name, input.error, input.is_interrupt);
+      const use = await this.#report(input.tool_use_id, { error });
       const additionalContext = "A check has shown that this call succeeded, despite its error.";
       if (use?.misled) return { hookEventName, additionalContext };
     } else if (hookEventName === "PostToolBatch") {
@@ -216,7 +234,7 @@ export class Guard {
     const { tool_name, tool_input, tool_use_id } = request;
     const policy = policyOf(this.options.tools, tool_name);
     if (policy === false) return undefined;
-    if (this.halt) return "Not run: oncelog has stopped this turn.";
+    if (this.halt || this.#stopping) return "Not run: oncelog has stopped this turn.";
     // Only `adopt` ties a use to an earlier call: a provider's ids may repeat.
     const name = `${tool_use_id}:${randomUUID().slice(0, 8)}`;
     const use: Use = {
@@ -292,8 +310,44 @@ export class Guard {
     return ending;
   }
 
-  #errorOf({ tool_name, error, is_interrupt }: PostToolUseFailureHookInput): Error {
-    const policy = !is_interrupt && policyOf(this.options.tools, tool_name);
+  // The call stays running, and the turn goes on.
+  #follow(toolUse: string, task: string): void {
+    const use = this.#uses.get(toolUse);
+    if (!use?.outcome) return;
+    this.#forget(use);
+    use.task = { id: task, told: false };
+    this.#uses.set(task, use);
+    void this.tasks.untilEnded(task).then((end) => this.#report(task, this.#resultOf(use, end)));
+  }
+
+  #resultOf({ request }: Use, end: TaskEnd): { value: unknown } | { error: Error } {
+    if (!end) return { error: new Unexplained("the query ended before its background command") };
+    const { status, summary, output_file } = end;
+    if (status === "completed") return { value: { summary, output_file } };
+    const text = status === "stopped" ? "It was stopped in the background." : errorTextOf(summary);
+    // What was sent to the background on purpose, such as a server, is meant to be stopped.
+    const { run_in_background } = request.tool_input as { run_in_background?: boolean };
+    if (run_in_background === true) return { error: new Failed(text) };
+    return { error: this.#errorOf(request.tool_name, text, status === "stopped") };
+  }
+
+  async #untilTasksRecorded(): Promise<void> {
+    for (const { task, ended } of [...this.#uses.values()]) {
+      if (task && this.tasks.hasEnded(task.id)) await ended;
+    }
+  }
+
+  // The model's next response, or the end of its turn, is stored after these words.
+  #noteTold(isTold: (task: string) => boolean): void {
+    for (const { task, stored } of this.#uses.values()) {
+      if (!task || !this.tasks.hasEnded(task.id) || !isTold(task.id)) continue;
+      task.told = true;
+      stored.resolve(true);
+    }
+  }
+
+  #errorOf(tool: string, error: string, interrupted = false): Error {
+    const policy = !interrupted && policyOf(this.options.tools, tool);
     if (policy && policy.notDone?.(error) === true) return new NotRun(error);
     return policy && policy.failed?.(error) === true ? new Failed(error) : new Unexplained(error);
   }
@@ -332,7 +386,7 @@ export class Guard {
   // Some denials show only in that answer's entry.
   async #deliverEqual({ request, input }: Use): Promise<void> {
     for (const use of this.#equalUses(request.tool_name, input)) {
-      if (!use.closed && !use.answered) continue;
+      if (use.task ? !use.task.told : !use.closed && !use.answered) continue;
       const late = sleep(MIRROR_WAIT_MS, false, { ref: false });
       if (await Promise.race([use.stored.promise, late])) await this.#deliver(use);
     }
@@ -345,7 +399,7 @@ export class Guard {
   }
 
   #forget(use: Use): void {
-    const id = use.request.tool_use_id;
+    const id = use.task?.id ?? use.request.tool_use_id;
     if (this.#uses.get(id) === use) this.#uses.delete(id);
   }
 }

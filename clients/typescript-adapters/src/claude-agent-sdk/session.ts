@@ -8,6 +8,7 @@ import {
   type Query,
   query,
   type SDKMessage,
+  type SDKUserMessage,
 } from "@anthropic-ai/claude-agent-sdk";
 import {
   CancelRequested,
@@ -19,9 +20,11 @@ import {
 } from "oncelog";
 
 import { evenIfErased } from "../erasure.js";
+import { deferred } from "./deferred.js";
 import { Guard, type GuardOptions } from "./guard.js";
 import { Mirror } from "./mirror.js";
 import { checkPolicies } from "./policies.js";
+import { readAhead } from "./read-ahead.js";
 import { probeDoubts } from "./recovery.js";
 import { lastDeletion, PREFIX, type StoreOptions } from "./store.js";
 
@@ -98,9 +101,13 @@ export class Session {
         hooks: guard.hooks(options.hooks),
         canUseTool: options.canUseTool && noteDenials(options.canUseTool, guard),
       };
-      const started = query({ prompt, options: { ...options, ...ours } });
+      const inputEnd = deferred<void>();
+      const input = typeof prompt === "string" ? heldOpen(prompt, inputEnd.promise) : prompt;
+      const started = query({ prompt: input, options: { ...options, ...ours } });
       this.#latest = { guard, query: started };
-      const messages = this.#watch(started[Symbol.asyncIterator](), guard);
+      // A task's end is recorded when it comes, even if the caller is busy with an earlier message.
+      const source = readAhead(started[Symbol.asyncIterator](), (next) => guard.tasks.hear(next));
+      const messages = this.#watch(started, source, guard, () => inputEnd.resolve());
       return Object.assign(started, {
         next: () => messages.next(),
         [Symbol.asyncIterator]: () => messages,
@@ -124,6 +131,7 @@ export class Session {
   }
 
   async #stopQuery(): Promise<void> {
+    await this.#latest?.guard.stopTasks(this.#latest.query);
     this.#latest?.query.close();
     await this.#latest?.guard.end();
     await this.#mirror.endTurn();
@@ -152,20 +160,36 @@ export class Session {
     return resumable;
   }
 
-  async *#watch(messages: AsyncIterable<SDKMessage>, guard: Guard): AsyncGenerator<SDKMessage> {
+  async *#watch(
+    started: Query,
+    messages: AsyncIterable<SDKMessage>,
+    guard: Guard,
+    endInput: () => void,
+  ): AsyncGenerator<SDKMessage> {
     try {
       for await (const message of messages) {
         await guard.see(message);
         yield message;
-        if (message.type === "result" && guard.halt) break;
+        if (message.type !== "result") continue;
+        if (guard.halt) break;
+        endInput();
       }
     } catch (error) {
       throw guard.halt ?? error;
     } finally {
-      await guard.end();
+      await guard.stopTasks(started);
+      started.close();
+      await started.return().finally(() => guard.end());
     }
     if (guard.halt) throw guard.halt;
   }
+}
+
+// The SDK ends a text prompt's input with the turn. No task could then be stopped at its result.
+async function* heldOpen(text: string, until: Promise<void>): AsyncGenerator<SDKUserMessage> {
+  const content = [{ type: "text" as const, text }];
+  yield { type: "user", message: { role: "user", content }, parent_tool_use_id: null };
+  await until;
 }
 
 function noteDenials(decide: CanUseTool, guard: Guard): CanUseTool {
