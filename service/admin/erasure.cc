@@ -70,10 +70,10 @@ Result<void> RecordErasure(Engine& engine, const Caller& caller, const std::stri
 }
 
 // Each run's descendants.
-using Families = std::map<std::string, std::set<std::string>>;
+using DoomedRuns = std::map<std::string, std::set<std::string>>;
 
 // Returns once the content of them all is in none of the store's files.
-Result<void> Erase(Engine& engine, const Caller& caller, Families& families,
+Result<void> Erase(Engine& engine, const Caller& caller, DoomedRuns& families,
                    std::string_view reason) {
   Result<void> recorded;
   std::set<std::string> all;
@@ -116,7 +116,7 @@ Result<void> EraseAsAsked(Exchange& exchange, Fields& fields, const std::vector<
       fields.String("reason", dry_run ? Fields::kOptional : Fields::kRequired).String();
   if (!dry_run && IsBlank(reason)) fields.Refuse("reason", "must not be blank");
   if (!fields.status()) return fields.status();
-  Families families;
+  DoomedRuns families;
   for (const std::string& run : runs) {
     if (auto may = exchange.caller.NeedRun(run); !may) return may;
     // A trigger's content can be erased as any other can, and so can what is known of redacted

@@ -195,7 +195,7 @@ std::shared_ptr<Staged> Transaction::Finish(index::SnapshotSchedule& schedule, b
 }
 
 Result<void> Index(const History& history, const projector::State& state, const Event& event,
-                   std::vector<projector::Call> closed, Staged& staged) {
+                   std::vector<projector::Call>&& closed, Staged& staged) {
   auto indexed =
       CallEach(history.source().features, &Feature::index, history, state, event, closed, staged);
   if (!indexed) return indexed;

@@ -143,6 +143,6 @@ class Transaction {
 
 // Adds the entries that follow from one event, which has closed or changed those closed calls.
 Result<void> Index(const History& history, const projector::State& state, const Event& event,
-                   std::vector<projector::Call> closed, Staged& staged);
+                   std::vector<projector::Call>&& closed, Staged& staged);
 
 }  // namespace oncelog::service

@@ -231,6 +231,7 @@ class HookTest(SharedCase):
             news = (
                 f"<tool-use-id>{uses[status]['tool_use_id']}</tool-use-id><status>{status}</status>"
             )
+            news += "<summary>It ended with exit code 7</summary>"
             claude.write(type="queue-operation", operation="enqueue", content=news)
         claude.runs("TaskStop", {"task_id": "server"})
         claude.hook("Stop", background_tasks=[{"id": "crashed"}])

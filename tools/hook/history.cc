@@ -3,6 +3,8 @@
 #include <cstring>
 #include <fstream>
 
+#include "base/text.h"
+
 namespace oncelog::hook {
 namespace {
 
@@ -26,7 +28,9 @@ void AddSightings(const json::Object& record, std::vector<Sighting>& seen) {
     const std::string news = record["content"].String();
     const std::string status = Tagged(news, "status");
     Sighting::Kind kind = status == "completed" ? Sighting::kCompleted : Sighting::kStopped;
-    if (status == "failed") kind = Sighting::kFailed;
+    const std::string summary = Tagged(news, "summary");  // It ends with the exit status.
+    if (status == "failed" && IsOwnExit(summary.substr(summary.rfind(' ') + 1)))
+      kind = Sighting::kFailed;
     if (!status.empty()) seen.push_back({Tagged(news, "tool-use-id"), kind});
   }
   if (!record["type"].is("user")) return;
@@ -40,6 +44,11 @@ void AddSightings(const json::Object& record, std::vector<Sighting>& seen) {
 }
 
 }  // namespace
+
+bool IsOwnExit(std::string_view status) {
+  const std::optional<std::uint64_t> number = ParseCount(status);
+  return number && *number != 124 && *number <= 128;
+}
 
 History::History(std::string url, fs::path file) : url_(std::move(url)), file_(std::move(file)) {
   std::error_code missing;

@@ -8,6 +8,9 @@
 
 namespace oncelog::hook {
 
+// Whether a command that exits with this status has had its say, and was not timed out or killed.
+bool IsOwnExit(std::string_view status);
+
 // A session's files, which Claude Code writes about 100 ms late.
 class History {
  public:

@@ -57,9 +57,7 @@ bool IsFinal(const json::Object& failure) {
   constexpr std::string_view kExit = "Exit code ";
   const std::string error = failure["error"].String();
   const std::string first = error.substr(0, error.find('\n'));
-  const auto code =
-      first.starts_with(kExit) ? ParseCount(first.substr(kExit.size())) : std::nullopt;
-  return code && *code != 124 && *code <= 128;
+  return first.starts_with(kExit) && IsOwnExit(first.substr(kExit.size()));
 }
 
 }  // namespace

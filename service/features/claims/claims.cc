@@ -184,6 +184,7 @@ struct Attempted {
   Epoch epoch = 0;
   bool held_up = false;  // The index has it as ready, but the time or another run says no.
   bool spoilt = false;   // Another claim could take it, but not one with this id.
+  bool beaten = false;   // Another sending of the claim has just got a run, perhaps this one.
 };
 
 Result<Attempted> TryToClaim(Transaction& transaction, const ClaimRequest& request) {
@@ -199,7 +200,8 @@ Result<Attempted> TryToClaim(Transaction& transaction, const ClaimRequest& reque
     if (!view) return Fail(view);
     if (*unfinished || !HasWork(state, view->now, view->outside)) return Attempted{.held_up = true};
     const Result<bool> first = TakeTicket(transaction, request.lease);
-    if (!first.value_or(false)) return first ? Result<Attempted>(Attempted()) : Fail(first);
+    if (!first.value_or(false))
+      return first ? Result<Attempted>(Attempted{.beaten = true}) : Fail(first);
   }
   const Result<Epoch> epoch = BeginLease(transaction, request.lease);
   // An id that this run has seen before spoils only this run.
@@ -231,7 +233,7 @@ Async<Found> FindWork(Exchange& exchange, const ClaimRequest& request) {
     attempted = TryToClaim(transaction, request);
     return StatusOf(attempted);
   };
-  for (bool spoilt = false;; spoilt |= attempted->spoilt) {
+  for (bool spoilt = false, beaten = false;; spoilt |= attempted->spoilt) {
     co_await engine.Offload(look);
     if (!taken) co_return Fail(taken);
     if (taken->items.empty()) co_return Found{0, taken->next_at, spoilt};
@@ -245,6 +247,7 @@ Async<Found> FindWork(Exchange& exchange, const ClaimRequest& request) {
     if (!status) co_return Fail(status);
     if (attempted->epoch != 0) co_return Found{attempted->epoch, 0};
     passed.insert(run);
+    if (attempted->beaten && !std::exchange(beaten, true)) passed.clear();
   }
 }
 

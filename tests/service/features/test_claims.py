@@ -4,8 +4,23 @@ import json
 import select
 import time
 from contextlib import closing
+from functools import partial
+from http.client import HTTPConnection
 
-from harness import Case, Reply, attempt, ended, event, intent, path_of, result, turn, until, user
+from harness import (
+    PATIENCE,
+    Case,
+    Reply,
+    attempt,
+    ended,
+    event,
+    intent,
+    path_of,
+    result,
+    turn,
+    until,
+    user,
+)
 from shared_server import OWN, SharedCase, at_once, configured, decision, did, spent
 
 
@@ -27,14 +42,16 @@ class ClaimTest(SharedCase):
     def wait(self):
         return self.claim(wait_ms=20_000)
 
-    def begin_claim(self, **more):
+    def begin_claim(self, connect=None, **more):
         """A connection on which a claim waits."""
-        connection = self.enterContext(closing(self.server.connect()))
+        connect = connect or self.server.connect
+        connection, later = (self.enterContext(closing(connect())) for _ in range(2))
         headers = self.server.authorization | {"Content-Type": "application/json"}
         connection.request(
             "POST", "/v1/claim", json.dumps(self.body(wait_ms=20_000, **more)), headers
         )
-        self.server.get("/healthz")
+        later.request("GET", "/healthz")
+        later.getresponse().read()
         return connection
 
     def test_only_a_run_with_work_and_no_lease_is_offered(self):
@@ -69,7 +86,9 @@ class ClaimTest(SharedCase):
         self.assertEqual({Reply.of(c.getresponse()).ok()["run"] for c in waiting[2:]}, runs)
 
     def test_a_resend_that_waits_behind_others_gets_the_run_of_its_first_sending(self):
-        first, other, resent = (self.begin_claim(id=self.r + name) for name in "xyx")
+        # Claims have an order only at one server.
+        here = partial(HTTPConnection, "127.0.0.1", self.server.port, PATIENCE)
+        first, other, resent = (self.begin_claim(here, id=self.r + name) for name in "xyx")
         self.add(self.pooled(), user("x"))
         leases = [Reply.of(connection.getresponse()).ok() for connection in (first, resent)]
         self.assertEqual([(lease["run"], lease["epoch"]) for lease in leases], [(self.r, 1)] * 2)
