@@ -11,6 +11,7 @@ import resource
 import socket
 import sys
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -120,7 +121,10 @@ class CrowdTest(OverloadCase):
 
     def test_idle_connections_make_room_for_a_newcomer(self):
         with self.served_throughout():
-            for n in range(self.most - 1):
+            # Clearly the oldest, whichever of the server's threads is slow to take one in.
+            self.send(head("/healthz")).recv(64 * KIB)
+            time.sleep(0.5)
+            for n in range(self.most - 2):
                 self.send(b"GET /healthz HTTP/1.1\r\nPadding: " + b"x" * 15_000 if n % 2 else b"")
             until(lambda: self.server.try_append("r", user("x")).status == 200, "a place")
             self.assertIsNone(status_on(self.links[0]))

@@ -244,6 +244,13 @@ class McpCase(SharedCase):
         {PROBE}
     """
 
+    @classmethod
+    def tearDownClass(cls):
+        # The lease of a killed proxy would expire in the midst of the checks.
+        for run in cls.server.run_ids(status="running"):
+            cls.server.release(run, cls.server.resume(run, take_over=True)["epoch"])
+        super().tearDownClass()
+
     def calls(self):
         return self.server.get(f"/v1/runs/{self.r}/calls", limit=1000)["calls"]
 

@@ -70,7 +70,7 @@ class UsageTest(Case):
             if heading not in ("Options", "Examples")
         }
         expected = {
-            "Serve, try and measure": "bench demo mcp serve",
+            "Serve, try and measure": "bench demo hook mcp serve",
             "Read runs": "calls events facts result runs search show stats tasks transcript watch",
             "Decide on calls and alerts": "alerts approvals approve doubts recover refuse settle",
             "Change runs": "append cancel checkpoint fork rewind signal start triggers",

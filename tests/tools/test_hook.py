@@ -8,6 +8,8 @@ import signal
 import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 
 from harness import BINARY, PATIENCE, environment, event, until
 from shared_server import SharedCase
@@ -30,6 +32,14 @@ class Claude:
     def kill(self):
         self.process.kill()
         self.process.wait()
+        until(lambda: not self.is_attended(), "the attendant's end")
+
+    def is_attended(self):
+        for environment_file in Path("/proc").glob("[0-9]*/environ"):
+            with suppress(OSError):
+                if b"CLAUDE_PID=%d\0" % self.process.pid in environment_file.read_bytes():
+                    return True
+        return False
 
     def hook(self, name, **fields):
         fields |= {"session_id": self.session, "transcript_path": str(self.file)}
