@@ -48,6 +48,7 @@ class BeastServer final : public HttpServer {
       asio::co_spawn(own.executor(), own.Keep(),
                      asio::bind_executor(acceptor_.get_executor(), ended));
     std::vector<std::jthread> others;
+    others.reserve(contexts_.size());
     for (asio::io_context& context : contexts_) others.emplace_back([&context] { context.run(); });
     while (acceptor_.is_open()) co_await AcceptOne();
     for (Connections& own : threads_) asio::post(own.executor(), [&own] { own.Stop(); });

@@ -49,10 +49,7 @@ export class Admin extends Feed {
    * Removes the content of a run and its descendants for good. A dry run only lists those.
    * `reason` stays on the record.
    */
-  async erase(
-    run: string,
-    { signal, ...body }: Erasing,
-  ): Promise<wire.Erasure> {
+  async erase(run: string, { signal, ...body }: Erasing): Promise<wire.Erasure> {
     return this.transport.json({ path: path`/v1/runs/${run}/erase`, body, signal, long: true });
   }
 
