@@ -188,7 +188,9 @@ void FuzzRecognition(std::string_view input) {
   for (const char* format : {"", "anthropic", "claude-code"}) {
     Result<cli::RecordFile> file = cli::RecordFile::Open(fmt::format("/proc/self/fd/{}", held));
     const Result<cli::Recognised> found = file ? cli::Recognise(*file, format) : Fail(file);
-    if (found && !found->text.empty()) MustBeJson(found->text);
+    // What is no history is described in words.
+    if (found && found->kind != cli::Recognised::kNoHistory && !found->text.empty())
+      MustBeJson(found->text);
   }
 }
 
