@@ -4,7 +4,7 @@ import { type Choice, choicesOf } from "./choices";
 import type { Desk, Draft, Item, Sent } from "./desk";
 
 /** The refusals that say that the matter has moved on. */
-const OVERTAKEN = /^(wrong_state|run_ended|erased|no_such_run|no_such_call)$/;
+const OVERTAKEN = /^(wrong_state|version_conflict|run_ended|erased|no_such_run|no_such_call)$/;
 /** The errors after which the same request is to be sent again. */
 const RESEND = /^(io|overloaded|unavailable|outcome_unknown|disk_full)$/;
 /** How many decisions are under way at once. */
@@ -23,8 +23,11 @@ export function bodyOf(choice: Choice, draft: Draft = {}): string {
 async function deliver(item: Item, sent: Sent): Promise<void> {
   const { run, version } = item.matter;
   const resent = !!sent.error;
+  // The call may be waiting anew under the same key. With a version that the run cannot have, the
+  // server only says whether it has the decision already.
+  const body = resent && item.over ? `{"expect_version":0,${sent.body.slice(1)}` : sent.body;
   try {
-    const reply = await post<{ events: [{ seq: number }] }>(["runs", run, "events"], sent.body);
+    const reply = await post<{ events: [{ seq: number }] }>(["runs", run, "events"], body);
     item.endedAt = reply.events[0].seq;
     item.sent = { ...sent, state: "recorded", error: undefined };
   } catch (error) {
@@ -58,7 +61,7 @@ export function decide(desk: Desk, items: Item[], draft: Draft): void {
   void deliverAll(desk, open);
 }
 
-/** Sends the identical request again for each item that got no answer. */
+/** Sends the same event again for each item that got no answer. */
 export function resend(desk: Desk, items: Item[]): void {
   const unanswered = items.filter(({ sent }) => sent?.state === "unanswered");
   for (const { sent } of unanswered) sent!.state = "sending";

@@ -43,6 +43,7 @@ export function useLatest(run: string): Loaded<Run> {
             value: isGone(error) ? undefined : value,
             error: error as Error,
           }));
+          if (error instanceof Refusal && error.code === "erased") return;
           await sleep(BETWEEN_TRIES_MS);
         }
       } while (visible && !abort.signal.aborted);
