@@ -21,6 +21,16 @@ function effect(to) {
   return says(`sent to ${to}`);
 }
 
+/** Sends one mail, and awaits `reach` at each of the MOMENTS. */
+async function mail(to, reach) {
+  await reach("before");
+  const result = effect(to);
+  await reach("during");
+  appendFileSync(`${directory}/receipts`, `${to}\n`);
+  await reach("after");
+  return result;
+}
+
 const waiting = [];
 
 /** Mails to "VICTIM MOMENT" wait at their moments. Once one is at each, that victim is killed. */
@@ -39,12 +49,7 @@ async function send({ to }) {
     await sleep(300);
     for (const go of waiting.splice(0)) go();
   };
-  await reach("before");
-  const result = effect(to);
-  await reach("during");
-  appendFileSync(`${directory}/receipts`, `${to}\n`);
-  await reach("after");
-  return result;
+  return mail(to, reach);
 }
 
 /** The first mail to each MOMENT stops there for ever. */
@@ -54,12 +59,7 @@ async function stall({ to }) {
     writeFileSync(`${directory}/stalled ${to}`, "");
     await new Promise(() => {});
   };
-  await reach("before");
-  const result = effect(to);
-  await reach("during");
-  appendFileSync(`${directory}/receipts`, `${to}\n`);
-  await reach("after");
-  return result;
+  return mail(to, reach);
 }
 
 function listen(handle) {
