@@ -192,8 +192,7 @@ Async<void> Engine::Transact(const std::string& run, Weight weight,
     // stopped.
     if (outcome.wrote && !Runs::WasOvertaken(committed)) co_return committed;
   }
-  co_return Fail(Code::kOverloaded, "run '{}' keeps changing under this request; send it again",
-                 run);
+  co_return Runs::KeepsChanging(run);
 }
 
 Async<std::shared_ptr<const State>> Engine::StateOf(const std::string& run) {

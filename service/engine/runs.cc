@@ -67,9 +67,13 @@ void Runs::Weigh(Cached& cached, const Change& change) {
 
 Runs::Outcome Runs::Transact(const std::string& run, const Operation& operation, log::Wait wait,
                              Erased erased) {
-  for (;;) {
+  for (int overtaken = 0;;) {
     std::shared_ptr<Cached> busy;
     Outcome outcome = Try(run, operation, wait, erased, busy);
+    if (WasOvertaken(outcome.result)) {
+      if (++overtaken == kTriesMax) return {KeepsChanging(run)};
+      continue;
+    }
     if (!busy || wait == log::Wait::kNo) return outcome;
     // Only a thread that holds no run ever waits for one, so there is no deadlock.
     const std::lock_guard until_free(busy->mutex);
@@ -115,6 +119,12 @@ Runs::Outcome Runs::Try(const std::string& run, const Operation& operation, log:
   const bool refused = (*first)->state().erased && erased == kRefuseErased;
   Outcome outcome{refused ? projector::Erased(run) : operation(**first)};
   if (hoping && (!outcome.result || !(*first)->HopesGetChecked())) return {MustAsk()};
+  // The store checks a write. A refusal is checked here, or it could rest on one run as it was
+  // before another server's batch, and on a second run or an index as it was after.
+  if (setting.freshness == Freshness::kAsked && !outcome.result && !busy &&
+      outcome.result.error().code != Code::kUnavailable) {
+    if (auto unchanged = CheckUnchanged(all); !unchanged) return {unchanged};
+  }
   outcome.wrote = outcome.result && Write(all, setting.freshness);
   std::uint64_t latest = 0;
   for (const Held& held : all) {
@@ -130,6 +140,19 @@ Runs::Outcome Runs::Try(const std::string& run, const Operation& operation, log:
     });
   }
   return outcome;
+}
+
+Result<void> Runs::CheckUnchanged(const std::vector<Held>& all) const {
+  for (const Held& held : all) {
+    const projector::State& state = *held.cached->state;
+    // An erased run's events are on their way out, so its head says nothing.
+    if (state.erased) continue;
+    const Result<log::Head> head = around_.peers.HeadOf(held.cached->run);
+    if (!head) return Fail(head);
+    if (*head != log::Head{state.version, state.hash})
+      return Fail(Code::kHeadMoved, "run '{}' has changed", held.cached->run);
+  }
+  return {};
 }
 
 std::vector<Result<void>> Runs::Perform(const std::vector<std::string>& runs,

@@ -48,6 +48,11 @@ class Runs final : public StateCache {
            (result.error().code == Code::kHeadMoved || result.error().code == Code::kKeyTaken);
   }
 
+  static Failure KeepsChanging(std::string_view run) {
+    return Fail(Code::kOverloaded, "run '{}' keeps changing under this request; send it again",
+                run);
+  }
+
   // It must outlive the log's work on its batches.
   Runs(const Surroundings& around, std::size_t bytes_max, Listener listener)
       : around_(around), bytes_max_(bytes_max), listener_(std::move(listener)) {}
@@ -104,6 +109,8 @@ class Runs final : public StateCache {
   // Sets `busy` if it gave up for want of that run's lock.
   Outcome Try(const std::string& run, const Operation& operation, log::Wait wait, Erased erased,
               std::shared_ptr<Cached>& busy);
+  // kHeadMoved if another server has written to one of the runs since they were read.
+  Result<void> CheckUnchanged(const std::vector<Held>& all) const;
   std::shared_ptr<Cached> Touch(const std::string& run);
   // Changes what is under the cache's mutex, and evicts what no longer fits.
   template <class Change>

@@ -17,6 +17,7 @@ from harness import (
     Server,
     event,
     fresh_id,
+    intent,
     oncelog,
     path_of,
     read_line,
@@ -213,6 +214,14 @@ class RaceTest(PostgresCase):
         for server in self.all * 8:  # Once it has stopped expecting other writers, too.
             self.assertTrue(server.append("r", user("x", "e0"))["events"][0]["duplicate"])
         self.assertEqual(self.all[0].view("r")["version"], 20)
+
+    def test_no_server_refuses_a_child_because_another_has_just_made_it(self):
+        for number in range(150):
+            run, first = f"r{number}", self.all[0]
+            first.append(run, intent("job"), epoch=first.resume(run)["epoch"])
+            child = path_of(run, "calls", "job", "child")
+            made = at_once(lambda s, to=child: s.post(to, epoch=1, content="Go.").ok(), self.all)
+            self.assertEqual(len({reply["child"] for reply in made}), 1)
 
     def test_an_old_id_is_found_by_a_server_that_has_the_run_to_itself(self):
         server = self.all[0]
