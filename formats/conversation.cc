@@ -72,7 +72,8 @@ class Repairer {
       message = next;
     }
     ChooseContainer();
-    if (!transcript_.messages.empty() && !transcript_.messages.back().final_answer)
+    // After an answer that left nothing to send, the words that prompted it stay.
+    if (!messages.empty() && (!messages.back().final_answer || last_sent_ != &messages.back()))
       PromptTheModel();
     return std::move(out_);
   }
@@ -242,7 +243,7 @@ class Repairer {
     if (entry.pieces.empty()) return;
     PromptTheModel();
     out_.entries.push_back(std::move(entry));
-    paused_ = !turn.final_answer;
+    last_sent_ = &turn;
   }
 
   // A program that waits needs its container. Otherwise one that has expired would be refused.
@@ -288,7 +289,8 @@ class Repairer {
     if (!out_.entries.empty()) {
       const Entry& last = out_.entries.back();
       if (!last.assistant || !last.outcomes.empty()) return;
-      if (paused_ && dialect_.resumes_pauses && last.pieces.back().kind == Kind::kOpaque) return;
+      const bool paused = !last_sent_->final_answer;
+      if (paused && dialect_.resumes_pauses && last.pieces.back().kind == Kind::kOpaque) return;
     }
     const std::string_view words = out_.entries.empty() ? kOpening : kGoOn;
     out_.entries.push_back({.pieces = {{.text = std::string(words)}}});
@@ -303,7 +305,7 @@ class Repairer {
   UsedIds call_ids_;
   UsedIds item_ids_;
   std::size_t calls_in_turn_ = 0;
-  bool paused_ = false;
+  const Message* last_sent_ = nullptr;  // The turn of the model's last entry.
 };
 
 }  // namespace
