@@ -22,6 +22,7 @@ from shared_server import SharedCase
 
 MAIL = {"to": "x", "n": 1}
 SENT = {"content": [{"type": "text", "text": "Sent."}]}
+ASKS = {"resultType": "input_required", "requestState": "s1"}
 RECEIPT = {"type": "object", "properties": {"id": {"type": "integer"}}, "required": ["id"]}
 # A schema, a value that fits it, and one that does not.
 SHAPES = [

@@ -40,8 +40,7 @@ class Program : public Upstream {
     if (!EndsSoon()) process_->Send(SIGTERM);
     const bool ended = EndsSoon();
     kill(-process_->id(), SIGKILL);
-    // Its last lines may still be in the pipe, which a process that left its group may hold open.
-    if (!relayed_.try_acquire_until(After(kEndingMs))) listener_.gone();
+    if (!RelaysTheRest()) listener_.gone();
     return ended ? process_->Wait() : 1;
   }
 
@@ -50,6 +49,16 @@ class Program : public Upstream {
     for (const Deadline deadline = After(kEndingMs); !process_->Poll() && After(0) < deadline;)
       client::Sleep(5);
     return process_->Poll().has_value();
+  }
+
+  // Its last lines may still be in the pipe. A process that left its group may hold that open, so
+  // this waits only while the pipe is being emptied.
+  bool RelaysTheRest() {
+    for (int left = wire_.Unread(); !relayed_.try_acquire_until(After(kEndingMs));) {
+      const int before = std::exchange(left, wire_.Unread());
+      if (left >= before) return false;
+    }
+    return true;
   }
 
   const std::unique_ptr<Process> process_;
