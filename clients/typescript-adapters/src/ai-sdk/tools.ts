@@ -4,24 +4,14 @@ import { types } from "node:util";
 import { asSchema, type ToolExecutionOptions, toolSearch, type ToolSet } from "ai";
 import { mask, type NewEvent, type Tool, tool as checkTool } from "oncelog";
 
+import type { PolicyName } from "../policy.js";
 import { perform } from "./call.js";
 import type { Exchange } from "./exchange.js";
 import { cancellation, wordsOf } from "./history.js";
 import type { Params, ToolCall, ToolResult } from "./types.js";
 
 /** As for a tool of the client. */
-export type ToolPolicy<Input = unknown> = Pick<
-  Tool<unknown, unknown, Input>,
-  | "repeat"
-  | "keyTtlMs"
-  | "approval"
-  | "approvalTtlMs"
-  | "notDone"
-  | "once"
-  | "probe"
-  | "quietAfterMs"
-  | "retry"
->;
+export type ToolPolicy<Input = unknown> = Pick<Tool<unknown, unknown, Input>, PolicyName>;
 
 type SdkTool = ToolSet[string];
 type Options = ToolExecutionOptions<unknown>;

@@ -28,6 +28,7 @@ import {
 } from "oncelog";
 
 import { cancelOf, neverLeft } from "../guarded.js";
+import type { PolicyName } from "../policy.js";
 import { HOLD, Hold } from "./hold.js";
 import { nameOf } from "./pieces.js";
 import { answer, keep, type Output, restore } from "./results.js";
@@ -36,18 +37,7 @@ import { messagesOf, untold } from "./transcript.js";
 type Args = ToolCall["args"];
 
 /** As for a tool of the client. `approval` and `probe` get the input as the tool does. */
-export type ToolPolicy<Input = unknown> = Pick<
-  Tool<Input>,
-  | "repeat"
-  | "keyTtlMs"
-  | "approval"
-  | "approvalTtlMs"
-  | "notDone"
-  | "once"
-  | "probe"
-  | "quietAfterMs"
-  | "retry"
->;
+export type ToolPolicy<Input = unknown> = Pick<Tool<Input>, PolicyName>;
 
 export interface OncelogToolNodeOptions extends ToolNodeOptions {
   /** By a tool's name. A tool without one is `unsafe`, unless the server's configuration differs. */

@@ -5,6 +5,7 @@ import type { ToolDiagnostic, ToolRegistration } from "@earendil-works/pi-durabl
 import * as oncelog from "oncelog";
 
 import { cancelOf, neverLeft } from "../guarded.js";
+import type { PolicyName } from "../policy.js";
 
 type Execute = ToolRegistration["execute"];
 type Api = Parameters<Execute>[1];
@@ -13,15 +14,7 @@ type Args<Tool extends ToolRegistration> = Parameters<Tool["execute"]>[0];
 
 export interface GuardOptions<Tool extends ToolRegistration = ToolRegistration> extends Pick<
   oncelog.Tool<Args<Tool>>,
-  | "repeat"
-  | "keyTtlMs"
-  | "retry"
-  | "notDone"
-  | "probe"
-  | "quietAfterMs"
-  | "once"
-  | "approval"
-  | "approvalTtlMs"
+  PolicyName
 > {
   /** Whether a thrown error is the tool's final answer. Default: if it is `safe`, with no `retry`. */
   failed?: (error: unknown) => boolean;

@@ -7,6 +7,7 @@ import { fileURLToPath } from "node:url";
 
 import { fresh, launch, scratch, Server } from "../../../typescript/tests/harness.js";
 import { mailer, provider } from "./provider.js";
+import { WAYS } from "./ways.js";
 
 const VICTIM = fileURLToPath(new URL("victim.js", import.meta.url));
 const server = await new Server().start();
@@ -36,7 +37,7 @@ const POINTS = [
   ["after the tool", [2, SENT], [1, SENT]],
 ];
 
-for (const way of ["generateText", "streamText"]) {
+for (const way of Object.keys(WAYS)) {
   describe(way, () => {
     for (const [point, without, guarded] of POINTS) {
       test(`killed ${point}`, async () => {
