@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "base/hash.h"
 #include "base/io/local_socket.h"
 #include "base/text.h"
 
@@ -22,21 +23,14 @@ std::string LedgerOf(json::Value call) {
 // After kFenced, a new lease may do.
 bool IsWorthRetrying(const Error& error) { return MayPass(error) || error.code == Code::kFenced; }
 
-template <class Attempt>
-auto Persistently(const Attempt& attempt, Millis outage_ms = Ledger::kOutageMs,
-                  bool (*passes)(const Error&) = IsWorthRetrying) {
-  return Retry(attempt, [passes, deadline = After(outage_ms)](const Error& error, int earlier) {
-    if (passes(error) && error.code == Code::kFenced && earlier == 0) return true;
-    if (!passes(error) || After(0) > deadline) return false;
-    Sleep(100);
-    return true;
-  });
-}
-
 }  // namespace
 
 bool IsAttended(json::Value call) {
   return LocalSocket(PresenceName(LedgerOf(call)), SOCK_DGRAM, connect).number >= 0;
+}
+
+std::string ActionOf(json::Value tool, json::Value input) {
+  return Hex(Hasher().Text(tool.String()).Text(json::Canonical(input, json::kByValue)).Finish());
 }
 
 Ledger::Ledger(std::string url, const std::string& run, std::string worker)
@@ -124,7 +118,9 @@ Result<Permit> Ledger::AskOnce(const Wish& wish) {
 }
 
 Result<Permit> Ledger::Ask(const Wish& wish) {
-  const auto ask = [&] { return Persistently([&] { return AskOnce(wish); }, wish.outage_ms); };
+  const auto ask = [&] {
+    return Persistently([&] { return AskOnce(wish); }, wish.outage_ms, IsWorthRetrying);
+  };
   const auto is_left = [this](const Permit& call) {
     const std::lock_guard lock(mutex_);
     return ReportIfLeft(json::Value(call.view));
@@ -170,11 +166,11 @@ void Ledger::Report(const Permit& permit, std::string_view outcome, const std::s
     const std::lock_guard lock(mutex_);
     owed_.push_back({"tool.result", data.EndObject().Finish(), permit.epoch});
   }
-  const Result<void> flushed = Persistently([this] {
+  const auto flush = [this] {
     const std::lock_guard lock(mutex_);
     return Flush();
-  });
-  if (!flushed)
+  };
+  if (const Result<void> flushed = Persistently(flush, kOutageMs, IsWorthRetrying); !flushed)
     spdlog::warn("a result is not recorded yet: {}", Printable(flushed.error().message));
 }
 

@@ -19,6 +19,20 @@ struct Permit {
 // Whether the ledger that made the call's latest attempt is still there, on this machine.
 bool IsAttended(json::Value call);
 
+// The same for calls of one tool whose inputs are equal by value.
+std::string ActionOf(json::Value tool, json::Value input);
+
+// Tries again, for up to `outage_ms`, while the error is one that `passes`.
+template <class Attempt>
+auto Persistently(const Attempt& attempt, Millis outage_ms, bool (*passes)(const Error&)) {
+  return Retry(attempt, [passes, deadline = After(outage_ms)](const Error& error, int earlier) {
+    if (passes(error) && error.code == Code::kFenced && earlier == 0) return true;
+    if (!passes(error) || After(0) > deadline) return false;
+    Sleep(100);
+    return true;
+  });
+}
+
 // For one that guards another program's tools: its side of a run, which is the lease, asking, and
 // reporting. The ledgers of one worker share the lease, and each reports the running calls of one
 // that has ended as unknown. What cannot be appended is kept, and goes in before anything more is

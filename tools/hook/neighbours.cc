@@ -12,7 +12,7 @@ bool Neighbours::IsOfProject(const std::string& run, Result<void>& status) {
   return false;
 }
 
-Result<std::vector<Held>> Neighbours::Doubts(std::string_view tool) {
+Result<std::vector<Held>> Neighbours::Doubts(std::string_view tool, std::string_view but) {
   const std::string prefix = client::Parameter("prefix", kRunPrefix).substr(1);
   std::vector<Held> doubts;
   Result<void> status;
@@ -20,7 +20,7 @@ Result<std::vector<Held>> Neighbours::Doubts(std::string_view tool) {
   // come first, so that a call which becomes a doubt meanwhile is not missed.
   const auto add_running = [&](json::Value listed) {
     const std::string run = listed["run"].String();
-    if (!listed["labels"]["project"].is(project_)) return true;
+    if (run == but || !listed["labels"]["project"].is(project_)) return true;
     const Result<std::string> view = api_.Get(client::RunPath(run));
     if (!view) status = Fail(view);
     for (const json::Value call :
@@ -33,7 +33,7 @@ Result<std::vector<Held>> Neighbours::Doubts(std::string_view tool) {
   };
   const auto add_doubt = [&](json::Value call) {
     const std::string run = call["run"].String();
-    if (IsOfProject(run, status)) doubts.push_back({run, std::string(call.text())});
+    if (run != but && IsOfProject(run, status)) doubts.push_back({run, std::string(call.text())});
     return status.has_value();
   };
   auto listed = ForEachListed(api_, {"/v1/runs?status=running&" + prefix, "runs"}, add_running);

@@ -15,8 +15,9 @@ class Neighbours {
   Neighbours(const std::string& url, std::string project)
       : api_(url, 20'000), project_(std::move(project)) {}
 
-  // Their calls that may have happened, and that nobody attends to. With `tool`, only its calls.
-  Result<std::vector<Held>> Doubts(std::string_view tool = "");
+  // Their calls that may have happened, and that nobody attends to. With `tool`, only its calls,
+  // and with `but`, none of that run.
+  Result<std::vector<Held>> Doubts(std::string_view tool = "", std::string_view but = "");
   // The call as it stands now.
   Result<Held> Reread(const Held& call);
 

@@ -1,33 +1,36 @@
 #include "tools/hook/session.h"
 
-#include "base/hash.h"
 #include "base/text.h"
 
 namespace oncelog::hook {
 namespace {
 
+using client::ActionOf;
+
 // These only read, or lead to tool uses that are recorded themselves.
-constexpr auto kReads = std::to_array<std::string_view>({"Agent",
-                                                         "AskUserQuestion",
-                                                         "EnterPlanMode",
-                                                         "ExitPlanMode",
-                                                         "Glob",
-                                                         "Grep",
-                                                         "LSP",
-                                                         "ListAgents",
-                                                         "ListMcpResourcesTool",
-                                                         "Read",
-                                                         "ReadMcpResourceTool",
-                                                         "Skill",
-                                                         "StructuredOutput",
-                                                         "Task",
-                                                         "TaskGet",
-                                                         "TaskList",
-                                                         "TaskOutput",
-                                                         "TodoWrite",
-                                                         "ToolSearch",
-                                                         "WebFetch",
-                                                         "WebSearch"});
+constexpr auto kReads = std::to_array<std::string_view>({
+    "Agent",
+    "AskUserQuestion",
+    "EnterPlanMode",
+    "ExitPlanMode",
+    "Glob",
+    "Grep",
+    "LSP",
+    "ListAgents",
+    "ListMcpResourcesTool",
+    "Read",
+    "ReadMcpResourceTool",
+    "Skill",
+    "StructuredOutput",
+    "Task",
+    "TaskGet",
+    "TaskList",
+    "TaskOutput",
+    "TodoWrite",
+    "ToolSearch",
+    "WebFetch",
+    "WebSearch",
+});
 // Time for Claude Code to write what has just happened to its file.
 constexpr Millis kWritingMs = 500;
 constexpr const char* kCutOff = "It was cut off before Claude Code said what came of it.";
@@ -41,11 +44,6 @@ std::string ProjectOf(json::Value event) {
 std::string InputOf(json::Value tool, json::Value input) {
   if (tool.is("Bash")) return json::ObjectOf("command", input["command"]);
   return std::string(input ? input.text() : "{}");
-}
-
-std::string ActionOf(json::Value tool, json::Value input) {
-  return ShortHex(
-      Hasher().Text(tool.String()).Text(json::Canonical(input, json::kByValue)).Finish());
 }
 
 // Whether the error is the tool's last word. A command that timed out or got a signal, and a
@@ -181,15 +179,11 @@ std::string Session::Ask(const json::Object& event, const std::string& input,
 }
 
 std::string Session::CheckNeighbours(json::Value tool, const std::string& action) {
-  const auto doubts =
-      client::Retry([&] { return neighbours_.Doubts(tool.String()); },
-                    [deadline = After(client::Ledger::kOutageMs)](const Error& error, int) {
-                      client::Sleep(100);
-                      return client::MayPass(error) && After(0) < deadline;
-                    });
+  const auto doubts = client::Persistently([&] { return neighbours_.Doubts(tool.String(), run_); },
+                                           client::Ledger::kOutageMs, client::MayPass);
   if (!doubts) return Unrecorded(doubts.error());
   for (const Held& call : *doubts) {
-    if (call.run != run_ && ActionOf(tool, call["input"]) == action)
+    if (ActionOf(tool, call["input"]) == action)
       return NotRun(options_.api, elsewhere_[action] = call);
   }
   // It has been settled since, and the model must hear if it happened.

@@ -1,8 +1,6 @@
 // Which messages are ours, and how their requests wait, take turns and get their replies.
 #include "tools/mcp/calls.h"
 
-#include "base/hash.h"
-
 namespace oncelog::mcp {
 namespace {
 
@@ -10,12 +8,6 @@ namespace {
 constexpr Millis kCrossingMs = 100;
 
 std::string IdKey(json::Value id) { return id ? json::Canonical(id, json::kByValue) : ""; }
-
-std::string ActionKey(json::Value params) {
-  const json::Value input = params["arguments"] ? params["arguments"] : json::Value("{}");
-  return Hex(
-      Hasher().Text(params["name"].String()).Text(json::Canonical(input, json::kByValue)).Finish());
-}
 
 }  // namespace
 
@@ -51,7 +43,8 @@ bool Calls::FromClient(json::Value message) {
     Spawn(request, [=, this] { FollowTask(*request, task); });
     return true;
   }
-  const std::string key = ActionKey(params);
+  const std::string key = client::ActionOf(
+      params["name"], params["arguments"] ? params["arguments"] : json::Value("{}"));
   const std::shared_ptr<Request> before = std::exchange(actions_[key].latest, request).lock();
   request->beside =
       before && !before->cancelled && !before->answered && After(0) < before->in_time_until;
