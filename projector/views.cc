@@ -1,5 +1,6 @@
 #include "projector/views.h"
 
+#include "projector/features/approvals.h"
 #include "projector/features/cancels.h"
 #include "projector/features/rewinds.h"
 #include "projector/features/tasks.h"
@@ -26,8 +27,10 @@ void WriteGuards(json::Writer& out, const Viewpoint& view, const Call& call) {
   const fb::GuardsT& guards = call.guards;
   if (!guards.twin.empty()) out.Field("twin", guards.twin);
   if (!guards.twin_run.empty()) out.Field("twin_run", guards.twin_run);
-  if (guards.expires_at != 0 && call.state == CallState::awaiting_approval)
-    out.Field("approval_expires_at", FormatTime(guards.expires_at));
+  if (call.state == CallState::awaiting_approval) {
+    out.Field("hold", HoldOf(call));
+    if (guards.expires_at != 0) out.Field("approval_expires_at", FormatTime(guards.expires_at));
+  }
   if (const auto owner = view.outside.owners.find(call.step); owner != view.outside.owners.end())
     out.Optional("owner", json::Value(owner->second));
   if (guards.needs_approval && guards.turned_away >= kTurnedAwayMax) out.Field("turned_away", true);
@@ -75,20 +78,8 @@ Result<void> WriteRetries(json::Writer& out, const Viewpoint& view, const Call& 
   return {};
 }
 
-// Whoever adopts a call needs to know who ran it, and how old its result is.
-Result<void> WriteAdoptable(json::Writer& out, const Viewpoint& view, const Call& call) {
-  if (call.guards.adopted_as == 0 || call.attempts.empty()) return {};
-  if (const Seq seq = call.attempts.back().seq; call.attempts.back().basis != fb::Basis::assumed) {
-    const Result<Event> attempt = view.read(seq);
-    if (!attempt) return Fail(attempt);
-    out.Field("attempt_id", attempt->id());
-  }
-  if (IsOpen(call.state) || call.outcome == 0) return {};
-  const Result<Event> outcome = view.read(call.outcome);
-  if (!outcome) return Fail(outcome);
-  out.Field("closed_at", FormatTime(outcome->time()));
-  return {};
-}
+// Whoever adopts a call needs to know who ran it, and when it was closed.
+bool IsAdoptable(const Call& call) { return call.guards.adopted_as != 0 && !call.attempts.empty(); }
 
 void WriteKin(json::Writer& out, const State& state) {
   if (state.family->parent.empty()) {
@@ -136,7 +127,11 @@ Result<void> WriteCall(json::Writer& out, const Viewpoint& view, const Call& cal
   }
   if (call.gone_past) out.Field("gone_past", true);
   if (call.state == CallState::maybe_done && LacksKey(call)) out.Field("recorded", true);
-  if (auto written = WriteAdoptable(out, view, call); !written) return written;
+  if (IsAdoptable(call) && call.attempts.back().basis != fb::Basis::assumed) {
+    const Result<Event> attempt = view.read(call.attempts.back().seq);
+    if (!attempt) return Fail(attempt);
+    out.Field("attempt_id", attempt->id());
+  }
   if (IsOpen(call.state)) return WriteRetries(out, view, call);
   if (call.outcome == 0) return {};
   if (view.sent && std::ranges::count(*view.sent, call.outcome) > 0) {
@@ -145,6 +140,7 @@ Result<void> WriteCall(json::Writer& out, const Viewpoint& view, const Call& cal
   }
   const Result<Event> outcome = view.read(call.outcome);
   if (!outcome) return Fail(outcome);
+  if (IsAdoptable(call)) out.Field("closed_at", FormatTime(outcome->time()));
   const json::Object data(outcome->data());
   out.Optional("content", data["content"]).Optional("value", data["value"]);
   if ((*outcome)->kind() != fb::Kind::tool_result) out.Optional("reason", data["reason"]);

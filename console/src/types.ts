@@ -150,6 +150,8 @@ export interface Call {
   began_in_doubt?: boolean;
   /** The seq of the model.request whose turn asked for it. A program's own step has none. */
   turn?: number;
+  /** While it awaits approval: 1, and one more for each approval that it has had. */
+  hold?: number;
   /** When the server will refuse it. */
   approval_expires_at?: string;
   /** An approver gave it this input, and so this key. */

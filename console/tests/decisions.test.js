@@ -124,7 +124,7 @@ test("a decision is for the input that was shown, and a refusal of it is said", 
   await button(page, "Confirm: approve").click();
   await sees(cardOf(page, "moved"), "Your decision was not recorded");
   await sees(cardOf(page, "moved").locator(".outcome"), 'changed its input to {"cents":500}');
-  assert.deepEqual(sent, { call: "pay", key, decision: "approve" });
+  assert.deepEqual(sent, { call: "pay", key, hold: 1, decision: "approve" });
   assert.equal((await server.last("moved")).data.decision, "change");
 });
 

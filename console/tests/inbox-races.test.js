@@ -252,3 +252,23 @@ test("a resend does not approve a later hold of the call, which has the same key
   await sees(card, "Your decision was not recorded");
   assert.equal((await server.ask("later", "/calls/c")).state, "awaiting_approval");
 });
+
+test("a card that has not heard of a later hold does not approve it", async (t) => {
+  await server.leave("unheard", { id: "c", tool: "unheard", approval: true });
+  const page = await server.open(t, "#/?tool=unheard");
+  const card = cardOf(page, "unheard");
+  const confirm = await fillIn(card, "Approve");
+  await page.route("**/runs/unheard/events", async (route) => {
+    if (route.request().method() === "POST") {
+      await server.append("unheard", [event("tool.approval", { call: "c", decision: "approve" })]);
+      const epoch = await server.resume("unheard");
+      await server.append("unheard", [event("tool.unfit", { call: "c", content: "no" })], {
+        epoch,
+      });
+    }
+    await route.continue();
+  });
+  await confirm.click();
+  await sees(card, "Your decision was not recorded");
+  assert.equal((await server.ask("unheard", "/calls/c")).state, "awaiting_approval");
+});

@@ -18,6 +18,9 @@ void TakeDecided(Call& call, const Event& event);
 void TakeHold(Call& call, const Event& tool_guarded);
 Result<void> Decide(const State& state, Call& call, const Event& tool_approval);
 
+// Which of its waits for approval a waiting call is in, from 1.
+inline std::int64_t HoldOf(const Call& call) { return std::int64_t{call.guards.approvals} + 1; }
+
 // When the first of the run's approvals runs out, or 0.
 Millis FirstExpiry(const State& state);
 

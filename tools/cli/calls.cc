@@ -19,8 +19,7 @@ void PrintWaysToDecide(const Api& api, const std::string& run, const json::Objec
     fmt::print("      It is refused at {} unless decided.\n", Shown(call["approval_expires_at"]));
   for (const char* command : {"approve", "refuse"}) {
     fmt::print("      to {:<9}{}\n", fmt::format("{}:", command),
-               Suggest(api, command, {run, call["call"].String()},
-                       "--key " + ShellWord(call["key"].String())));
+               SuggestDecision(api, command, run, call));
   }
 }
 

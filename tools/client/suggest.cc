@@ -33,4 +33,11 @@ std::string Suggest(const Api& api, std::string_view command,
   return fmt::format("oncelog {}{}", command, dashed ? flags + " --" + words : words + flags);
 }
 
+std::string SuggestDecision(const Api& api, std::string_view command, const std::string& run,
+                            const json::Object& call) {
+  std::string seen = "--key " + ShellWord(call["key"].String());
+  if (const auto hold = call["hold"].Integer()) seen += fmt::format(" --hold {}", *hold);
+  return Suggest(api, command, {run, call["call"].String()}, seen);
+}
+
 }  // namespace oncelog::client

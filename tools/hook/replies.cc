@@ -106,8 +106,7 @@ std::string NotRun(const client::Api& api, const Held& call) {
       fmt::format("oncelog: this needs approval: {}\nApprove it in the console or with this, and "
                   "tell Claude to go on:\n  {}",
                   Shown(call),
-                  Suggest(api, "approve", {call.run, call["call"].String()},
-                          "--key " + call["key"].String())));
+                  SuggestDecision(api, "approve", call.run, json::Object(json::Value(call.view)))));
 }
 
 }  // namespace oncelog::hook

@@ -159,7 +159,7 @@ std::string Explainer::Open(const Permit& call) const {
   return Complaint(fmt::format(
       "oncelog: the tool was not called yet. The user must approve it, in oncelog's console or "
       "with:\n  {}\nThen call it again with the same arguments.",
-      Suggest(api_, "approve", {run_, call["call"].String()})));
+      SuggestDecision(api_, "approve", run_, json::Object(json::Value(call.view)))));
 }
 
 std::string Explainer::Unrecorded(std::string_view cause) {

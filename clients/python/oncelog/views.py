@@ -194,6 +194,8 @@ class Call(TypedDict):
     began_in_doubt: NotRequired[bool]
     # The seq of the model.request whose turn asked for it. A program's own step has none.
     turn: NotRequired[int]
+    # While it awaits approval: 1, and one more for each approval that it has had.
+    hold: NotRequired[int]
     # When the server will refuse it.
     approval_expires_at: NotRequired[str]
     # An approver gave it this input, and so this key.

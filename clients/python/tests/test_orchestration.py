@@ -62,7 +62,10 @@ def test_a_decision_for_another_input_is_refused(log, run_id, pay):
     for decide in (log.approve, log.refuse):
         with pytest.raises(oncelog.ApiError, match=r"^wrong_state"):
             decide(run_id, "pay", key="0" * len(raised.value.call["key"]))
-    assert log.approve(run_id, "pay", key=raised.value.call["key"])["state"] == "intended"
+        with pytest.raises(oncelog.ApiError, match="hold 1"):
+            decide(run_id, "pay", hold=2)
+    seen = raised.value.call
+    assert log.approve(run_id, "pay", key=seen["key"], hold=seen["hold"])["state"] == "intended"
 
 
 def test_the_twin_of_a_doubt_awaits_approval(log, run_id):

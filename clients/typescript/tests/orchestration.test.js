@@ -250,6 +250,8 @@ test("a decision for another input is refused", async () => {
   const key = "0".repeat(call.key.length);
   await assert.rejects(log.approve(id, "c", { key }), { code: "wrong_state" });
   await assert.rejects(log.refuse(id, "c", { key }), { code: "wrong_state" });
+  await assert.rejects(log.approve(id, "c", { hold: call.hold + 1 }), { code: "wrong_state" });
+  await assert.rejects(log.refuse(id, "c", { hold: call.hold + 1 }), { code: "wrong_state" });
   assert.equal((await log.approve(id, "c", { key: call.key })).state, "intended");
 });
 

@@ -41,8 +41,8 @@ function approvals(view: Call): Choice[] {
     label,
     consequence,
     type: "tool.approval",
-    // The key changes with the input, so the decision counts only for the one on the card.
-    data: { call: view.call, key: view.key, decision },
+    // So the decision counts only for the input on the card, and for why it waited then.
+    data: { call: view.call, key: view.key, hold: view.hold, decision },
     asks: ["reason"],
   });
   const escape = (text: string): string =>

@@ -43,9 +43,9 @@ export function covers({ cut }: Listing, matter: Matter): boolean {
 }
 
 export function ofCall(run: string, version: number, call: Call, since?: string): CallMatter {
-  const { state, attempt, key, twin, skipped_twin, unfit, foreign_once, turned_away } = call;
-  const holds = [twin, skipped_twin, unfit, foreign_once, turned_away];
-  const id = JSON.stringify([run, call.call, state, attempt, key, holds]);
+  const { state, attempt, key, hold, twin, skipped_twin, unfit, foreign_once, turned_away } = call;
+  const reasons = [twin, skipped_twin, unfit, foreign_once, turned_away];
+  const id = JSON.stringify([run, call.call, state, attempt, key, hold, reasons]);
   const list = state === "awaiting_approval" ? "approvals" : "doubts";
   return { id, run, group: call.tool, version, since, list, call };
 }

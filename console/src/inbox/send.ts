@@ -23,8 +23,8 @@ export function bodyOf(choice: Choice, draft: Draft = {}): string {
 async function deliver(item: Item, sent: Sent): Promise<void> {
   const { run, version } = item.matter;
   const resent = !!sent.error;
-  // The call may be waiting anew under the same key. With a version that the run cannot have, the
-  // server only says whether it has the decision already.
+  // The same matter may have arisen anew. With a version that the run cannot have, the server only
+  // says whether it has the decision already.
   const body = resent && item.over ? `{"expect_version":0,${sent.body.slice(1)}` : sent.body;
   try {
     const reply = await post<{ events: [{ seq: number }] }>(["runs", run, "events"], body);

@@ -20,19 +20,24 @@ projector::RepeatPolicy ApprovalFor(const Transaction& transaction, const Draft&
   return namespaced && !own.approval ? resolve(tool.substr(dot + 1), own) : own;
 }
 
-// Notes in an intent's header whether its call must wait. A decision must be about the input that
-// its call now has.
+// A decision must be about the input that its call now has, and about why it now waits.
+Result<void> CheckDecision(const Call* call, const json::Object& data) {
+  if (call == nullptr || call->state != CallState::awaiting_approval) return {};
+  if (data["hold"] && data["hold"].Integer() != HoldOf(*call)) {
+    return Fail(Code::kWrongState, "call '{}' is in its hold {} by now; look at why it waits",
+                call->id, HoldOf(*call));
+  }
+  if (call->changed == 0 || data["key"] || data["decision"].is("refuse")) return {};
+  return Fail(Code::kWrongState,
+              "someone has changed the input of call '{}'; look at it, and name its key", call->id);
+}
+
+// Notes in an intent's header whether its call must wait.
 Result<void> DecideApproval(Transaction& transaction, Draft& draft) {
   const fb::EventT& event = draft.event;
   if (event.kind == fb::Kind::tool_approval) {
-    const Call* call = transaction.state().OpenCall(event.call);
-    const json::Object data{json::Value(event.data)};
-    if (call == nullptr || call->changed == 0 || call->state != CallState::awaiting_approval ||
-        data["key"] || data["decision"].is("refuse"))
-      return {};
-    return Fail(Code::kWrongState,
-                "someone has changed the input of call '{}'; look at it, and name its key",
-                call->id);
+    return CheckDecision(transaction.state().OpenCall(event.call),
+                         json::Object(json::Value(event.data)));
   }
   const projector::RepeatPolicy policy =
       event.kind == fb::Kind::tool_intent ? ApprovalFor(transaction, draft) : draft.stated;

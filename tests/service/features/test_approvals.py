@@ -71,6 +71,22 @@ class ApprovalTest(SharedCase):
         asked = at_once(lambda _: server.ask(r, 2, "a", "wire", 5), range(4))
         self.assertEqual([v["key"] for v in asked if v["execute"]], [view["key"]])
 
+    def test_a_decision_does_not_pass_to_a_later_hold_of_the_same_input(self):
+        self.add(risky())
+        shown, seen = self.says("show", self.r), self.server.call(self.r, "a")
+        self.assertIn(f"--key {seen['key']} --hold 1", shown)
+        self.add(decision("a", hold=seen["hold"]))
+        self.assertNotIn("hold", self.server.call(self.r, "a"))
+        unfit = event("tool.unfit", call="a", content="No.")
+        self.add(unfit, epoch=self.server.resume(self.r)["epoch"])
+        now = self.server.restart().call(self.r, "a")
+        self.assertEqual((now["state"], now["key"], now["hold"]), (WAITS, seen["key"], 2))
+        for command in ("approve", "refuse"):
+            late = self.gives(command, self.r, "a", "--key", seen["key"], "--hold", "1", status=1)
+            self.assertEqual(late["code"], "wrong_state")
+        self.paste(self.says("show", self.r), "approve")
+        self.assertEqual(self.state("a"), "intended")
+
     def test_each_decision_reaches_its_own_call(self):
         self.add(user("Pay."), *turn(risky("small", 10), risky("large", 999)))
         self.add(decision("large", "refuse", reason="Too much."))

@@ -37,12 +37,15 @@ struct Deciding : Remote {
   const std::string& call = Text("CALL", "The call's id, as `approvals` prints it", {Required});
   const std::string& key =
       Text("--key", "The key of the input that you saw, as `show` prints it", {NotEmpty});
+  const std::int64_t& hold = Option<std::int64_t>(
+      "--hold", "The hold that you saw, as `show` prints it", {NotNegative}, -1);
   const std::string& reason = Text("--reason", "Why; the model reads that of a refusal");
 
   Result<int> Decide(const char* decision, const std::string& input = "") {
     const std::string data =
-        json::ObjectOf("call", call, "decision", decision, "key", IfGiven(key), "reason",
-                       IfGiven(reason), "input", json::OnlyIf(!input.empty(), json::Value(input)));
+        json::ObjectOf("call", call, "decision", decision, "key", IfGiven(key), "hold",
+                       json::OnlyIf(hold >= 0, hold), "reason", IfGiven(reason), "input",
+                       json::OnlyIf(!input.empty(), json::Value(input)));
     return Print(api.Append(run, {"tool.approval", data}), [&](const json::Object& reply) {
       const json::Object view = reply["calls"].Objects().at(0);
       fmt::print("Call {} is now {}.\n", Printable(call), Shown(view["state"]));

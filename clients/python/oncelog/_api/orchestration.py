@@ -33,21 +33,30 @@ class Orchestration(Runs):
         input: Any = None,
         reason: str | None = None,
         key: str | None = None,
+        hold: int | None = None,
     ) -> Call:
         """Lets a call run, with `input` in place of its own if that is given.
 
-        `key` is that of the view that was looked at. If the input has changed since, the decision
-        is refused with `wrong_state`.
+        `key` and `hold` are those of the view that was looked at. If either has changed since, the
+        decision is refused with `wrong_state`.
         """
         decision = "approve" if input is None else "change"
         return await self._decide(
-            run, call=call, decision=decision, input=input, reason=reason, key=key
+            run, call=call, decision=decision, input=input, reason=reason, key=key, hold=hold
         )
 
     async def refuse(
-        self, run: str, call: str, *, reason: str | None = None, key: str | None = None
+        self,
+        run: str,
+        call: str,
+        *,
+        reason: str | None = None,
+        key: str | None = None,
+        hold: int | None = None,
     ) -> Call:
-        return await self._decide(run, call=call, decision="refuse", reason=reason, key=key)
+        return await self._decide(
+            run, call=call, decision="refuse", reason=reason, key=key, hold=hold
+        )
 
     async def _decide(self, run: str, **data: Any) -> Call:
         event = new_event(fresh_id("approval"), "tool.approval", **given(**data))

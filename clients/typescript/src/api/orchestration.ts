@@ -6,6 +6,8 @@ import type * as wire from "../types.js";
 import type { Abortable, Paged } from "./base.js";
 import { Programs } from "./programs.js";
 
+type Decision = { reason?: string; key?: string; hold?: number } & Abortable;
+
 export class Orchestration extends Programs {
   /** The calls that await a person, across runs. */
   approvals({ signal, limit }: Paged = {}): AsyncGenerator<wire.Approval> {
@@ -13,13 +15,13 @@ export class Orchestration extends Programs {
   }
 
   /**
-   * Lets a call run; with `input`, on that in place of its own. `key` is that of the view that was
-   * looked at: if the input has changed since, the decision is refused with `wrong_state`.
+   * Lets a call run; with `input`, on that in place of its own. `key` and `hold` are those of the
+   * view that was looked at: if either has changed since, it is refused with `wrong_state`.
    */
   approve(
     run: string,
     call: string,
-    { signal, ...fields }: { input?: unknown; reason?: string; key?: string } & Abortable = {},
+    { signal, ...fields }: { input?: unknown } & Decision = {},
   ): Promise<wire.CallView> {
     const decision = fields.input === undefined ? "approve" : "change";
     return this.decide(run, "tool.approval", { call, decision, ...fields }, signal);
@@ -28,9 +30,14 @@ export class Orchestration extends Programs {
   refuse(
     run: string,
     call: string,
-    { signal, reason, key }: { reason?: string; key?: string } & Abortable = {},
+    { signal, reason, key, hold }: Decision = {},
   ): Promise<wire.CallView> {
-    return this.decide(run, "tool.approval", { call, decision: "refuse", reason, key }, signal);
+    return this.decide(
+      run,
+      "tool.approval",
+      { call, decision: "refuse", reason, key, hold },
+      signal,
+    );
   }
 
   /** Makes the attempt of an `intended` call as a child run, and gives that run's id. */
