@@ -3,6 +3,16 @@
 #include <algorithm>
 
 namespace oncelog::projector {
+namespace {
+
+// A turn that is reopened has had its part closed, so its next text begins another.
+Seq PartOfTurn(const State& state) {
+  if (!state.turn.continues) return state.turn.seq;
+  const auto begun = std::ranges::find(*state.streams, "", &fb::StreamT::call);
+  return begun != state.streams->end() ? begun->part : state.version + 1;
+}
+
+}  // namespace
 
 void ReadText(Fields& data, Draft& draft) {
   data.String("text", Fields::kRequired);
@@ -13,7 +23,7 @@ void ReadText(Fields& data, Draft& draft) {
 }
 
 Seq OpenPart(const State& state, std::string_view call) {
-  if (call.empty()) return state.turn.open() ? state.turn.seq : 0;
+  if (call.empty()) return state.turn.open() ? PartOfTurn(state) : 0;
   const Call* open = state.OpenCall(call);
   return open != nullptr && open->state == CallState::running ? open->attempts.back().seq : 0;
 }

@@ -8,7 +8,7 @@ namespace oncelog::projector {
 void ReadText(Fields& data, Draft& draft);
 
 // The seq of the model.request or the tool.call that is open now, for that call or for none. 0 if
-// there is none.
+// there is none. For a reopened turn, that of its first text since.
 Seq OpenPart(const State& state, std::string_view call);
 
 // For a stream.text or a stream.closed.

@@ -48,6 +48,23 @@ TEST_F(Streams, ATurnThatRanOutOfRoomStandsThoughItsCallsAreCancelled) {
   EXPECT_EQ(Watched(), "Hel [done] ");
 }
 
+TEST_F(Streams, AReopenedTurnAddsNothingToThePartThatWasClosed) {
+  Release();
+  epoch_ = 0;
+  for (const char* request : {"{}", R"({"continues":true})"}) {
+    Append("model.request", request);
+    Emit("Hel");
+    Append("x.note", "{}");
+    Emit("lo");
+    Append("model.done", R"({"stop":"end"})");
+  }
+  EXPECT_EQ(Watched(), "Hel lo [done] Hel lo [done] ");
+  const Answer watched = rig_.Get(path_ + "/watch");
+  std::vector<std::string_view> parts;
+  for (const json::Value item : watched["events"].Items()) parts.push_back(item["part"].text());
+  EXPECT_THAT(parts, testing::ElementsAre("4", "4", "4", "11", "11", "11"));
+}
+
 TEST_F(Streams, EachAttemptIsAPartOfItsOwnAndTheEndComesLast) {
   for (const char* call : {"a", "b"}) {
     Ask(call, R"("repeat":"safe")");
