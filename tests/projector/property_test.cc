@@ -408,6 +408,8 @@ TEST_P(Property, AnExportGivesAnotherStoreTheSameRun) {
     if (after + 50 >= version) break;
     other.Restart();
     other.Wait(60'000);
+    ASSERT_EQ(other.Get(fmt::format("/v1/runs/r/events?after={}", after + 50))["events"].text(),
+              "[]");
   }
   const std::string events = fmt::format("/events?limit=1000&before={}", version + 1);
   EXPECT_EQ(other.Get("/v1/runs/r" + events)["events"].text(), Get(events)["events"].text());

@@ -27,7 +27,7 @@ std::string ChildName(std::string_view parent, const Call& call) {
 
 struct Waiting {
   Transaction* parent = nullptr;  // Null if there is none, or it is gone.
-  const Call* call = nullptr;     // Null unless it is still open.
+  const Call* call = nullptr;     // Null unless it is still open, and all of its run is here.
 };
 
 Result<Waiting> WaitingParent(Transaction& child) {
@@ -37,7 +37,9 @@ Result<Waiting> WaitingParent(Transaction& child) {
   if (!parent) return Fail(parent);
   const State& state = (*parent)->state();
   if (state.life() != family.ancestors.back()) return Waiting();
-  const Call* call = state.OpenCall(family.call);
+  const Result<bool> unfinished = (*parent)->history().AwaitsImport(state);
+  if (!unfinished) return Fail(unfinished);
+  const Call* call = *unfinished ? nullptr : state.OpenCall(family.call);
   return Waiting{*parent, call != nullptr && call->child == child.run() ? call : nullptr};
 }
 

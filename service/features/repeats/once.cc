@@ -194,6 +194,8 @@ Result<void> FollowOnce(Transaction& transaction, const Event& event) {
 
 Result<void> ReviewOnce(Transaction& transaction) {
   if (!transaction.state().uses_once) return {};
+  const Result<bool> unfinished = transaction.history().AwaitsImport(transaction.state());
+  if (unfinished != false) return StatusOf(unfinished);
   for (const Call& call : std::vector(transaction.state().calls)) {
     Result<void> status =
         NoteOwnership(transaction.history(), transaction.state(), call, transaction.staged());

@@ -3,7 +3,7 @@
 import json
 import re
 
-from harness import Case, attempt, ended, event, intent, path_of, result, turn, user
+from harness import Case, attempt, ended, event, intent, path_of, result, turn, until, user
 
 ODD_RUN = "a/b é?"
 
@@ -72,6 +72,36 @@ class Export(Case):
         self.source.append("long", user("more"))
         self.assertEqual(self.bring(self.export("long"))["events"], 1)
         self.assertEqual(self.target.view("long"), self.source.view("long"))
+
+    def arrives_whole_despite(self, run, meanwhile):
+        *first, last = self.export(run).encode().splitlines(keepends=True)
+        self.target.request("POST", "/v1/import?more=true", b"".join(first)).ok()
+        meanwhile()
+        self.target.request("POST", "/v1/import", last).ok()
+        copied = self.source.events(run)
+        self.assertEqual(self.target.events(run)[: len(copied)], copied)
+
+    def test_a_once_that_is_done_adds_nothing_to_a_run_that_is_half_here(self):
+        def does_it(server, waiter):
+            server.append(waiter, intent("a", "mail", once="invoice"))
+            server.append("owner", intent("a", "mail", once="invoice"), attempt("a"), result("a"))
+            until(lambda: server.call(waiter, "a")["state"] == "done", "the review")
+
+        does_it(self.source, "half")
+        self.arrives_whole_despite("half", lambda: does_it(self.target, "whole"))
+
+    def test_a_child_that_ends_adds_nothing_to_a_parent_that_is_half_here(self):
+        self.source.append(
+            "half", intent("job", "agent"), epoch=self.source.resume("half")["epoch"]
+        )
+        made = self.source.post(path_of("half", "calls", "job", "child"), epoch=1, content="Go.")
+        child = made.ok()["child"]
+        self.source.release("half", 1)
+        self.bring(self.export(child))
+        self.arrives_whole_despite("half", lambda: self.target.append(child, ended()))
+        epoch = self.target.resume("half")["epoch"]
+        self.target.post(path_of("half", "calls", "job", "child"), epoch=epoch, content="Go.").ok()
+        self.assertEqual(self.target.call("half", "job")["state"], "done")
 
     def test_another_history_is_refused_by_name_and_the_other_runs_go_on(self):
         self.target.append("doubt", user("Mine."))
