@@ -55,6 +55,8 @@ class _Pool:
     halt: threading.Event = field(default_factory=threading.Event)
     # What waits for each stand-in, by the event that relieves it.
     stand_ins: dict[Flag, Callable[[], Awaitable[object]]] = field(default_factory=dict)
+    # One for each claim under way.
+    claims: set[object] = field(default_factory=set)
 
     def going(self) -> bool:
         return not (self.halt.is_set() or (self.stop and self.stop.is_set()))
@@ -62,7 +64,9 @@ class _Pool:
     async def serve(self, relieved: Flag | None = None) -> None:
         try:
             while self.going() and not (relieved and relieved.is_set()):
-                if claimed := await self._claim():
+                with self._claiming():
+                    claimed = await self._claim()
+                if claimed:
                     await self._handle(claimed)
         except BaseException:
             self.halt.set()
@@ -79,6 +83,14 @@ class _Pool:
             yield
         finally:
             relieved.set()
+
+    @contextlib.contextmanager
+    def _claiming(self) -> Iterator[None]:
+        self.claims.add(mark := object())
+        try:
+            yield
+        finally:
+            self.claims.remove(mark)
 
     async def _claim(self) -> Resumed | None:
         api = Api(self.transport.unrepeated())
@@ -109,7 +121,7 @@ class _Pool:
         run = AsyncRun(self.transport, id, self.name, False, self.ttl_ms, None, None, claimed, self)
         try:
             async with run:
-                await self.transport.io.invoke(functools.partial(self.handler, self.face(run)))
+                await self._invoke(run)
         except PAUSES as pause:
             logger.info("run %r is released: %s", id, pause)
         except Exception as error:
@@ -118,3 +130,11 @@ class _Pool:
                 logger.info("run %r is stopped: %s", id, error)
             else:
                 logger.exception("the handler of run %r failed", id)
+
+    async def _invoke(self, run: AsyncRun) -> None:
+        try:
+            await self.transport.io.invoke(functools.partial(self.handler, self.face(run)))
+        finally:
+            # Or a claim of a pool that stops would take the run back as soon as it is released.
+            while self.claims and not self.going():
+                await self.transport.io.sleep(_PAUSE_FIRST)

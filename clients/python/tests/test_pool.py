@@ -146,6 +146,20 @@ def test_nor_does_it_under_asyncio(reader, server, run_id):
     assert reader.get_call(run_id, "charge")["value"] == "Found"
 
 
+def test_a_pool_that_stops_does_not_claim_the_run_that_it_leaves(log, run_id):
+    epochs = []
+
+    def handle(run):
+        epochs.append(run.epoch)
+        run.call("step", oncelog.tool(lambda: None, name="step"))
+        assert stop.wait(PATIENCE)
+
+    with working(log, run_id, handle, concurrency=2) as stop:
+        offer(log, run_id)
+        wait_for(lambda: log.get_run(run_id)["version"] > 5)
+    assert (epochs, log.get_run(run_id)["cursor"]["next"]) == ([1], "call_model")
+
+
 @pytest.mark.parametrize(("repeat", "state"), [("unsafe", "maybe_done"), ("safe", "intended")])
 def test_a_stop_ends_a_wait_inside_a_tool(reader, run_id, repeat, state):
     def handle(run):
