@@ -146,6 +146,7 @@ test("a list holds still while runs come, and Apply asks again", async (t) => {
 
   await follow(page, "Runs");
   await reads(tally(page), ["2 runs"]);
+  await reads(page.getByText("Loading the choices…"), []);
   await own.append("three", [user("Hello, three.")]);
   const asked = [];
   page.on("request", (request) => asked.push(request.url()));
