@@ -64,17 +64,20 @@ class Repairer {
     }
     AddTools();
     const std::vector<Message>& messages = transcript_.messages;
+    bool models_turn = false;
     for (auto message = messages.begin(); message != messages.end();) {
       const auto next = std::find_if(message + 1, messages.end(),
                                      [](const Message& one) { return one.role != Role::kTool; });
+      const std::size_t entries = out_.entries.size();
       message->role == Role::kAssistant ? AddAssistant(*message, {message + 1, next})
                                         : AddUser(*message);
+      // After an answer that leaves nothing to send, the words that prompted it stay.
+      models_turn =
+          !std::prev(next)->final_answer || (models_turn && out_.entries.size() == entries);
       message = next;
     }
     ChooseContainer();
-    // After an answer that left nothing to send, the words that prompted it stay.
-    if (!messages.empty() && (!messages.back().final_answer || last_sent_ != &messages.back()))
-      PromptTheModel();
+    if (models_turn) PromptTheModel();
     return std::move(out_);
   }
 
@@ -243,7 +246,7 @@ class Repairer {
     if (entry.pieces.empty()) return;
     PromptTheModel();
     out_.entries.push_back(std::move(entry));
-    last_sent_ = &turn;
+    paused_ = !turn.final_answer;
   }
 
   // A program that waits needs its container. Otherwise one that has expired would be refused.
@@ -289,8 +292,7 @@ class Repairer {
     if (!out_.entries.empty()) {
       const Entry& last = out_.entries.back();
       if (!last.assistant || !last.outcomes.empty()) return;
-      const bool paused = !last_sent_->final_answer;
-      if (paused && dialect_.resumes_pauses && last.pieces.back().kind == Kind::kOpaque) return;
+      if (paused_ && dialect_.resumes_pauses && last.pieces.back().kind == Kind::kOpaque) return;
     }
     const std::string_view words = out_.entries.empty() ? kOpening : kGoOn;
     out_.entries.push_back({.pieces = {{.text = std::string(words)}}});
@@ -305,7 +307,7 @@ class Repairer {
   UsedIds call_ids_;
   UsedIds item_ids_;
   std::size_t calls_in_turn_ = 0;
-  const Message* last_sent_ = nullptr;  // The turn of the model's last entry.
+  bool paused_ = false;
 };
 
 }  // namespace
