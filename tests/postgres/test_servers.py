@@ -327,13 +327,14 @@ class LeaseTest(PostgresCase):
 class TrialTest(Case):
     def test_one_command_starts_two_servers_and_ends_them(self):
         port = self.reserve_port()
-        with socket.socket() as holder:
-            while True:  # It takes the next port too.
-                try:
-                    holder.bind(("127.0.0.1", port + 1))
-                    break
-                except OSError:
-                    port = self.reserve_port()
+        holder = self.enterContext(socket.socket())
+        while True:  # It takes the next port too, which no outgoing connection may get meanwhile.
+            try:
+                holder.bind(("127.0.0.1", port + 1))
+                break
+            except OSError:
+                port = self.reserve_port()
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         trial = self.spawn("env", f"ONCELOG={BINARY}", ROOT / "tools/try-postgres", str(port))
         self.addCleanup(trial.wait)
         self.addCleanup(trial.terminate)
